@@ -1,0 +1,11 @@
+//! Compile-time dependency wiring and structured start-up for tokio services.
+
+#![warn(missing_docs, missing_debug_implementations, unreachable_pub)]
+
+#[doc(hidden)]
+#[path = "private.rs"]
+pub mod __private;
+pub mod prelude;
+
+pub use anyhow::{Error, Result};
+pub use kernel_core::Phase;

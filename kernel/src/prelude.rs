@@ -1,0 +1,1 @@
+//! The names that nearly every service uses: `use kernel::prelude::*;`.

@@ -1,0 +1,3 @@
+//! What the macros expand to. Not a stable API.
+
+pub use kernel_core::*;

@@ -1,0 +1,1 @@
+//! Tests of kernel through its public API.

@@ -1,0 +1,1 @@
+//! Benchmarks of kernel against its peers.

@@ -1,0 +1,1 @@
+//! Tests of kernel programs as real processes.
