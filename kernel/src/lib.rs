@@ -5,7 +5,11 @@
 #[doc(hidden)]
 #[path = "private.rs"]
 pub mod __private;
+mod error;
+mod policy;
 pub mod prelude;
 
 pub use anyhow::{Error, Result};
 pub use kernel_core::Phase;
+pub use error::{Cause, ErrorKind, Failure, KernelError, Stage};
+pub use policy::{FailurePolicy, Schedule};
