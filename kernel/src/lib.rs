@@ -7,9 +7,11 @@
 pub mod __private;
 mod error;
 mod policy;
+pub mod context;
 pub mod prelude;
 
 pub use anyhow::{Error, Result};
+pub use context::Context;
 pub use kernel_core::Phase;
 pub use error::{Cause, ErrorKind, Failure, KernelError, Stage};
 pub use policy::{FailurePolicy, Schedule};

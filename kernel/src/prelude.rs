@@ -1,1 +1,5 @@
 //! The names that nearly every service uses: `use kernel::prelude::*;`.
+
+pub use crate::context::Context;
+// Keeps the methods in scope where `anyhow::Context` or `std::task::Context` takes the name.
+pub use crate::context::Context as _;

@@ -1,0 +1,71 @@
+//! The future that keeps bindings in force around another.
+
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use super::bindings::{Bindings, Entry};
+
+pin_project_lite::pin_project! {
+    /// A future that is polled and dropped with contexts bound. Made by
+    /// [`Context::bind`](super::Context::bind) and [`Bindings::enter`].
+    #[must_use = "futures do nothing unless awaited"]
+    pub struct Bound<F> {
+        // `None` only during the drop, which has to happen inside the bindings.
+        #[pin]
+        future: Option<F>,
+        state: State,
+    }
+
+    impl<F> PinnedDrop for Bound<F> {
+        fn drop(this: Pin<&mut Self>) {
+            let mut this = this.project();
+            if std::mem::needs_drop::<F>() {
+                this.state.bindings().enter_sync(|| this.future.set(None));
+            }
+        }
+    }
+}
+
+struct State {
+    bindings: Bindings,
+    /// Waits for the first poll: in `a.bind(b.bind(future))`, `a` is not bound before then.
+    pending: Option<Entry>,
+}
+
+impl State {
+    #[inline]
+    fn bindings(&mut self) -> &Bindings {
+        if let Some(entry) = self.pending.take() {
+            self.bindings = Bindings::capture().with_entry(entry);
+        }
+        &self.bindings
+    }
+}
+
+impl<F> Bound<F> {
+    pub(super) fn adding(entry: Entry, future: F) -> Self {
+        let state = State { bindings: Bindings::new(), pending: Some(entry) };
+        Self { future: Some(future), state }
+    }
+
+    pub(super) fn replacing(bindings: Bindings, future: F) -> Self {
+        Self { future: Some(future), state: State { bindings, pending: None } }
+    }
+}
+
+impl<F: Future> Future for Bound<F> {
+    type Output = F::Output;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
+        let this = self.project();
+        let future = this.future.as_pin_mut().expect("the future is present until the drop");
+        this.state.bindings().enter_sync(|| future.poll(cx))
+    }
+}
+
+impl<F> fmt::Debug for Bound<F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Bound").finish_non_exhaustive()
+    }
+}
