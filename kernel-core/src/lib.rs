@@ -5,7 +5,9 @@
 
 mod descriptor;
 mod phase;
+mod plan;
 
 pub use descriptor::{Descriptor, Group, Kind, NodeRef, Registration, registered};
 pub use inventory;
 pub use phase::Phase;
+pub use plan::{LeftOut, OneLine, Plan, PlanError, PlanNode, PlannedSubsystem, Selection, Target};

@@ -6,12 +6,13 @@
 #[path = "private.rs"]
 pub mod __private;
 mod error;
+pub mod event;
 mod policy;
 pub mod context;
 pub mod prelude;
 
 pub use anyhow::{Error, Result};
 pub use context::Context;
-pub use kernel_core::Phase;
+pub use kernel_core::{LeftOut, Phase, Plan, PlanError, PlannedSubsystem};
 pub use error::{Cause, ErrorKind, Failure, KernelError, Stage};
 pub use policy::{FailurePolicy, Schedule};

@@ -1,0 +1,100 @@
+//! Every node that the catalogue or the selection leads to, numbered by name.
+
+use std::any::TypeId;
+use std::collections::{HashMap, HashSet};
+
+use super::{Selection, Target};
+use crate::{Descriptor, Group, Kind, NodeRef};
+
+pub(super) fn address(descriptor: &Descriptor) -> usize {
+    std::ptr::from_ref(descriptor).addr()
+}
+
+pub(super) struct Graph {
+    /// Sorted by name, so that neither a plan nor an error depends on link order.
+    pub nodes: Vec<GraphNode>,
+    by_address: HashMap<usize, usize>,
+    contributors: HashMap<TypeId, Vec<usize>>,
+}
+
+pub(super) struct GraphNode {
+    pub descriptor: &'static Descriptor,
+    pub registered: bool,
+    pub replaced: bool,
+    pub depends_on: Vec<usize>,
+    pub wants: Vec<usize>,
+    pub collects: &'static [Group],
+}
+
+impl Graph {
+    pub fn new(catalogue: &[&'static Descriptor], selection: &Selection) -> Self {
+        let all = reachable(catalogue, selection);
+        let by_address: HashMap<_, _> =
+            all.iter().enumerate().map(|(index, node)| (address(node), index)).collect();
+        let registered: HashSet<_> = catalogue.iter().map(|node| address(node)).collect();
+        let replaced: HashSet<_> = selection.replaced.iter().map(|node| address(node)).collect();
+
+        let mut contributors: HashMap<_, Vec<_>> = HashMap::new();
+        let mut nodes = Vec::with_capacity(all.len());
+        for (index, descriptor) in all.into_iter().enumerate() {
+            let replaced = replaced.contains(&address(descriptor));
+            // What never runs needs nothing and gives nothing.
+            let runs = descriptor.kind == Kind::Subsystem && !replaced;
+            let edges = if runs { descriptor } else { &Descriptor::BLANK };
+            let indices = |targets: &[NodeRef]| {
+                targets.iter().map(|target| by_address[&address(target.get())]).collect()
+            };
+            for group in edges.contributes {
+                contributors.entry((group.id)()).or_default().push(index);
+            }
+            nodes.push(GraphNode {
+                descriptor,
+                registered: registered.contains(&address(descriptor)),
+                replaced,
+                depends_on: indices(edges.depends_on),
+                wants: indices(edges.wants),
+                collects: edges.collects,
+            });
+        }
+        Self { nodes, by_address, contributors }
+    }
+
+    /// The number of a node that the catalogue or the selection mentions.
+    pub fn index_of(&self, descriptor: &Descriptor) -> usize {
+        self.by_address[&address(descriptor)]
+    }
+
+    /// The other subsystems that contribute to a group which `collector` collects.
+    pub fn contributors_to(&self, collector: usize) -> impl Iterator<Item = usize> + '_ {
+        let groups = self.nodes[collector].collects.iter();
+        let members = groups.filter_map(|group| self.contributors.get(&(group.id)()));
+        members.flatten().copied().filter(move |&member| member != collector)
+    }
+
+    pub fn subsystems(&self) -> impl Iterator<Item = (usize, &'static Descriptor)> + '_ {
+        let all = self.nodes.iter().map(|node| node.descriptor).enumerate();
+        all.filter(|(_, descriptor)| descriptor.kind == Kind::Subsystem)
+    }
+}
+
+/// Follows edges rather than trusting the catalogue, from which a linker may drop entries.
+fn reachable(catalogue: &[&'static Descriptor], selection: &Selection) -> Vec<&'static Descriptor> {
+    let targets = selection.roots.iter().chain(&selection.without);
+    let mut pending: Vec<_> = targets
+        .filter_map(|target| match target {
+            Target::Node(descriptor) => Some(*descriptor),
+            Target::Named(_) => None,
+        })
+        .chain(catalogue.iter().chain(&selection.replaced).copied())
+        .collect();
+    let mut seen = HashSet::with_capacity(pending.len());
+    let mut all = Vec::with_capacity(pending.len());
+    while let Some(descriptor) = pending.pop() {
+        if seen.insert(address(descriptor)) {
+            all.push(descriptor);
+            pending.extend(descriptor.depends_on.iter().chain(descriptor.wants).map(|to| to.get()));
+        }
+    }
+    all.sort_by_key(|descriptor| (descriptor.name, descriptor.module));
+    all
+}

@@ -1,0 +1,169 @@
+//! From a catalogue and a selection to a plan, as a pure function.
+//!
+//! `graph` finds every node, `select` decides which are in, `order` sorts them. Nothing recurses,
+//! so the depth of a graph is no limit.
+
+mod error;
+mod graph;
+mod order;
+mod select;
+mod text;
+mod view;
+
+use std::collections::{BTreeSet, HashMap};
+use std::fmt;
+
+pub use error::PlanError;
+pub use select::{Selection, Target};
+pub use text::OneLine;
+pub use view::{LeftOut, PlannedSubsystem};
+
+use crate::{Descriptor, Kind, Phase};
+use graph::{Graph, address};
+
+/// Which configs and subsystems a kernel has, and the order in which they start.
+///
+/// The order is by phase, then by dependencies, always taking the smallest ready name. So one
+/// program gives one plan, however it was linked. `Display` prints it by phase and round.
+#[derive(Clone)]
+pub struct Plan {
+    nodes: Vec<PlanNode>,
+    /// Each node's round within its phase, from 1, or 0 if it never starts.
+    round: Vec<usize>,
+    dependents: Vec<Vec<usize>>,
+    by_address: HashMap<usize, usize>,
+    left_out: Vec<LeftOut>,
+    known_configs: Vec<&'static Descriptor>,
+}
+
+/// A node and its edges, which are indices of earlier nodes.
+#[doc(hidden)]
+#[derive(Clone, Debug)]
+pub struct PlanNode {
+    pub descriptor: &'static Descriptor,
+    /// Supplied from outside, so it has no edges and no hooks.
+    pub replaced: bool,
+    pub depends_on: Vec<usize>,
+    /// Only those that are in the plan.
+    pub wants: Vec<usize>,
+    /// The contributors to its groups, in plan order.
+    pub collects_from: Vec<usize>,
+}
+
+impl PlanNode {
+    /// Everything that starts before it because of an edge. A node may appear twice.
+    pub fn after(&self) -> impl Iterator<Item = usize> + '_ {
+        self.depends_on.iter().chain(&self.wants).chain(&self.collects_from).copied()
+    }
+
+    /// Whether it has hooks to run.
+    pub fn runs(&self) -> bool {
+        self.descriptor.kind == Kind::Subsystem && !self.replaced
+    }
+}
+
+impl Plan {
+    /// The subsystems in plan order, replaced ones included.
+    pub fn subsystems(&self) -> impl DoubleEndedIterator<Item = PlannedSubsystem<'_>> {
+        self.of_kind(Kind::Subsystem).map(|index| PlannedSubsystem::new(self, index))
+    }
+
+    /// The subsystem of exactly this name.
+    pub fn subsystem(&self, name: &str) -> Option<PlannedSubsystem<'_>> {
+        self.subsystems().find(|subsystem| subsystem.name() == name)
+    }
+
+    /// The names of the configs, sorted. Two may be equal.
+    pub fn configs(&self) -> impl Iterator<Item = &'static str> + '_ {
+        self.of_kind(Kind::Config).map(|index| self.name(index))
+    }
+
+    /// The names of the inputs, sorted.
+    pub fn inputs(&self) -> impl Iterator<Item = &'static str> + '_ {
+        self.of_kind(Kind::Input).map(|index| self.name(index))
+    }
+
+    /// The subsystems that `without` took out, sorted by name.
+    pub fn left_out(&self) -> &[LeftOut] {
+        &self.left_out
+    }
+
+    fn of_kind(&self, kind: Kind) -> impl DoubleEndedIterator<Item = usize> + '_ {
+        (0..self.nodes.len()).filter(move |&index| self.nodes[index].descriptor.kind == kind)
+    }
+
+    fn name(&self, index: usize) -> &'static str {
+        self.nodes[index].descriptor.name
+    }
+}
+
+#[doc(hidden)]
+impl Plan {
+    /// Plans `selection`. The order of `catalogue` has no effect.
+    pub fn build(
+        catalogue: &[&'static Descriptor],
+        selection: &Selection,
+    ) -> Result<Plan, PlanError> {
+        let graph = Graph::new(catalogue, selection);
+        let chosen = select::choose(&graph, selection)?;
+        let nodes = order::arrange(&graph, &chosen.included)?;
+
+        let mut dependents = vec![Vec::new(); nodes.len()];
+        for (index, node) in nodes.iter().enumerate() {
+            node.depends_on.iter().for_each(|&dependency| dependents[dependency].push(index));
+        }
+        let all = graph.nodes.iter().map(|node| node.descriptor);
+        Ok(Plan {
+            round: order::rounds(&nodes),
+            by_address: nodes.iter().enumerate().map(|(i, n)| (address(n.descriptor), i)).collect(),
+            known_configs: all.filter(|descriptor| descriptor.kind == Kind::Config).collect(),
+            left_out: chosen.left_out,
+            dependents,
+            nodes,
+        })
+    }
+
+    /// Configs and inputs, then subsystems in plan order.
+    pub fn nodes(&self) -> &[PlanNode] {
+        &self.nodes
+    }
+
+    pub fn index_of(&self, descriptor: &Descriptor) -> Option<usize> {
+        self.by_address.get(&address(descriptor)).copied()
+    }
+
+    /// The unreplaced subsystems of `phase`, grouped by the round in which they start.
+    pub fn rounds(&self, phase: Phase) -> Vec<Vec<usize>> {
+        let mut rounds: Vec<Vec<usize>> = Vec::new();
+        for (index, node) in self.nodes.iter().enumerate() {
+            if node.runs() && node.descriptor.phase == phase {
+                let round = self.round[index];
+                rounds.resize_with(rounds.len().max(round), Vec::new);
+                rounds[round - 1].push(index);
+            }
+        }
+        rounds
+    }
+
+    /// What `depends_on` the node, directly or not, in plan order.
+    pub fn removed_with(&self, index: usize) -> Vec<usize> {
+        let mut found = BTreeSet::new();
+        let mut pending = vec![index];
+        while let Some(next) = pending.pop() {
+            pending.extend(self.dependents[next].iter().filter(|&&other| found.insert(other)));
+        }
+        found.into_iter().collect()
+    }
+
+    /// Every config that is registered or reachable, planned or not.
+    pub fn known_configs(&self) -> &[&'static Descriptor] {
+        &self.known_configs
+    }
+}
+
+impl fmt::Debug for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let names: Vec<_> = self.nodes.iter().map(|node| node.descriptor.name).collect();
+        f.debug_struct("Plan").field("order", &names).finish_non_exhaustive()
+    }
+}

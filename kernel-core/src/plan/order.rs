@@ -1,0 +1,182 @@
+//! Checks what only the whole program shows, and puts the chosen nodes in order.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, HashMap};
+
+use super::PlanNode;
+use super::error::{MissingInput, PlanError, Problem};
+use super::graph::Graph;
+use crate::{Descriptor, Kind, Phase};
+
+/// The included nodes in plan order.
+pub(super) fn arrange(graph: &Graph, included: &[bool]) -> Result<Vec<PlanNode>, PlanError> {
+    let members: Vec<usize> = (0..included.len()).filter(|&index| included[index]).collect();
+    check_collectors(graph, &members)?;
+
+    let mut position = vec![usize::MAX; included.len()];
+    members.iter().enumerate().for_each(|(new, &old)| position[old] = new);
+    let by_name = members.iter().map(|&index| {
+        let node = &graph.nodes[index];
+        let mut node = PlanNode {
+            descriptor: node.descriptor,
+            replaced: node.replaced,
+            depends_on: node.depends_on.clone(),
+            wants: node.wants.clone(),
+            collects_from: graph.contributors_to(index).collect(),
+        };
+        renumber(&mut node, &position);
+        node
+    });
+    let by_name: Vec<PlanNode> = by_name.collect();
+    check_names(&by_name)?;
+    check_inputs(&by_name)?;
+    check_edges(&by_name)?;
+
+    let position = sort(&by_name)?;
+    let mut nodes: Vec<_> = position.iter().copied().zip(by_name).collect();
+    nodes.sort_unstable_by_key(|&(position, _)| position);
+    nodes.iter_mut().for_each(|(_, node)| renumber(node, &position));
+    Ok(nodes.into_iter().map(|(_, node)| node).collect())
+}
+
+/// Each node's round within its phase, from 1, or 0 if it never starts.
+pub(super) fn rounds(nodes: &[PlanNode]) -> Vec<usize> {
+    let mut rounds = vec![0; nodes.len()];
+    let mut foundation = 0;
+    for (index, node) in nodes.iter().enumerate().filter(|(_, node)| node.runs()) {
+        let phase = node.descriptor.phase;
+        rounds[index] = if phase == Phase::Foundation {
+            foundation += 1;
+            foundation
+        } else {
+            let peers = node.after().filter(|&other| nodes[other].descriptor.phase == phase);
+            peers.map(|other| rounds[other]).max().unwrap_or(0) + 1
+        };
+    }
+    rounds
+}
+
+/// Drops the edges to nodes that have no position.
+fn renumber(node: &mut PlanNode, position: &[usize]) {
+    for edges in [&mut node.depends_on, &mut node.wants, &mut node.collects_from] {
+        edges.iter_mut().for_each(|edge| *edge = position[*edge]);
+        edges.retain(|&edge| edge != usize::MAX);
+        edges.sort_unstable();
+        edges.dedup();
+    }
+}
+
+/// Each node's position in the plan. `nodes` is sorted by name, so an index stands for one.
+fn sort(nodes: &[PlanNode]) -> Result<Vec<usize>, PlanError> {
+    let key = |index: usize| {
+        let Descriptor { kind, phase, .. } = *nodes[index].descriptor;
+        Reverse(((kind == Kind::Subsystem).then_some(phase), index))
+    };
+    let mut waiting: Vec<usize> = nodes.iter().map(|node| node.after().count()).collect();
+    let mut followers = vec![Vec::new(); nodes.len()];
+    for (index, node) in nodes.iter().enumerate() {
+        node.after().for_each(|earlier| followers[earlier].push(index));
+    }
+    let mut ready: BinaryHeap<_> = (0..nodes.len()).filter(|&i| waiting[i] == 0).map(key).collect();
+    let mut position = vec![0; nodes.len()];
+    let mut placed = 0;
+    while let Some(Reverse((_, index))) = ready.pop() {
+        position[index] = placed;
+        placed += 1;
+        for &follower in &followers[index] {
+            waiting[follower] -= 1;
+            if waiting[follower] == 0 {
+                ready.push(key(follower));
+            }
+        }
+    }
+    if placed < nodes.len() { Err(cycle(nodes, &waiting).into()) } else { Ok(position) }
+}
+
+/// Every unplaced node waits for another, so a walk among them comes back on itself.
+fn cycle(nodes: &[PlanNode], waiting: &[usize]) -> Problem {
+    let unplaced = |&index: &usize| waiting[index] > 0;
+    let mut step_of = HashMap::new();
+    let mut path = Vec::new();
+    let mut next = (0..nodes.len()).find(unplaced);
+    while let Some(index) = next {
+        if let Some(step) = step_of.insert(index, path.len()) {
+            path.drain(..step);
+            break;
+        }
+        path.push(index);
+        next = nodes[index].after().filter(unplaced).min();
+    }
+    let smallest = (0..path.len()).min_by_key(|&step| path[step]).unwrap_or(0);
+    path.rotate_left(smallest);
+    path.extend(path.first().copied());
+
+    let name = |index: usize| nodes[index].descriptor.name;
+    let groups = path.windows(2).filter_map(|edge| {
+        Some((name(edge[0]), group_between(nodes, edge[0], edge[1])?, name(edge[1])))
+    });
+    Problem::Cycle { groups: groups.collect(), path: path.iter().map(|&i| name(i)).collect() }
+}
+
+/// The group that makes `collector` wait for `contributor`, if one does.
+fn group_between(nodes: &[PlanNode], collector: usize, contributor: usize) -> Option<&'static str> {
+    nodes[collector].collects_from.binary_search(&contributor).ok()?;
+    let given = nodes[contributor].descriptor.contributes;
+    let mut collected = nodes[collector].descriptor.collects.iter();
+    collected.find(|group| given.iter().any(|other| (other.id)() == (group.id)())).map(|g| g.name)
+}
+
+fn check_collectors(graph: &Graph, members: &[usize]) -> Result<(), Problem> {
+    let mut collectors = HashMap::new();
+    for &index in members {
+        for group in graph.nodes[index].collects {
+            let first = *collectors.entry((group.id)()).or_insert(index);
+            if first != index {
+                let [first, second] = [first, index].map(|i| graph.nodes[i].descriptor.name);
+                return Err(Problem::TwoCollectors { group: group.name, first, second });
+            }
+        }
+    }
+    Ok(())
+}
+
+fn check_names(by_name: &[PlanNode]) -> Result<(), Problem> {
+    let all = by_name.iter().map(|node| node.descriptor);
+    let subsystems: Vec<_> = all.filter(|node| node.kind == Kind::Subsystem).collect();
+    match subsystems.windows(2).find(|pair| pair[0].name == pair[1].name) {
+        Some([first, second]) => {
+            Err(Problem::SameName { name: first.name, first: first.module, second: second.module })
+        }
+        _ => Ok(()),
+    }
+}
+
+fn check_inputs(nodes: &[PlanNode]) -> Result<(), Problem> {
+    let mut missing = Vec::new();
+    for (index, input) in nodes.iter().enumerate() {
+        if input.descriptor.kind == Kind::Input && !input.replaced {
+            let users = nodes.iter().filter(|node| node.after().any(|other| other == index));
+            let needed_by = users.map(|node| node.descriptor.name).collect();
+            missing.push(MissingInput { name: input.descriptor.name, needed_by });
+        }
+    }
+    if missing.is_empty() { Ok(()) } else { Err(Problem::MissingInputs(missing)) }
+}
+
+/// The compiler has checked declared edges, but it cannot see those that a group makes.
+fn check_edges(nodes: &[PlanNode]) -> Result<(), Problem> {
+    for (index, node) in nodes.iter().enumerate() {
+        let from = node.descriptor;
+        for other in node.after() {
+            let to = nodes[other].descriptor;
+            if to.kind == Kind::Subsystem && to.phase > from.phase {
+                return Err(Problem::LaterPhase {
+                    from: (from.name, from.phase),
+                    to: (to.name, to.phase),
+                    group: group_between(nodes, index, other),
+                });
+            }
+        }
+    }
+    Ok(())
+}

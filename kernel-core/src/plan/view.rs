@@ -1,0 +1,106 @@
+//! Reading a plan by names.
+
+use std::fmt;
+
+use super::{OneLine, Plan, PlanNode};
+use crate::Phase;
+
+/// A subsystem's place in a [`Plan`]. Every list of names is in plan order.
+#[derive(Clone, Copy)]
+pub struct PlannedSubsystem<'a> {
+    plan: &'a Plan,
+    index: usize,
+}
+
+impl<'a> PlannedSubsystem<'a> {
+    pub(super) fn new(plan: &'a Plan, index: usize) -> Self {
+        Self { plan, index }
+    }
+
+    fn node(self) -> &'a PlanNode {
+        &self.plan.nodes[self.index]
+    }
+
+    fn names(self, edges: &'a [usize]) -> impl ExactSizeIterator<Item = &'static str> + 'a {
+        edges.iter().map(move |&index| self.plan.name(index))
+    }
+
+    /// Its name, which no other subsystem of the plan has.
+    pub fn name(self) -> &'static str {
+        self.node().descriptor.name
+    }
+
+    /// The phase in which it starts.
+    pub fn phase(self) -> Phase {
+        self.node().descriptor.phase
+    }
+
+    /// Its round within its phase under the default schedule, from 1. `None` if it is replaced.
+    pub fn round(self) -> Option<usize> {
+        Some(self.plan.round[self.index]).filter(|&round| round > 0)
+    }
+
+    /// Whether the kernel can go on without it.
+    pub fn is_optional(self) -> bool {
+        self.node().descriptor.optional
+    }
+
+    /// Whether its context is supplied from outside, so that it never runs.
+    pub fn is_replaced(self) -> bool {
+        self.node().replaced
+    }
+
+    /// The configs, inputs and subsystems that it cannot work without.
+    pub fn depends_on(self) -> impl ExactSizeIterator<Item = &'static str> + 'a {
+        self.names(&self.node().depends_on)
+    }
+
+    /// The subsystems that it wants and that are in the plan.
+    pub fn wants(self) -> impl ExactSizeIterator<Item = &'static str> + 'a {
+        self.names(&self.node().wants)
+    }
+
+    /// The subsystems that contribute to the groups it collects.
+    pub fn collects_from(self) -> impl ExactSizeIterator<Item = &'static str> + 'a {
+        self.names(&self.node().collects_from)
+    }
+}
+
+impl fmt::Debug for PlannedSubsystem<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PlannedSubsystem")
+            .field("name", &self.name())
+            .field("phase", &self.phase())
+            .field("round", &self.round())
+            .finish_non_exhaustive()
+    }
+}
+
+/// A subsystem that `without` took out of a [`Plan`]. `Display` says why.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LeftOut {
+    pub(super) name: &'static str,
+    pub(super) because: Option<&'static str>,
+}
+
+impl LeftOut {
+    /// The subsystem's name.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// The subsystem given to `without` that this one `depends_on`, directly or not. `None` if it
+    /// was itself given.
+    pub fn because_of(&self) -> Option<&'static str> {
+        self.because
+    }
+}
+
+impl fmt::Display for LeftOut {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.because {
+            Some(other) => write!(f, "depends on `{}`, which was left out", OneLine(other)),
+            None => f.write_str("left out on request"),
+        }
+    }
+}
