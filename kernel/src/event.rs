@@ -95,6 +95,9 @@ pub enum EventKind {
     /// A task held its thread for 50 ms or more, and for longer than it ever had.
     #[non_exhaustive]
     TaskBlocked { subsystem: &'static str, task: Arc<str>, longest_poll: Duration },
+    /// A health check was registered. It has no answer yet.
+    #[non_exhaustive]
+    CheckAdded { subsystem: &'static str, check: Arc<str> },
     /// A health check has a new answer: `problem` is `None` when it passes.
     #[non_exhaustive]
     CheckChanged { subsystem: &'static str, check: Arc<str>, problem: Option<String> },

@@ -7,6 +7,7 @@
 pub mod __private;
 mod error;
 pub mod event;
+pub mod health;
 mod policy;
 pub mod context;
 pub mod prelude;

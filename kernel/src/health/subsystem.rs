@@ -1,0 +1,217 @@
+//! One subsystem's part of a health snapshot.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::ser::{Serialize, SerializeStruct, Serializer};
+
+use super::OneLine;
+
+/// Where a subsystem is in its life.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum SubsystemState {
+    /// No hook of it has run.
+    Pending,
+    /// Its `initialize` is running.
+    Initializing,
+    /// It waits for its turn to start.
+    Initialized,
+    /// Its `start` is running.
+    Starting,
+    /// It has started.
+    Running,
+    /// It has started, and one of its checks fails.
+    Unhealthy,
+    /// It is optional and has started, and one of its tasks has failed for good.
+    Degraded,
+    /// One of its hooks or tasks failed. Final.
+    Failed,
+    /// Something that it `depends_on` failed or is disabled. Final.
+    Skipped,
+    /// It switched itself off. Final.
+    Disabled,
+    /// Its context was supplied from outside, so it never runs. Final.
+    Replaced,
+    /// Its tasks are ending, or its `stop` or `discard` is running.
+    Stopping,
+    /// It has been torn down.
+    Stopped,
+}
+
+impl SubsystemState {
+    /// A final state outlasts the teardown that follows it, so the reason stays readable.
+    pub(super) fn is_final(self) -> bool {
+        matches!(self, Self::Failed | Self::Skipped | Self::Disabled | Self::Replaced)
+    }
+}
+
+impl fmt::Display for SubsystemState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Pending => "pending",
+            Self::Initializing => "initializing",
+            Self::Initialized => "initialized",
+            Self::Starting => "starting",
+            Self::Running => "running",
+            Self::Unhealthy => "unhealthy",
+            Self::Degraded => "degraded",
+            Self::Failed => "failed",
+            Self::Skipped => "skipped",
+            Self::Disabled => "disabled",
+            Self::Replaced => "replaced",
+            Self::Stopping => "stopping",
+            Self::Stopped => "stopped",
+        })
+    }
+}
+
+/// A subsystem's health at one moment.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SubsystemHealth {
+    pub(super) name: &'static str,
+    pub(super) optional: bool,
+    /// Never `Unhealthy`, which follows from `checks`.
+    pub(super) state: SubsystemState,
+    pub(super) cause: Option<Arc<str>>,
+    pub(super) restarts: u64,
+    pub(super) last_restart: Option<Arc<str>>,
+    pub(super) checks: Vec<CheckHealth>,
+}
+
+impl SubsystemHealth {
+    pub(super) fn new(name: &'static str, optional: bool, state: SubsystemState) -> Self {
+        let checks = Vec::new();
+        Self { name, optional, state, cause: None, restarts: 0, last_restart: None, checks }
+    }
+
+    /// Its name in the plan.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// Whether the kernel can be ready without it.
+    pub fn is_optional(&self) -> bool {
+        self.optional
+    }
+
+    /// Where it is in its life.
+    pub fn state(&self) -> SubsystemState {
+        match (self.state, self.first_problem()) {
+            (SubsystemState::Running, Some(_)) => SubsystemState::Unhealthy,
+            (state, _) => state,
+        }
+    }
+
+    /// Why it failed, was skipped, or became degraded or unhealthy.
+    pub fn cause(&self) -> Option<&str> {
+        self.cause.as_deref().or_else(|| self.first_problem())
+    }
+
+    /// How often its supervised tasks have been restarted, all together.
+    pub fn restarts(&self) -> u64 {
+        self.restarts
+    }
+
+    /// Which task was restarted last, and why.
+    pub fn last_restart(&self) -> Option<&str> {
+        self.last_restart.as_deref()
+    }
+
+    /// Its checks, in the order of registration. They are gone once it fails or begins to stop.
+    pub fn checks(&self) -> &[CheckHealth] {
+        &self.checks
+    }
+
+    fn first_problem(&self) -> Option<&str> {
+        self.checks.iter().find_map(CheckHealth::problem)
+    }
+
+    pub(super) fn blocks_readiness(&self) -> bool {
+        !self.optional && self.checks.iter().any(|check| check.state != CheckState::Passing)
+    }
+}
+
+impl fmt::Display for SubsystemHealth {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", OneLine(self.name), self.state())?;
+        if let Some(cause) = &self.cause {
+            write!(f, ": {}", OneLine(cause))?;
+        }
+        if self.restarts > 0 {
+            write!(f, "; restarts: {}", self.restarts)?;
+        }
+        for check in &self.checks {
+            write!(f, "; check `{}` ", OneLine(&check.name))?;
+            match (check.state, check.problem()) {
+                (_, Some(problem)) => write!(f, "fails: {}", OneLine(problem))?,
+                (CheckState::Pending, None) => f.write_str("has no answer yet")?,
+                (_, None) => f.write_str("passes")?,
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Serialize for SubsystemHealth {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut subsystem = serializer.serialize_struct("SubsystemHealth", 7)?;
+        subsystem.serialize_field("name", self.name)?;
+        subsystem.serialize_field("optional", &self.optional)?;
+        subsystem.serialize_field("state", &self.state())?;
+        subsystem.serialize_field("cause", &self.cause())?;
+        subsystem.serialize_field("restarts", &self.restarts)?;
+        subsystem.serialize_field("last_restart", &self.last_restart())?;
+        subsystem.serialize_field("checks", &self.checks)?;
+        subsystem.end()
+    }
+}
+
+/// What a check last said.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum CheckState {
+    /// Its first run has not ended. This does not count as passing.
+    Pending,
+    /// It returned `Ok` in time.
+    Passing,
+    /// It returned an error, panicked or ran out of time.
+    Failing,
+}
+
+/// The latest answer of one check.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CheckHealth {
+    pub(super) name: Arc<str>,
+    pub(super) state: CheckState,
+    pub(super) problem: Option<Arc<str>>,
+}
+
+impl CheckHealth {
+    /// The name it was registered under.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// What it last said.
+    pub fn state(&self) -> CheckState {
+        self.state
+    }
+
+    /// Why it is failing.
+    pub fn problem(&self) -> Option<&str> {
+        self.problem.as_deref()
+    }
+}
+
+impl Serialize for CheckHealth {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut check = serializer.serialize_struct("CheckHealth", 3)?;
+        check.serialize_field("name", self.name())?;
+        check.serialize_field("state", &self.state)?;
+        check.serialize_field("problem", &self.problem())?;
+        check.end()
+    }
+}
