@@ -5,9 +5,19 @@
 
 mod descriptor;
 mod phase;
+mod provide;
+mod wiring;
 mod plan;
 
 pub use descriptor::{Descriptor, Group, Kind, NodeRef, Registration, registered};
 pub use inventory;
 pub use phase::Phase;
 pub use plan::{LeftOut, OneLine, Plan, PlanError, PlanNode, PlannedSubsystem, Selection, Target};
+pub use provide::{
+    Anything, ContextIf, DependsOn, Field, Has, Listed, Lookup, NoDerive, Providable, Providers,
+    Provides, Route, Via,
+};
+pub use wiring::{
+    Collects, Contributes, Declared, DependencyOf, Input, NoProviders, Node, Optional, Replacement,
+    Subsystem, WantedBy, Wants,
+};

@@ -17,3 +17,4 @@ pub use context::Context;
 pub use kernel_core::{LeftOut, Phase, Plan, PlanError, PlannedSubsystem};
 pub use error::{Cause, ErrorKind, Failure, KernelError, Stage};
 pub use policy::{FailurePolicy, Schedule};
+pub use kernel_core::{Declared, NoProviders, Node, Subsystem};

@@ -1,0 +1,155 @@
+//! The traits through which rustc checks wiring. The macros implement them.
+//!
+//! Their `on_unimplemented` texts are the compile errors that users read.
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use crate::NodeRef;
+
+/// A type marked `#[subsystem]`, `#[config]` or `#[input]`.
+///
+/// A generic type has this for all its arguments, so generic code can read its context.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a subsystem, a config or an input",
+    label = "not declared to the kernel",
+    note = "put `#[subsystem(phase = ..)]`, `#[config]` or `#[kernel::input]` on `{Self}`"
+)]
+pub trait Declared: 'static {
+    /// What dependents see: a subsystem's provided values, or a config or an input itself.
+    type Context: Send + Sync + 'static;
+}
+
+/// A type that can be in a plan: a [`Declared`] type, or a listed instance of a generic one.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a subsystem, a config or an input",
+    label = "not declared to the kernel",
+    note = "put `#[subsystem(phase = ..)]`, `#[config]` or `#[kernel::input]` on it; a generic \
+            type lists `{Self}` in `instances = [..]`"
+)]
+pub trait Node: Declared {
+    #[doc(hidden)]
+    const DESCRIPTOR: NodeRef;
+}
+
+/// A type marked `#[subsystem]`. Only the attribute implements this.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a subsystem",
+    label = "has no `#[subsystem]` attribute",
+    note = "put `#[subsystem(phase = ..)]` on `{Self}`"
+)]
+pub trait Subsystem: Declared + Sized {
+    #[doc(hidden)]
+    fn provide(&self) -> Self::Context;
+}
+
+/// A subsystem marked `optional`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is mandatory, so the kernel cannot go on without it",
+    label = "needs an optional subsystem",
+    note = "add `optional` to the `#[subsystem(..)]` of `{Self}`"
+)]
+pub trait Optional {}
+
+/// A type marked `#[input]`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an input",
+    label = "has no `#[kernel::input]` attribute",
+    note = "put `#[kernel::input]` on `{Self}`; a config or a context is supplied with `replace`"
+)]
+pub trait Input: Node<Context = Self> + Replacement {}
+
+/// A value that can stand in for a node: a subsystem's context, a config or an input.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a config, an input or the context of a subsystem",
+    label = "replaces nothing",
+    note = "a subsystem `Foo` is replaced by a `FooContext`, or by `NoProviders::<Foo>::default()` \
+            if it provides nothing"
+)]
+pub trait Replacement: Send + Sync + 'static {
+    #[doc(hidden)]
+    const REPLACES: NodeRef;
+}
+
+/// The subsystem lists `D` in `wants`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` does not list `{D}` in `wants`",
+    label = "not wanted",
+    note = "add `{D}` to `wants = [..]` on `{Self}`; what is in `depends_on` is read with `cx.of`"
+)]
+pub trait Wants<D> {}
+
+/// The subsystem lists `T` in `contributes`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` does not list `{T}` in `contributes`",
+    label = "not declared as a contribution",
+    note = "add `{T}` to `contributes = [..]` on `{Self}`"
+)]
+pub trait Contributes<T> {}
+
+/// The subsystem lists `T` in `collects`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` does not list `{T}` in `collects`",
+    label = "not declared as collected",
+    note = "add `{T}` to `collects = [..]` on `{Self}`"
+)]
+pub trait Collects<T> {}
+
+/// The context of a subsystem `S` that provides nothing.
+pub struct NoProviders<S>(PhantomData<fn() -> S>);
+
+impl<S> Default for NoProviders<S> {
+    fn default() -> Self {
+        Self(PhantomData)
+    }
+}
+
+impl<S> Clone for NoProviders<S> {
+    fn clone(&self) -> Self {
+        Self::default()
+    }
+}
+
+impl<S> fmt::Debug for NoProviders<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "NoProviders<{}>", std::any::type_name::<S>())
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<S: Node<Context = Self>> Replacement for NoProviders<S> {
+    const REPLACES: NodeRef = S::DESCRIPTOR;
+}
+
+/// [`Node`] under a message that names the subsystem `S` which lists it in `depends_on`.
+#[diagnostic::on_unimplemented(
+    message = "`{S}` depends on `{Self}`, which is not a subsystem, a config or an input",
+    label = "not declared to the kernel",
+    note = "put `#[subsystem(phase = ..)]`, `#[config]` or `#[kernel::input]` on it (with \
+            `instances` if it is generic), or depend on the subsystem that provides it"
+)]
+pub trait DependencyOf<S> {
+    /// The dependency.
+    const NODE: NodeRef;
+}
+
+#[diagnostic::do_not_recommend]
+impl<S, D: Node> DependencyOf<S> for D {
+    const NODE: NodeRef = D::DESCRIPTOR;
+}
+
+/// [`Node`] under a message that names the subsystem `S` which lists it in `wants`.
+#[diagnostic::on_unimplemented(
+    message = "`{S}` wants `{Self}`, which is not a subsystem",
+    label = "not a subsystem",
+    note = "put `#[subsystem(phase = ..)]` on it; a config or an input belongs in `depends_on`"
+)]
+pub trait WantedBy<S> {
+    /// The wanted subsystem.
+    const NODE: NodeRef;
+}
+
+#[diagnostic::do_not_recommend]
+impl<S, D: Node + Subsystem> WantedBy<S> for D {
+    const NODE: NodeRef = D::DESCRIPTOR;
+}
