@@ -11,9 +11,11 @@ pub mod health;
 mod policy;
 pub mod context;
 pub mod prelude;
+pub mod scope;
 
 pub use anyhow::{Error, Result};
 pub use context::Context;
+pub use scope::scope;
 pub use kernel_core::{LeftOut, Phase, Plan, PlanError, PlannedSubsystem};
 pub use error::{Cause, ErrorKind, Failure, KernelError, Stage};
 pub use policy::{FailurePolicy, Schedule};

@@ -1,0 +1,235 @@
+//! The ways to open a scope.
+
+use std::borrow::Cow;
+use std::fmt::Debug;
+use std::panic::Location;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::drive::{Ending, Options, drive};
+use super::fault::Interrupted;
+use super::handle::Scope;
+use super::label::Name;
+use super::policies::{AllSucceed, FirstSuccess};
+use super::policy::{Policy, PolicyScope, judge};
+use crate::Result;
+
+const DEFAULT_GRACE: Duration = Duration::from_secs(5);
+
+/// Runs `body`, and returns once it and every descendant have finished and been dropped.
+///
+/// The body may borrow. The children that it forks run in parallel with it, and a body that
+/// returns `Ok` waits for those that remain.
+///
+/// # Errors
+/// The first `Err` of the body or of a child, which cancels the rest, the body included. Later
+/// errors are logged. [`Interrupted`] if the runtime shuts down beneath the scope.
+///
+/// # Panics
+/// A panic of the body or of a child cancels the rest and is resumed here once they are gone. Also
+/// panics when polled outside a tokio runtime.
+///
+/// # Cancel safety
+/// Dropping this future cancels the children. An enclosing scope still waits for them.
+#[track_caller]
+pub fn scope<T>(body: impl AsyncFnOnce(Scope) -> Result<T>) -> impl Future<Output = Result<T>> {
+    Builder::new().run(body)
+}
+
+/// Like [`scope`], with an error type of your own.
+///
+/// # Errors
+/// The first `Err` of the body or of a child.
+///
+/// # Panics
+/// As [`scope`]. Also where `scope` returns [`Interrupted`], for which `E` has no value: when this
+/// future is still polled after its runtime has shut down or its owner has ended. A task on that
+/// runtime is dropped first and never sees this. [`Builder::typed`] returns an error there.
+#[track_caller]
+pub fn typed<T, E: Debug + Send + 'static>(
+    body: impl AsyncFnOnce(Scope<E>) -> Result<T, E>,
+) -> impl Future<Output = Result<T, E>> {
+    open(Builder::new().options(), body, |interrupted| {
+        panic!("{interrupted}, and its error type cannot say so; use `scope::Builder::typed`")
+    })
+}
+
+/// Runs a scope whose children's results go to `policy`, which decides when it ends and what it
+/// returns.
+///
+/// # Errors
+/// The body's `Err`, or else what [`Policy::finish`] returns.
+///
+/// # Panics
+/// As [`scope`]. A panic of the policy is resumed in the same way.
+#[track_caller]
+pub fn with_policy<T: 'static, P: Policy<T>>(
+    policy: P,
+    body: impl AsyncFnOnce(PolicyScope<T>) -> Result<()>,
+) -> impl Future<Output = Result<P::Output>> {
+    Builder::new().with_policy(policy, body)
+}
+
+/// Runs the futures in parallel and returns the first success, once the losers are dropped.
+///
+/// # Errors
+/// [`AllFailed`](super::AllFailed), with every cause, if none succeeds or there are none.
+#[track_caller]
+pub fn race<T, F, I>(futures: I) -> impl Future<Output = Result<T>> + use<T, F, I>
+where
+    T: Send + 'static,
+    F: Future<Output = Result<T>> + Send + 'static,
+    I: IntoIterator<Item = F>,
+{
+    fork_all(Builder::new().name("race").options(), FirstSuccess::new(), Vec::from_iter(futures))
+}
+
+/// Runs the futures in parallel and returns their values in the order given.
+///
+/// # Errors
+/// The first `Err`, once the others are cancelled and dropped.
+#[track_caller]
+pub fn join_all<T, F, I>(futures: I) -> impl Future<Output = Result<Vec<T>>> + use<T, F, I>
+where
+    T: Send + 'static,
+    F: Future<Output = Result<T>> + Send + 'static,
+    I: IntoIterator<Item = F>,
+{
+    fork_all(Builder::new().name("join_all").options(), AllSucceed::new(), Vec::from_iter(futures))
+}
+
+/// Takes a `Vec`: an iterator over borrowed items would keep the future from being `Send`.
+fn fork_all<T, F, P>(
+    options: Options,
+    policy: P,
+    futures: Vec<F>,
+) -> impl Future<Output = Result<P::Output>>
+where
+    T: 'static,
+    F: Future<Output = Result<T>> + Send + 'static,
+    P: Policy<T>,
+{
+    let location = options.location;
+    judge(options, policy, move |scope| {
+        futures.into_iter().for_each(|future| scope.fork_at(location, future));
+        std::future::ready(Ok(()))
+    })
+}
+
+/// Opens a scope with a name, a deadline or a grace period.
+///
+/// ```
+/// use std::time::Duration;
+/// use kernel::scope::{Builder, Interrupted};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() {
+/// let slow = Builder::new().name("quotes").timeout(Duration::from_millis(1)).run(async |s| {
+///     s.fork(std::future::pending::<kernel::Result<()>>());
+///     Ok(())
+/// });
+/// assert_eq!(slow.await.unwrap_err().downcast_ref(), Some(&Interrupted::Timeout));
+/// # }
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use = "a builder opens no scope until it is run"]
+pub struct Builder {
+    name: Option<Name>,
+    timeout: Option<Duration>,
+    deadline: Option<Instant>,
+    grace: Option<Duration>,
+}
+
+impl Builder {
+    /// A scope without a deadline of its own.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Names the scope in the task tree and in logs.
+    pub fn name(mut self, name: impl Into<Cow<'static, str>>) -> Self {
+        self.name = Some(name.into().into());
+        self
+    }
+
+    /// Cancels the scope this long after it opens, which is when it is first polled.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = Some(timeout);
+        self
+    }
+
+    /// Cancels the scope at this instant. If it has already passed, the body does not run. Of this,
+    /// the timeout and the deadlines of enclosing scopes, the earliest counts.
+    pub fn deadline(mut self, deadline: impl Into<Instant>) -> Self {
+        self.deadline = Some(deadline.into());
+        self
+    }
+
+    /// How long this scope's graceful children may run on after cancellation. The default is 5 s.
+    pub fn grace(mut self, grace: Duration) -> Self {
+        self.grace = Some(grace);
+        self
+    }
+
+    /// As [`scope`].
+    ///
+    /// # Errors
+    /// Also [`Interrupted::Timeout`].
+    #[track_caller]
+    pub fn run<T>(
+        self,
+        body: impl AsyncFnOnce(Scope) -> Result<T>,
+    ) -> impl Future<Output = Result<T>> {
+        self.typed(body)
+    }
+
+    /// As [`typed`], for an error type that can also tell of a timeout or another interruption.
+    ///
+    /// # Errors
+    /// Also an [`Interrupted`], converted.
+    #[track_caller]
+    pub fn typed<T, E: From<Interrupted> + Debug + Send + 'static>(
+        self,
+        body: impl AsyncFnOnce(Scope<E>) -> Result<T, E>,
+    ) -> impl Future<Output = Result<T, E>> {
+        open(self.options(), body, E::from)
+    }
+
+    /// As [`with_policy`].
+    ///
+    /// # Errors
+    /// Also what [`Policy::on_timeout`] returns.
+    #[track_caller]
+    pub fn with_policy<T: 'static, P: Policy<T>>(
+        self,
+        policy: P,
+        body: impl AsyncFnOnce(PolicyScope<T>) -> Result<()>,
+    ) -> impl Future<Output = Result<P::Output>> {
+        judge(self.options(), policy, move |scope| body(scope))
+    }
+
+    #[track_caller]
+    fn options(self) -> Options {
+        Options {
+            name: self.name.unwrap_or(Name::Static("scope")),
+            location: Location::caller(),
+            timeout: self.timeout,
+            deadline: self.deadline,
+            grace: self.grace.unwrap_or(DEFAULT_GRACE),
+        }
+    }
+}
+
+async fn open<T, E: Debug + Send + 'static>(
+    options: Options,
+    body: impl AsyncFnOnce(Scope<E>) -> Result<T, E>,
+    convert: fn(Interrupted) -> E,
+) -> Result<T, E> {
+    match drive(options, move |forker| body(Scope::new(forker))).await {
+        Ending::Returned(value) => Ok(value),
+        Ending::Failed(error) => Err(error),
+        Ending::Interrupted(interrupted) => Err(convert(interrupted)),
+        Ending::Settled => unreachable!("only a policy settles a scope"),
+    }
+}

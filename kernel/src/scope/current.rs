@@ -1,0 +1,72 @@
+//! The place in the tree of the code that is running on this thread.
+
+use std::cell::RefCell;
+use std::iter::successors;
+use std::mem;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::label::Label;
+use super::node::{Lease, Node};
+use super::tree::TaskTree;
+
+thread_local! {
+    static CURRENT: RefCell<Lease> = const { RefCell::new(Lease::NOWHERE) };
+}
+
+/// Runs `run` as the holder of `lease`. The lease itself is lent, so no count is touched.
+#[inline]
+pub(super) fn enter<R>(lease: &mut Lease, run: impl FnOnce() -> R) -> R {
+    struct Lent<'a>(&'a mut Lease);
+
+    impl Lent<'_> {
+        #[inline]
+        fn swap(&mut self) {
+            // This fails only while the thread exits, and then it fails both ways.
+            let _ = CURRENT.try_with(|current| mem::swap(&mut *current.borrow_mut(), self.0));
+        }
+    }
+
+    impl Drop for Lent<'_> {
+        #[inline]
+        fn drop(&mut self) {
+            self.swap();
+        }
+    }
+
+    let mut lent = Lent(lease);
+    lent.swap();
+    run()
+}
+
+fn with<R>(read: impl Fn(&mut Lease) -> R) -> R {
+    CURRENT
+        .try_with(|current| read(&mut current.borrow_mut()))
+        .unwrap_or_else(|_| read(&mut Lease::default()))
+}
+
+pub(super) fn open(label: &Label, deadline: Option<Instant>) -> (Lease, Arc<Node>) {
+    with(|lease| lease.open(label.clone(), deadline))
+}
+
+pub(super) fn is_doomed() -> bool {
+    with(|lease| lease.is_doomed())
+}
+
+/// The earliest deadline of the enclosing scopes, if any has one.
+pub fn deadline() -> Option<Instant> {
+    with(|lease| lease.nearest()?.deadline)
+}
+
+/// The time until [`deadline`]; zero once it has passed.
+pub fn time_left() -> Option<Duration> {
+    deadline().map(|deadline| deadline.saturating_duration_since(Instant::now()))
+}
+
+/// A snapshot from the outermost enclosing scope down. It is empty outside any scope.
+pub fn tree() -> TaskTree {
+    let root = with(|lease| successors(lease.nearest(), |node| node.parent()).last().cloned());
+    root.map_or_else(TaskTree::default, |root| TaskTree::of_scope(&root))
+}

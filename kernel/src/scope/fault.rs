@@ -1,0 +1,112 @@
+//! Why a scope ended early, and the log of what could not be returned.
+
+use std::any::Any;
+use std::fmt::Debug;
+use std::mem;
+
+use super::label::Label;
+
+/// A scope ended without its body or a child having failed. Found in a [`crate::Error`] with
+/// `downcast_ref`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Interrupted {
+    /// The scope's deadline passed.
+    #[error("the scope timed out")]
+    Timeout,
+    /// The scope is still being polled although the code that opened it was cancelled or has ended.
+    #[error("the scope was cancelled together with its owner")]
+    Cancelled,
+    /// The runtime dropped the scope's children.
+    #[error("the runtime shut down beneath the scope")]
+    RuntimeShutDown,
+}
+
+/// An error of the scope's own type, which the tree does not know.
+pub(super) trait AnyError: Any + Debug + Send {}
+
+impl<E: Any + Debug + Send> AnyError for E {}
+
+pub(super) enum Fault {
+    Interrupted(Interrupted),
+    Error(Box<dyn AnyError>),
+    Panic(Box<dyn Any + Send>),
+}
+
+impl Fault {
+    pub(super) fn log(self, scope: &Label) {
+        let (name, location) = (scope.name.text(), scope.location);
+        match self {
+            Self::Interrupted(_) => {}
+            Self::Error(error) => {
+                tracing::warn!(scope = name, %location, ?error, "an error was not returned");
+            }
+            Self::Panic(payload) => {
+                let panic = panic_message(&*payload);
+                tracing::error!(scope = name, %location, panic, "a panic was not resumed");
+            }
+        }
+    }
+}
+
+pub(super) fn panic_message(payload: &(dyn Any + Send)) -> &str {
+    let owned = || payload.downcast_ref::<String>().map(String::as_str);
+    payload.downcast_ref::<&str>().copied().or_else(owned).unwrap_or("(not a string)")
+}
+
+#[derive(Default)]
+pub(super) enum Verdict {
+    #[default]
+    Pending,
+    /// A policy has cancelled the scope.
+    Settled,
+    Failed(Fault),
+    /// The scope has returned or was dropped.
+    Taken,
+}
+
+impl Verdict {
+    /// Keeps the first fault, except that a panic outranks the others. Returns the loser.
+    pub(super) fn offer(&mut self, fault: Fault) -> Option<Fault> {
+        let wins = match (&*self, &fault) {
+            (Self::Taken | Self::Failed(Fault::Panic(_)), _) => false,
+            (Self::Pending, _) | (_, Fault::Panic(_)) | (Self::Settled, Fault::Error(_)) => true,
+            _ => false,
+        };
+        if !wins {
+            return Some(fault);
+        }
+        match mem::replace(self, Self::Failed(fault)) {
+            Self::Failed(previous) => Some(previous),
+            _ => None,
+        }
+    }
+
+    pub(super) fn settle(&mut self) {
+        if matches!(self, Self::Pending) {
+            *self = Self::Settled;
+        }
+    }
+}
+
+/// A child's error in a policy's hands. It is logged unless the policy returns it.
+#[derive(Debug)]
+pub(super) struct Unclaimed(Option<crate::Error>);
+
+impl Unclaimed {
+    pub(super) fn new(error: crate::Error) -> Self {
+        Self(Some(error))
+    }
+
+    pub(super) fn claim(mut self) -> crate::Error {
+        self.0.take().expect("an error is held until it is claimed")
+    }
+}
+
+impl Drop for Unclaimed {
+    fn drop(&mut self) {
+        if let Some(error) = &self.0 {
+            tracing::warn!(error = format!("{error:#}"), "an error was not returned");
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! How a child's value reaches the code that forked it.
+
+use std::fmt;
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::JoinHandle;
+
+use super::current;
+
+/// A child's value, to be awaited. Dropping it does not cancel the child, and the scope still
+/// waits for it.
+///
+/// If the child fails, this future never completes: the scope drops the code that awaits it and
+/// returns the error.
+///
+/// # Panics
+/// When the child gave no value and the awaiting code is not being cancelled with it: after
+/// [`Scope::cancel`](super::Scope::cancel), or outside the scope. Waiting would never end.
+pub struct Fork<T>(pub(super) Carrier<T>);
+
+pub(super) enum Carrier<T> {
+    /// The task's own output, which costs no allocation.
+    Task(JoinHandle<Option<T>>),
+    /// For a value with a destructor. tokio drops an unwanted output after the task has left the
+    /// tree, which could be after the scope has returned.
+    Channel(oneshot::Receiver<T>),
+    Nothing,
+}
+
+impl<T> Future for Fork<T> {
+    type Output = T;
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<T> {
+        let value = match &mut self.0 {
+            Carrier::Task(task) => ready!(Pin::new(task).poll(cx)).ok().flatten(),
+            Carrier::Channel(channel) => ready!(Pin::new(channel).poll(cx)).ok(),
+            Carrier::Nothing => None,
+        };
+        self.0 = Carrier::Nothing;
+        value.map_or_else(await_drop, Poll::Ready)
+    }
+}
+
+#[cold]
+fn await_drop<T>() -> Poll<T> {
+    assert!(
+        current::is_doomed(),
+        "awaited a fork that has no value: its child was cancelled or failed, or the value was taken"
+    );
+    Poll::Pending
+}
+
+impl<T> fmt::Debug for Fork<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Fork").finish_non_exhaustive()
+    }
+}
+
+/// The values of several children in the order they complete. Made by
+/// [`Scope::as_completed`](super::Scope::as_completed).
+pub struct Completions<T> {
+    pub(super) values: mpsc::UnboundedReceiver<T>,
+    pub(super) missing: usize,
+}
+
+impl<T> Completions<T> {
+    /// The next value, or `None` once every child has given its own or was cancelled by
+    /// [`Scope::cancel`](super::Scope::cancel).
+    ///
+    /// # Cancel safety
+    /// Dropping this future loses no value.
+    pub async fn next(&mut self) -> Option<T> {
+        poll_fn(|cx| match ready!(self.values.poll_recv(cx)) {
+            Some(value) => {
+                self.missing -= 1;
+                Poll::Ready(Some(value))
+            }
+            // A child has failed: the body must not take what it has for the whole.
+            None if self.missing > 0 && current::is_doomed() => Poll::Pending,
+            None => Poll::Ready(None),
+        })
+        .await
+    }
+}
+
+impl<T> fmt::Debug for Completions<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Completions").field("missing", &self.missing).finish_non_exhaustive()
+    }
+}

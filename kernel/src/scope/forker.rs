@@ -1,0 +1,131 @@
+//! Forking the three kinds of child, for both kinds of scope handle.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::panic::Location;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::runtime::Handle;
+use tokio::task::JoinHandle;
+
+use super::fault::{Fault, Interrupted};
+use super::label::{Label, Name, Role};
+use super::node::Node;
+use super::stopping::Stopping;
+use super::task::{Blocking, Done, Seat, Task, TaskEnd};
+
+/// `None` if the scope was already cancelled.
+pub(super) type Spawned<R> = Option<JoinHandle<Option<R>>>;
+
+#[derive(Clone)]
+pub(super) struct Forker {
+    pub(super) node: Arc<Node>,
+    pub(super) runtime: Handle,
+    pub(super) grace: Duration,
+    pub(super) name: Option<Name>,
+}
+
+impl Forker {
+    pub(super) fn named(&self, name: Cow<'static, str>) -> Self {
+        Self { name: Some(name.into()), ..self.clone() }
+    }
+
+    /// `N` is the user's own type, which names the child by default.
+    #[inline]
+    #[track_caller]
+    pub(super) fn seat<N>(&self, role: Role) -> Option<Seat> {
+        self.seat_at::<N>(role, Location::caller())
+    }
+
+    #[inline]
+    pub(super) fn seat_at<N>(
+        &self,
+        role: Role,
+        location: &'static Location<'static>,
+    ) -> Option<Seat> {
+        let name = self.name.clone().unwrap_or_else(Name::of::<N>);
+        self.node.admit(Label::new(name, location), role).map(Seat::inherit)
+    }
+
+    #[inline]
+    pub(super) fn task<F, D>(&self, seat: Seat, future: F, done: D) -> JoinHandle<Option<D::Output>>
+    where
+        F: Future + Send + 'static,
+        D: Done<F::Output>,
+    {
+        self.runtime.spawn(Task::new(seat, future, done))
+    }
+
+    pub(super) fn graceful<F, D>(
+        &self,
+        seat: Seat,
+        start: impl FnOnce(Stopping) -> F,
+        done: D,
+    ) -> JoinHandle<Option<D::Output>>
+    where
+        F: Future + Send + 'static,
+        D: Done<F::Output>,
+    {
+        let (stopping, grace) = (self.node.stopping(), self.grace);
+        let future = start(stopping.clone());
+        let limited = async move {
+            let overrun = async {
+                stopping.requested().await;
+                tokio::time::sleep(grace).await;
+            };
+            tokio::select! {
+                biased;
+                output = future => Some(output),
+                () = overrun => None,
+            }
+        };
+        let done = move |end, scope: &Node| {
+            let end = match end {
+                TaskEnd::Returned(Some(output)) => TaskEnd::Returned(output),
+                TaskEnd::Returned(None) => {
+                    let (name, location) = (scope.label.name.text(), scope.label.location);
+                    tracing::warn!(scope = name, %location, ?grace, "a child overran its grace period");
+                    TaskEnd::Cancelled
+                }
+                TaskEnd::Panicked(panic) => TaskEnd::Panicked(panic),
+                TaskEnd::Cancelled => TaskEnd::Cancelled,
+            };
+            done.done(end, scope)
+        };
+        self.runtime.spawn(Task::shielded(seat, limited, done))
+    }
+
+    pub(super) fn blocking<T: 'static, D: Done<T>>(
+        &self,
+        seat: Seat,
+        work: impl FnOnce(Stopping) -> T + Send + 'static,
+        done: D,
+    ) -> JoinHandle<Option<D::Output>> {
+        let stopping = self.node.stopping();
+        let blocking = Blocking::new(seat, move || work(stopping), done);
+        self.runtime.spawn_blocking(move || blocking.run())
+    }
+}
+
+impl fmt::Debug for Forker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Scope")
+            .field("name", &self.node.label.name.text())
+            .field("cancelled", &self.node.is_cancelled())
+            .finish_non_exhaustive()
+    }
+}
+
+/// What the child returned. Any other end is dealt with here, alike for every scope.
+#[inline]
+pub(super) fn returned<T>(end: TaskEnd<T>, scope: &Node) -> Option<T> {
+    match end {
+        TaskEnd::Returned(output) => return Some(output),
+        TaskEnd::Panicked(panic) => scope.fail(Fault::Panic(panic)),
+        TaskEnd::Cancelled if scope.is_cancelled() => {}
+        // Nobody but the runtime drops the child of an open scope.
+        TaskEnd::Cancelled => scope.fail(Fault::Interrupted(Interrupted::RuntimeShutDown)),
+    }
+    None
+}

@@ -1,0 +1,173 @@
+//! The handle that a scope's body forks with.
+
+use std::borrow::Cow;
+use std::fmt::{self, Debug};
+use std::marker::PhantomData;
+use std::mem::needs_drop;
+
+use tokio::sync::{mpsc, oneshot};
+
+use super::fault::Fault;
+use super::fork::{Carrier, Completions, Fork};
+use super::forker::{Forker, Spawned, returned};
+use super::label::Role;
+use super::node::{Level, Node};
+use super::stopping::Stopping;
+use super::task::{Done, TaskEnd};
+use super::tree::TaskTree;
+
+/// Forks children into a scope whose error type is `E`.
+///
+/// A clone may be moved into a child, which then forks siblings. A fork never runs if the scope is
+/// cancelled or has returned.
+pub struct Scope<E = crate::Error> {
+    forker: Forker,
+    error: PhantomData<fn(E)>,
+}
+
+impl<E: Debug + Send + 'static> Scope<E> {
+    pub(super) fn new(forker: Forker) -> Self {
+        Self { forker, error: PhantomData }
+    }
+
+    /// Runs `future` as a task of its own, with the contexts and the span that are current here.
+    /// Its `Err` or panic cancels the scope. On cancellation it is dropped.
+    #[inline]
+    #[track_caller]
+    pub fn fork<T, F>(&self, future: F) -> Fork<T>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<T, E>> + Send + 'static,
+    {
+        self.fork_into(future)
+    }
+
+    /// Like [`fork`](Self::fork), for a future whose error converts into the scope's.
+    #[inline]
+    #[track_caller]
+    pub fn fork_into<T, X, F>(&self, future: F) -> Fork<T>
+    where
+        T: Send + 'static,
+        X: Into<E>,
+        F: Future<Output = Result<T, X>> + Send + 'static,
+    {
+        let seat = self.forker.seat::<F>(Role::Task);
+        Self::deliver(|done| Some(self.forker.task(seat?, future, done)))
+    }
+
+    /// Forks a child that cleans up asynchronously. On cancellation it is signalled, runs on for
+    /// the [grace period](super::Builder::grace), and is then dropped.
+    #[track_caller]
+    pub fn fork_graceful<T, F>(&self, start: impl FnOnce(Stopping) -> F) -> Fork<T>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<T, E>> + Send + 'static,
+    {
+        let seat = self.forker.seat::<F>(Role::Graceful);
+        Self::deliver(|done| Some(self.forker.graceful(seat?, start, done)))
+    }
+
+    /// Runs `work` on the blocking pool, with the current contexts. It cannot be dropped, so the
+    /// scope always waits for it: poll [`Stopping::is_requested`] to return early.
+    #[track_caller]
+    pub fn fork_blocking<T, F>(&self, work: F) -> Fork<T>
+    where
+        T: Send + 'static,
+        F: FnOnce(Stopping) -> Result<T, E> + Send + 'static,
+    {
+        let seat = self.forker.seat::<F>(Role::Blocking);
+        Self::deliver(|done| Some(self.forker.blocking(seat?, work, done)))
+    }
+
+    /// Forks every future, and gives their values in the order they complete.
+    #[track_caller]
+    pub fn as_completed<T, F>(&self, futures: impl IntoIterator<Item = F>) -> Completions<T>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<T, E>> + Send + 'static,
+    {
+        let (sender, values) = mpsc::unbounded_channel();
+        let mut missing = 0;
+        for future in futures {
+            missing += 1;
+            let Some(seat) = self.forker.seat::<F>(Role::Task) else { break };
+            let sender = sender.clone();
+            let done = move |end, scope: &Node| sender.send(value::<T, E, E>(end, scope)?).ok();
+            self.forker.task(seat, future, done);
+        }
+        Completions { values, missing }
+    }
+
+    /// A handle to the same scope whose forks have this name in the task tree. By default a child
+    /// is named after the function that made its future.
+    #[must_use = "only forks from the returned handle get the name"]
+    pub fn named(&self, name: impl Into<Cow<'static, str>>) -> Self {
+        Self::new(self.forker.named(name.into()))
+    }
+
+    /// Cancels the children, present and future. The body goes on, and the scope returns its value
+    /// once they are gone. The body must not await the [`Fork`] of an unfinished child afterwards.
+    pub fn cancel(&self) {
+        self.forker.node.cancel(Level::Cancelled);
+    }
+
+    /// Whether the scope is cancelled or has returned, so that a fork would not run.
+    pub fn is_cancelled(&self) -> bool {
+        self.forker.node.is_cancelled()
+    }
+
+    /// A snapshot of this scope and its descendants. It can be taken on any thread.
+    pub fn tree(&self) -> TaskTree {
+        TaskTree::of_scope(&self.forker.node)
+    }
+
+    #[inline]
+    fn deliver<T>(spawn: impl FnOnce(Deliver<T, E>) -> Spawned<T>) -> Fork<T> {
+        if needs_drop::<T>() {
+            let (sender, receiver) = oneshot::channel();
+            spawn(Deliver(Some(sender), PhantomData));
+            Fork(Carrier::Channel(receiver))
+        } else {
+            Fork(spawn(Deliver(None, PhantomData)).map_or(Carrier::Nothing, Carrier::Task))
+        }
+    }
+}
+
+/// Sends a child's value down the channel if there is one, and else makes it the task's output.
+struct Deliver<T, E>(Option<oneshot::Sender<T>>, PhantomData<fn(E)>);
+
+impl<T: Send + 'static, X: Into<E>, E: Debug + Send + 'static> Done<Result<T, X>>
+    for Deliver<T, E>
+{
+    type Output = T;
+
+    #[inline]
+    fn done(self, end: TaskEnd<Result<T, X>>, scope: &Node) -> Option<T> {
+        let value = value::<T, X, E>(end, scope)?;
+        let Some(sender) = self.0 else { return Some(value) };
+        drop(sender.send(value));
+        None
+    }
+}
+
+#[inline]
+fn value<T, X: Into<E>, E: Debug + Send + 'static>(
+    end: TaskEnd<Result<T, X>>,
+    scope: &Node,
+) -> Option<T> {
+    returned(end, scope)?
+        .map_err(|error| scope.fail(Fault::Error(Box::<E>::new(error.into()))))
+        .ok()
+}
+
+impl<E> Clone for Scope<E> {
+    fn clone(&self) -> Self {
+        Self { forker: self.forker.clone(), error: PhantomData }
+    }
+}
+
+impl<E> Debug for Scope<E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.forker.fmt(f)
+    }
+}

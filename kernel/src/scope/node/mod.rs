@@ -1,0 +1,355 @@
+//! The tree of leases that every guarantee rests on.
+//!
+//! A member (a task, a scope) takes a [`Lease`] in its parent before it exists and gives it back
+//! after all it owned is dropped. If it has members of its own, the last of them gives the lease
+//! back instead. An empty node therefore has no descendants, however its members ended.
+//!
+//! Only one lock is held at a time, and nothing is woken or dropped under it.
+
+mod lease;
+
+use std::mem;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::task::{Poll, Waker};
+
+use slab::Slab;
+use tokio::time::Instant;
+
+pub(super) use self::lease::Lease;
+use super::fault::{Fault, Verdict};
+use super::label::{Label, Role};
+use super::stopping::Stopping;
+use super::sync::{AtomicU8, Mutex, lock};
+
+/// An empty table with more room than this is freed, so a burst does not pin its memory.
+const KEPT_CAPACITY: usize = 1024;
+
+/// How far a node's cancellation has gone. It only rises.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Level {
+    Open,
+    /// The forked children are cancelled. The code that runs as this node goes on.
+    Cancelled,
+    /// That code is to be dropped as well, so the scopes it opened are cancelled too.
+    Doomed,
+}
+
+impl Level {
+    /// What this level in a parent means for the node of a member.
+    fn passed_to(self, role: Role) -> Self {
+        match (role, self) {
+            (Role::Graceful | Role::Blocking, _) | (_, Self::Open) => Self::Open,
+            (Role::Scope | Role::Inline, Self::Cancelled) => Self::Open,
+            _ => Self::Doomed,
+        }
+    }
+}
+
+pub(super) struct Node {
+    parent: Option<Arc<Node>>,
+    /// This node's place among the members of `parent`.
+    key: usize,
+    pub(super) role: Role,
+    pub(super) label: Label,
+    /// The earliest deadline of this node and its ancestors.
+    pub(super) deadline: Option<Instant>,
+    /// Written under the lock; read without it on every poll.
+    level: AtomicU8,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    members: Slab<Member>,
+    /// How many members are scopes, to spare the search when there are none.
+    scopes: usize,
+    tenure: Tenure,
+    /// Woken when the node is doomed and, if `draining`, when it becomes empty.
+    watcher: Option<Waker>,
+    draining: bool,
+    stopping: Option<Stopping>,
+    verdict: Verdict,
+}
+
+/// Who is to give a node's lease back.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Tenure {
+    #[default]
+    Holder,
+    LastMember,
+    Returned,
+}
+
+struct Member {
+    label: Label,
+    role: Role,
+    /// Set when the task first parks.
+    waker: Option<Waker>,
+    /// A task gets a node of its own only once it opens a scope.
+    inner: Option<Arc<Node>>,
+}
+
+/// A copy of one member, for a snapshot.
+pub(super) struct Seen {
+    pub(super) label: Label,
+    pub(super) role: Role,
+    pub(super) inner: Option<Arc<Node>>,
+}
+
+/// A copy of one node, for a snapshot.
+pub(super) struct Contents {
+    pub(super) members: Vec<Seen>,
+    pub(super) signalled: bool,
+    pub(super) draining: bool,
+}
+
+impl State {
+    fn nested_scopes(&self) -> Vec<Arc<Node>> {
+        let scopes = self.members.iter().filter(|(_, member)| member.role == Role::Scope);
+        scopes.take(self.scopes).filter_map(|(_, member)| member.inner.clone()).collect()
+    }
+
+    #[inline]
+    fn insert(&mut self, label: Label, role: Role) -> usize {
+        let len = self.members.len();
+        if len == self.members.capacity() {
+            // Doubling would make the spare room the largest cost of a parked child.
+            self.members.reserve_exact(if len < 256 { len.max(4) } else { len / 4 });
+        }
+        self.members.insert(Member { label, role, waker: None, inner: None })
+    }
+}
+
+impl Node {
+    fn new(
+        parent: Option<(&Arc<Self>, usize)>,
+        role: Role,
+        label: Label,
+        deadline: Option<Instant>,
+    ) -> Arc<Self> {
+        let inherited = parent.and_then(|(parent, _)| parent.deadline);
+        let level = match parent {
+            // A cancelled owner still runs its clean-up inline.
+            Some((parent, _)) if role != Role::Inline => parent.level().passed_to(role),
+            _ => Level::Open,
+        };
+        Arc::new(Self {
+            parent: parent.map(|(parent, _)| parent.clone()),
+            key: parent.map_or(0, |(_, key)| key),
+            role,
+            label,
+            deadline: deadline.into_iter().chain(inherited).min(),
+            level: AtomicU8::new(level as u8),
+            state: Mutex::new(State::default()),
+        })
+    }
+
+    pub(super) fn root(label: Label) -> Arc<Self> {
+        Self::new(None, Role::Scope, label, None)
+    }
+
+    pub(super) fn parent(&self) -> Option<&Arc<Self>> {
+        self.parent.as_ref()
+    }
+
+    #[inline]
+    pub(super) fn level(&self) -> Level {
+        match self.level.load(Acquire) {
+            0 => Level::Open,
+            1 => Level::Cancelled,
+            _ => Level::Doomed,
+        }
+    }
+
+    #[inline]
+    pub(super) fn is_cancelled(&self) -> bool {
+        self.level() != Level::Open
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        lock(&self.state).members.is_empty()
+    }
+
+    /// Admits a member. After cancellation only an inline one gets in.
+    #[inline]
+    pub(super) fn admit(self: &Arc<Self>, label: Label, role: Role) -> Option<Lease> {
+        let mut state = lock(&self.state);
+        if self.is_cancelled() && role != Role::Inline {
+            return None;
+        }
+        let key = state.insert(label, role);
+        drop(state);
+        Some(Lease { parent: Some(self.clone()), key, inner: None })
+    }
+
+    /// Raises the level of this node and of the descendants that it reaches.
+    pub(super) fn cancel(&self, level: Level) {
+        let mut below = Vec::new();
+        self.raise(level, &mut below);
+        doom_all(below);
+    }
+
+    fn raise(&self, level: Level, below: &mut Vec<Arc<Self>>) {
+        let mut state = lock(&self.state);
+        if self.level() >= level {
+            return;
+        }
+        self.level.store(level as u8, Release);
+        let mut wakers = Vec::with_capacity(state.members.len());
+        for (_, member) in &mut state.members {
+            wakers.extend(member.waker.take());
+            if level.passed_to(member.role) == Level::Doomed {
+                below.extend(member.inner.clone());
+            }
+        }
+        let watcher = if level == Level::Doomed { state.watcher.clone() } else { None };
+        let stopping = state.stopping.clone();
+        drop(state);
+        stopping.inspect(Stopping::request);
+        watcher.into_iter().chain(wakers).for_each(Waker::wake);
+    }
+
+    /// Ends the scopes that this node's code opened and neither finished nor dropped.
+    pub(super) fn revoke_scopes(&self) {
+        let leaked = lock(&self.state).nested_scopes();
+        end_all(leaked);
+    }
+
+    /// Records why the node ends, and dooms it.
+    pub(super) fn fail(&self, fault: Fault) {
+        let unreturned = lock(&self.state).verdict.offer(fault);
+        self.cancel(Level::Doomed);
+        if let Some(fault) = unreturned {
+            fault.log(&self.label);
+        }
+    }
+
+    /// Dooms the node at its policy's wish, which is no failure.
+    pub(super) fn settle(&self) {
+        lock(&self.state).verdict.settle();
+        self.cancel(Level::Doomed);
+    }
+
+    /// Takes the verdict. Faults that come later are logged.
+    pub(super) fn take_verdict(&self) -> Verdict {
+        mem::replace(&mut lock(&self.state).verdict, Verdict::Taken)
+    }
+
+    /// The signal that is requested, at the latest, when this node is cancelled.
+    pub(super) fn stopping(&self) -> Stopping {
+        let mut state = lock(&self.state);
+        state.stopping.get_or_insert_with(|| Stopping::new(self.is_cancelled())).clone()
+    }
+
+    /// Asks for a wake when the node is doomed. The caller reads the level afterwards.
+    pub(super) fn watch(&self, waker: &Waker) {
+        let waker = waker.clone();
+        let _previous = lock(&self.state).watcher.replace(waker);
+    }
+
+    /// Ready when no descendant is left. With `close`, the same step refuses later members, and
+    /// the level returned is the one from before.
+    pub(super) fn poll_empty(&self, waker: &Waker, close: bool) -> Poll<Level> {
+        let waker = waker.clone();
+        let mut state = lock(&self.state);
+        let empty = state.members.is_empty();
+        let level = self.level();
+        state.draining = !empty;
+        let _previous = if empty { state.watcher.take() } else { state.watcher.replace(waker) };
+        if empty && close {
+            self.level.store(level.max(Level::Cancelled) as u8, Release);
+        }
+        drop(state);
+        if empty { Poll::Ready(level) } else { Poll::Pending }
+    }
+
+    pub(super) fn contents(&self) -> Contents {
+        let state = lock(&self.state);
+        let members = state.members.iter().map(|(_, member)| Seen {
+            label: member.label.clone(),
+            role: member.role,
+            inner: member.inner.clone(),
+        });
+        Contents {
+            members: members.collect(),
+            signalled: state.stopping.as_ref().is_some_and(Stopping::is_requested),
+            draining: state.tenure != Tenure::Holder || state.draining,
+        }
+    }
+
+    /// The holder of the lease is gone, or has leaked it. Returns the scopes that it leaves behind.
+    fn end(&self) -> Vec<Arc<Self>> {
+        let mut state = lock(&self.state);
+        if state.tenure != Tenure::Holder {
+            return Vec::new();
+        }
+        if state.members.is_empty() {
+            state.tenure = Tenure::Returned;
+            self.level.store(Level::Doomed as u8, Release);
+            let watcher = state.watcher.take();
+            drop(state);
+            watcher.into_iter().for_each(Waker::wake);
+            self.parent.iter().for_each(|parent| parent.release(self.key));
+            return Vec::new();
+        }
+        state.tenure = Tenure::LastMember;
+        // In the same step: once this node has emptied and left its parent, nothing may get in.
+        self.level.store(self.level().max(Level::Cancelled) as u8, Release);
+        let nested = state.nested_scopes();
+        drop(state);
+        self.cancel(Level::Doomed);
+        nested
+    }
+
+    /// Removes a member, and then each ended ancestor that this leaves empty.
+    fn release(&self, mut key: usize) {
+        let mut node = self;
+        loop {
+            let mut state = lock(&node.state);
+            let member = state.members.remove(key);
+            state.scopes -= usize::from(member.role == Role::Scope);
+            if !state.members.is_empty() {
+                drop(state);
+                return;
+            }
+            let oversized = state.members.capacity() > KEPT_CAPACITY;
+            let _table = oversized.then(|| mem::take(&mut state.members));
+            let watcher = if mem::take(&mut state.draining) { state.watcher.take() } else { None };
+            let ended = state.tenure == Tenure::LastMember;
+            if ended {
+                state.tenure = Tenure::Returned;
+            }
+            drop(state);
+            if let Some(watcher) = watcher {
+                watcher.wake();
+            }
+            match &node.parent {
+                Some(parent) if ended => (node, key) = (parent, node.key),
+                _ => return,
+            }
+        }
+    }
+}
+
+fn doom_all(mut nodes: Vec<Arc<Node>>) {
+    while let Some(node) = nodes.pop() {
+        node.raise(Level::Doomed, &mut nodes);
+    }
+}
+
+fn end_all(mut nodes: Vec<Arc<Node>>) {
+    while let Some(node) = nodes.pop() {
+        nodes.extend(node.end());
+    }
+}
+
+/// Unlinks the ancestors in a loop: a deep tree would overflow the stack.
+impl Drop for Node {
+    fn drop(&mut self) {
+        let mut next = self.parent.take();
+        while let Some(mut node) = next.and_then(Arc::into_inner) {
+            next = node.parent.take();
+        }
+    }
+}

@@ -1,0 +1,266 @@
+//! Scopes whose children's results go to a policy.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::panic::{AssertUnwindSafe, Location, catch_unwind};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use super::drive::{Ending, Options, drive};
+use super::fault::{Fault, Interrupted, Unclaimed};
+use super::forker::{Forker, returned};
+use super::label::Role;
+use super::node::Node;
+use super::stopping::Stopping;
+use super::task::{Done, Seat, TaskEnd};
+use super::tree::TaskTree;
+use crate::{Error, Result};
+
+/// A policy's answer to a fork or a completion.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Flow {
+    /// The scope goes on.
+    Continue,
+    /// The children and the body are cancelled, and the policy is asked to finish.
+    Cancel,
+}
+
+/// Decides when a scope of children that return `T` ends, and what it returns.
+///
+/// The hooks run one at a time, on the task that forked or completed, so they should be quick, and
+/// must not fork into the same scope. Children are numbered from 0 in fork order. A child's panic
+/// never reaches the policy: it cancels the scope and is resumed.
+///
+/// ```
+/// use kernel::scope::{Flow, Policy};
+///
+/// struct Successes<T>(Vec<T>);
+///
+/// impl<T: Send + 'static> Policy<T> for Successes<T> {
+///     type Output = Vec<T>;
+///
+///     fn on_complete(&mut self, _: usize, result: kernel::Result<T>) -> Flow {
+///         self.0.extend(result.inspect_err(|error| eprintln!("skipped: {error:#}")));
+///         Flow::Continue
+///     }
+///
+///     fn finish(self) -> kernel::Result<Vec<T>> {
+///         Ok(self.0)
+///     }
+/// }
+/// ```
+pub trait Policy<T>: Send + 'static {
+    /// What the scope returns.
+    type Output;
+
+    /// Called for each fork, even one that comes after cancellation. If the answer is
+    /// [`Flow::Cancel`], this child does not run.
+    fn on_fork(&mut self, index: usize) -> Flow {
+        let _ = index;
+        Flow::Continue
+    }
+
+    /// Called for each child that returns, even after cancellation. An error is now the policy's to
+    /// return or to log.
+    fn on_complete(&mut self, index: usize, result: Result<T>) -> Flow;
+
+    /// Called if the deadline cancelled the scope, once the children are gone. Return `Ok` to go on
+    /// to [`finish`](Self::finish) with partial results.
+    ///
+    /// # Errors
+    /// By default [`Interrupted::Timeout`], which the scope returns.
+    fn on_timeout(&mut self) -> Result<()> {
+        Err(Interrupted::Timeout.into())
+    }
+
+    /// Called once the children are gone, unless the body failed or something panicked.
+    ///
+    /// # Errors
+    /// Whatever the scope should return.
+    fn finish(self) -> Result<Self::Output>;
+}
+
+/// A policy as the forking and completing tasks share it.
+struct Shared<P>(Mutex<Judging<P>>);
+
+struct Judging<P> {
+    /// `None` once the scope has ended.
+    policy: Option<P>,
+    forks: usize,
+}
+
+/// Hides the policy's type from the handle.
+trait Hooks<T>: Send + Sync {
+    fn fork(&self) -> (usize, Flow);
+    fn complete(&self, index: usize, result: Result<T>) -> Flow;
+}
+
+// A poisoned lock means that the policy has panicked. It is not asked again.
+impl<T, P: Policy<T>> Hooks<T> for Shared<P> {
+    fn fork(&self) -> (usize, Flow) {
+        let Ok(mut judging) = self.0.lock() else { return (0, Flow::Cancel) };
+        let index = judging.forks;
+        judging.forks += 1;
+        (index, judging.policy.as_mut().map_or(Flow::Cancel, |policy| policy.on_fork(index)))
+    }
+
+    fn complete(&self, index: usize, result: Result<T>) -> Flow {
+        if let Ok(mut judging) = self.0.lock()
+            && let Some(policy) = &mut judging.policy
+        {
+            return policy.on_complete(index, result);
+        }
+        drop(result.map_err(Unclaimed::new));
+        Flow::Cancel
+    }
+}
+
+/// Takes the policy back when the scope ends in any way, though handles may live on.
+struct Reclaim<P>(Arc<Shared<P>>);
+
+impl<P> Reclaim<P> {
+    fn take(&self) -> Option<P> {
+        self.0.0.lock().unwrap_or_else(PoisonError::into_inner).policy.take()
+    }
+}
+
+impl<P> Drop for Reclaim<P> {
+    fn drop(&mut self) {
+        self.take();
+    }
+}
+
+pub(super) async fn judge<T: 'static, P: Policy<T>, F: Future<Output = Result<()>>>(
+    options: Options,
+    policy: P,
+    body: impl FnOnce(PolicyScope<T>) -> F,
+) -> Result<P::Output> {
+    let shared = Reclaim(Arc::new(Shared(Mutex::new(Judging { policy: Some(policy), forks: 0 }))));
+    let hooks = shared.0.clone();
+    let ending = drive(options, move |forker| body(PolicyScope { forker, hooks })).await;
+    let mut policy = shared.take().expect("only the scope takes its policy");
+    match ending {
+        Ending::Returned(()) | Ending::Settled => {}
+        Ending::Interrupted(Interrupted::Timeout) => policy.on_timeout()?,
+        Ending::Interrupted(interrupted) => return Err(interrupted.into()),
+        Ending::Failed(error) => return Err(error),
+    }
+    policy.finish()
+}
+
+/// Forks children whose results go to a [`Policy`]. The methods are those of
+/// [`Scope`](super::Scope), but return nothing.
+pub struct PolicyScope<T> {
+    forker: Forker,
+    hooks: Arc<dyn Hooks<T>>,
+}
+
+impl<T: 'static> PolicyScope<T> {
+    /// Forks a child that is dropped on cancellation.
+    #[track_caller]
+    pub fn fork(&self, future: impl Future<Output = Result<T>> + Send + 'static) {
+        self.fork_into(future);
+    }
+
+    /// Like [`fork`](Self::fork), for a future with another error type.
+    #[track_caller]
+    pub fn fork_into<X, F>(&self, future: F)
+    where
+        X: Into<Error>,
+        F: Future<Output = Result<T, X>> + Send + 'static,
+    {
+        self.fork_at(Location::caller(), future);
+    }
+
+    pub(super) fn fork_at<X, F>(&self, location: &'static Location<'static>, future: F)
+    where
+        X: Into<Error>,
+        F: Future<Output = Result<T, X>> + Send + 'static,
+    {
+        if let Some((seat, done)) = self.admit::<F>(Role::Task, location) {
+            self.forker.task(seat, future, done);
+        }
+    }
+
+    /// Forks a child that is signalled on cancellation, and dropped after the grace period.
+    #[track_caller]
+    pub fn fork_graceful<F>(&self, start: impl FnOnce(Stopping) -> F)
+    where
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        if let Some((seat, done)) = self.admit::<F>(Role::Graceful, Location::caller()) {
+            self.forker.graceful(seat, start, done);
+        }
+    }
+
+    /// Runs `work` on the blocking pool. It is signalled on cancellation, and always awaited.
+    #[track_caller]
+    pub fn fork_blocking<F>(&self, work: F)
+    where
+        F: FnOnce(Stopping) -> Result<T> + Send + 'static,
+    {
+        if let Some((seat, done)) = self.admit::<F>(Role::Blocking, Location::caller()) {
+            self.forker.blocking(seat, work, done);
+        }
+    }
+
+    /// A handle to the same scope whose forks have this name in the task tree.
+    #[must_use = "only forks from the returned handle get the name"]
+    pub fn named(&self, name: impl Into<Cow<'static, str>>) -> Self {
+        Self { forker: self.forker.named(name.into()), hooks: self.hooks.clone() }
+    }
+
+    /// Whether the scope is cancelled or has returned, so that a fork would not run.
+    pub fn is_cancelled(&self) -> bool {
+        self.forker.node.is_cancelled()
+    }
+
+    /// A snapshot of this scope and its descendants. It can be taken on any thread.
+    pub fn tree(&self) -> TaskTree {
+        TaskTree::of_scope(&self.forker.node)
+    }
+
+    fn admit<N>(
+        &self,
+        role: Role,
+        location: &'static Location<'static>,
+    ) -> Option<(Seat, Report<T>)> {
+        // The seat comes first: with it, the scope cannot close between the hook and the fork.
+        let seat = self.forker.seat_at::<N>(role, location);
+        let node = &self.forker.node;
+        match catch_unwind(AssertUnwindSafe(|| self.hooks.fork())) {
+            Ok((index, Flow::Continue)) => {
+                return Some((seat?, Report { hooks: self.hooks.clone(), index }));
+            }
+            Ok((_, Flow::Cancel)) => node.settle(),
+            Err(panic) => node.fail(Fault::Panic(panic)),
+        }
+        None
+    }
+}
+
+struct Report<T> {
+    hooks: Arc<dyn Hooks<T>>,
+    index: usize,
+}
+
+impl<T: 'static, X: Into<Error>> Done<Result<T, X>> for Report<T> {
+    type Output = ();
+
+    fn done(self, end: TaskEnd<Result<T, X>>, scope: &Node) -> Option<()> {
+        let result = returned(end, scope)?.map_err(Into::into);
+        (self.hooks.complete(self.index, result) == Flow::Cancel).then(|| scope.settle())
+    }
+}
+
+impl<T> Clone for PolicyScope<T> {
+    fn clone(&self) -> Self {
+        Self { forker: self.forker.clone(), hooks: self.hooks.clone() }
+    }
+}
+
+impl<T> fmt::Debug for PolicyScope<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.forker.fmt(f)
+    }
+}

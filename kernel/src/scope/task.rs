@@ -1,0 +1,189 @@
+//! The wrappers that run a child as a member of the tree.
+//!
+//! Both end in the same order: the child's code is dropped, `done` learns how it ended, what the
+//! child inherited is dropped, and only then is the lease given back.
+
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use tracing::Span;
+
+use super::current;
+use super::fault::Fault;
+use super::node::{Lease, Node};
+use crate::context::Bindings;
+
+/// How a task ended.
+pub(crate) enum TaskEnd<T> {
+    Returned(T),
+    Panicked(Box<dyn Any + Send>),
+    /// It was dropped before its end, or never ran.
+    Cancelled,
+}
+
+/// What becomes of a task's end. The output is that of the tokio task.
+pub(super) trait Done<T>: Send + 'static {
+    type Output: Send + 'static;
+
+    fn done(self, end: TaskEnd<T>, parent: &Node) -> Option<Self::Output>;
+}
+
+impl<T, R: Send + 'static, D: FnOnce(TaskEnd<T>, &Node) -> Option<R> + Send + 'static> Done<T>
+    for D
+{
+    type Output = R;
+
+    #[inline]
+    fn done(self, end: TaskEnd<T>, parent: &Node) -> Option<R> {
+        self(end, parent)
+    }
+}
+
+/// What a child runs inside. The lease is the last field, so it is dropped last.
+pub(super) struct Seat {
+    pub(super) bindings: Bindings,
+    pub(super) span: Span,
+    pub(super) lease: Lease,
+}
+
+impl Seat {
+    #[inline]
+    pub(super) fn inherit(lease: Lease) -> Self {
+        Self { bindings: Bindings::capture(), span: Span::current(), lease }
+    }
+
+    #[inline]
+    pub(super) fn run<R>(&mut self, run: impl FnOnce() -> R) -> std::thread::Result<R> {
+        let _span = self.span.enter();
+        let lease = &mut self.lease;
+        self.bindings.enter_sync(|| current::enter(lease, || catch_unwind(AssertUnwindSafe(run))))
+    }
+
+    #[inline]
+    fn parent(&self) -> &Node {
+        self.lease.parent().expect("a task's lease is in its parent")
+    }
+
+    /// `discard` drops the child's code, which may panic as any other part of it.
+    #[inline]
+    fn finish<T, D: Done<T>>(
+        mut self,
+        mut end: TaskEnd<T>,
+        discard: impl FnOnce(),
+        done: D,
+    ) -> Option<D::Output> {
+        let dropped = self.run(discard);
+        let _span = self.span.enter();
+        let parent = self.parent();
+        let report = || {
+            match (dropped, &end) {
+                (Ok(()), _) => {}
+                (Err(panic), TaskEnd::Panicked(_)) => Fault::Panic(panic).log(&parent.label),
+                // What the child returned may be an error, which must not vanish either.
+                (Err(panic), TaskEnd::Returned(_)) => parent.fail(Fault::Panic(panic)),
+                (Err(panic), TaskEnd::Cancelled) => end = TaskEnd::Panicked(panic),
+            }
+            done.done(end, parent)
+        };
+        self.bindings.enter_sync(|| catch_unwind(AssertUnwindSafe(report))).unwrap_or_else(
+            |panic| {
+                parent.fail(Fault::Panic(panic));
+                None
+            },
+        )
+    }
+}
+
+pin_project_lite::pin_project! {
+    pub(super) struct Task<F, D> where F: Future, D: Done<F::Output> {
+        #[pin]
+        future: Option<F>,
+        rest: Option<(Seat, D)>,
+        cancel: OnCancel,
+    }
+
+    impl<F, D> PinnedDrop for Task<F, D> where F: Future, D: Done<F::Output> {
+        fn drop(this: Pin<&mut Self>) {
+            // Something is left to do only if the runtime drops the task.
+            this.finish(TaskEnd::Cancelled);
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum OnCancel {
+    /// The future watches for the signal itself.
+    Ignore,
+    Drop,
+    /// As `Drop`, and the parent has the waker, which for a tokio task never changes.
+    DropWhenWoken,
+}
+
+impl<F: Future, D: Done<F::Output>> Task<F, D> {
+    #[inline]
+    pub(super) fn new(seat: Seat, future: F, done: D) -> Self {
+        Self { future: Some(future), rest: Some((seat, done)), cancel: OnCancel::Drop }
+    }
+
+    pub(super) fn shielded(seat: Seat, future: F, done: D) -> Self {
+        Self { future: Some(future), rest: Some((seat, done)), cancel: OnCancel::Ignore }
+    }
+
+    #[inline]
+    fn finish(self: Pin<&mut Self>, end: TaskEnd<F::Output>) -> Option<D::Output> {
+        let mut this = self.project();
+        let (seat, done) = this.rest.take()?;
+        seat.finish(end, || this.future.set(None), done)
+    }
+}
+
+impl<F: Future, D: Done<F::Output>> Future for Task<F, D> {
+    type Output = Option<D::Output>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = self.as_mut().project();
+        let (Some(future), Some((seat, _))) = (this.future.as_pin_mut(), this.rest) else {
+            unreachable!("tokio does not poll a finished task");
+        };
+        let end = if *this.cancel != OnCancel::Ignore && seat.parent().is_cancelled() {
+            TaskEnd::Cancelled
+        } else {
+            match seat.run(|| future.poll(cx)) {
+                Ok(Poll::Ready(value)) => TaskEnd::Returned(value),
+                Err(panic) => TaskEnd::Panicked(panic),
+                Ok(Poll::Pending) if *this.cancel != OnCancel::Drop => return Poll::Pending,
+                Ok(Poll::Pending) if seat.lease.park(cx.waker()) => {
+                    *this.cancel = OnCancel::DropWhenWoken;
+                    return Poll::Pending;
+                }
+                Ok(Poll::Pending) => TaskEnd::Cancelled,
+            }
+        };
+        Poll::Ready(self.finish(end))
+    }
+}
+
+/// A closure for the blocking pool.
+pub(super) struct Blocking<F: FnOnce() -> T, T, D: Done<T>>(Option<(F, Seat, D)>);
+
+impl<F: FnOnce() -> T, T, D: Done<T>> Blocking<F, T, D> {
+    pub(super) fn new(seat: Seat, work: F, done: D) -> Self {
+        Self(Some((work, seat, done)))
+    }
+
+    pub(super) fn run(mut self) -> Option<D::Output> {
+        let (work, mut seat, done) = self.0.take()?;
+        let end = seat.run(work).map_or_else(TaskEnd::Panicked, TaskEnd::Returned);
+        seat.finish(end, || (), done)
+    }
+}
+
+impl<F: FnOnce() -> T, T, D: Done<T>> Drop for Blocking<F, T, D> {
+    fn drop(&mut self) {
+        if let Some((work, seat, done)) = self.0.take() {
+            seat.finish(TaskEnd::Cancelled, || drop(work), done);
+        }
+    }
+}
