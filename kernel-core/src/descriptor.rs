@@ -4,7 +4,7 @@ use std::any::{Any, TypeId};
 use std::fmt;
 use std::time::Duration;
 
-use crate::Phase;
+use crate::{Phase, Site};
 
 /// What a node of the graph is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,6 +45,8 @@ pub struct Descriptor {
     pub start_timeout: Option<Duration>,
     /// Overrides the builder's deadlines for its tasks to end and for `stop`.
     pub stop_timeout: Option<Duration>,
+    /// Its identity for the compile-time checks, which cannot compare addresses.
+    pub site: Site,
     /// The type of its context.
     pub context: fn() -> TypeId,
     /// How to run or resolve it. Untyped, because this crate knows no runtime.
@@ -67,6 +69,7 @@ impl Descriptor {
         init_timeout: None,
         start_timeout: None,
         stop_timeout: None,
+        site: Site::UNCHECKED,
         context: TypeId::of::<()>,
         hooks: || &(),
     };

@@ -3,12 +3,14 @@
 //! Depend on `kernel`, which re-exports what an application needs. This crate has no stable API
 //! of its own.
 
+mod checks;
 mod descriptor;
 mod phase;
 mod provide;
 mod wiring;
 mod plan;
 
+pub use checks::{FAULTY, Site, check_edge, require};
 pub use descriptor::{Descriptor, Group, Kind, NodeRef, Registration, registered};
 pub use inventory;
 pub use phase::Phase;
@@ -19,5 +21,5 @@ pub use provide::{
 };
 pub use wiring::{
     Collects, Contributes, Declared, DependencyOf, Input, NoProviders, Node, Optional, Replacement,
-    Subsystem, WantedBy, Wants,
+    Subsystem, WantedBy, Wants, WantsInStart,
 };

@@ -79,6 +79,14 @@ pub trait Replacement: Send + Sync + 'static {
 )]
 pub trait Wants<D> {}
 
+/// Has no implementors: it is the bound that explains why `Init` has no usable `maybe`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot read `{D}` with `cx.maybe` in `initialize`",
+    label = "nobody knows yet whether it will start",
+    note = "list `{D}` in `wants` and call `cx.maybe` in `start`"
+)]
+pub trait WantsInStart<D> {}
+
 /// The subsystem lists `T` in `contributes`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` does not list `{T}` in `contributes`",

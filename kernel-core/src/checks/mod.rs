@@ -1,0 +1,111 @@
+//! The wiring rules that rustc applies by evaluating constants: phases, optional dependencies and
+//! cycles. A panic here is a compile error at the edge that the user wrote.
+
+mod cycle;
+mod message;
+
+use self::message::Message;
+use crate::{Descriptor, Kind, NodeRef};
+
+/// Tells nodes apart while constants are evaluated.
+#[derive(Clone, Copy, Debug)]
+pub struct Site {
+    /// A hash of the declaring crate.
+    pub krate: u32,
+    /// Counts the crate's subsystems from 1, in the order of expansion.
+    pub number: usize,
+}
+
+impl Site {
+    /// The site of a node that no rule is applied to: a config, an input, or a subsystem whose own
+    /// declaration has an error.
+    pub const UNCHECKED: Site = Site { krate: 0, number: 0 };
+}
+
+/// Stands in for a declaration that has a compile error, so that its dependents add none.
+pub const FAULTY: NodeRef = NodeRef::new(&Descriptor::BLANK);
+
+/// Checks one edge of `node`, counted through `depends_on` and then `wants`, and returns the index
+/// of the next. The macro cannot count them itself, because `cfg` may remove some.
+///
+/// # Panics
+/// If the edge breaks a rule.
+#[track_caller]
+pub const fn check_edge(node: &'static Descriptor, index: usize) -> usize {
+    let required = node.depends_on.len();
+    let wanted = index >= required;
+    let target = if wanted { node.wants[index - required] } else { node.depends_on[index] }.get();
+    if target.site.number == 0 {
+        return index + 1;
+    }
+    if target.phase as u8 > node.phase as u8 {
+        later_phase(node, target, wanted).fail();
+    }
+    if wanted && lists(node.depends_on, target) {
+        in_both_lists(node, target).fail();
+    }
+    if target.optional && !node.optional && !wanted {
+        mandatory_on_optional(node, target).fail();
+    }
+    if target.site.number <= node.site.number
+        && let Some(path) = cycle::closed_by(node, target)
+    {
+        path.fail();
+    }
+    index + 1
+}
+
+/// Fails the build with `message` unless `condition` holds.
+///
+/// # Panics
+/// If it does not.
+#[track_caller]
+pub const fn require(condition: bool, message: &str) {
+    assert!(condition, "{}", message);
+}
+
+/// The texts are compared too, so that two crates with one hash cannot cause a false error.
+const fn same(a: &Descriptor, b: &Descriptor) -> bool {
+    a.site.number == b.site.number
+        && a.site.krate == b.site.krate
+        && a.name.as_bytes().eq_ignore_ascii_case(b.name.as_bytes())
+        && a.module.as_bytes().eq_ignore_ascii_case(b.module.as_bytes())
+}
+
+const fn lists(mut edges: &[NodeRef], target: &Descriptor) -> bool {
+    while let [edge, rest @ ..] = edges {
+        if matches!(edge.get().kind, Kind::Subsystem) && same(edge.get(), target) {
+            return true;
+        }
+        edges = rest;
+    }
+    false
+}
+
+#[rustfmt::skip]
+const fn later_phase(node: &Descriptor, target: &Descriptor, wanted: bool) -> Message {
+    let (early, late) = (node.phase.name(), target.phase.name());
+    let verb = if wanted { "wants" } else { "depends on" };
+    let or_earlier = if node.phase as u8 == 0 { "" } else { " or earlier" };
+    Message::of(&[
+        "`", node.name, "` (", early, ") ", verb, " `", target.name, "`, which starts later (", late,
+        ")\nhelp: move `", target.name, "` to ", early, or_earlier, ", or `", node.name, "` to ", late,
+    ])
+}
+
+#[rustfmt::skip]
+const fn in_both_lists(node: &Descriptor, target: &Descriptor) -> Message {
+    Message::of(&[
+        "`", node.name, "` lists `", target.name, "` in both `depends_on` and `wants`",
+        "\nhelp: keep it in `depends_on` if `", node.name, "` cannot work without it, else in `wants`",
+    ])
+}
+
+#[rustfmt::skip]
+const fn mandatory_on_optional(node: &Descriptor, target: &Descriptor) -> Message {
+    Message::of(&[
+        "`", node.name, "` is mandatory but depends on `", target.name, "`, which is optional",
+        "\nhelp: move `", target.name, "` to `wants` and read it with `cx.maybe`, or make `",
+        node.name, "` optional too",
+    ])
+}

@@ -1,0 +1,132 @@
+//! The expansion that the three attributes share: a registered descriptor for each node.
+
+use proc_macro2::TokenStream;
+use quote::{ToTokens, quote};
+use syn::{Generics, LitStr, parse_quote};
+
+use crate::declaration::Declaration;
+
+/// One node of a declaration: the type itself, or one of its instances.
+pub(crate) struct Node<'a> {
+    pub ty: TokenStream,
+    pub name: String,
+    pub section: Option<&'a LitStr>,
+}
+
+/// What only one kind of node has.
+pub(crate) struct Parts {
+    /// Fields of its `Descriptor`.
+    pub fields: TokenStream,
+    /// Items that can see that descriptor as `__NODE`.
+    pub items: TokenStream,
+}
+
+/// Implements `Node` for the type or for each of its instances, and registers them.
+pub(crate) fn register(declaration: &Declaration, parts: impl Fn(&Node) -> Parts) -> TokenStream {
+    let Declaration { args, item, .. } = declaration;
+    if declaration.faulty {
+        let body = quote!(
+            const DESCRIPTOR: __k::NodeRef = __k::FAULTY;
+        );
+        return Impls::on(declaration).of(quote!(), quote!(__k::Node), body);
+    }
+    if !declaration.is_generic() {
+        let name = args.name.as_ref().map_or_else(|| declaration.type_name(), LitStr::value);
+        let node = Node { ty: item.ident.to_token_stream(), name, section: args.section.as_ref() };
+        return describe(&node, parts(&node));
+    }
+    let instances = args.instances.iter().map(|instance| {
+        let entry = &instance.entry;
+        let name = instance.name.as_ref().map_or_else(|| entry.text(), LitStr::value);
+        let node = Node { ty: quote!(__Instance), name, section: instance.section.as_ref() };
+        let node = Node { ty: located(node.ty, entry.ends().0), ..node };
+        let (cfg, ty) = (&entry.cfg, &entry.ty);
+        let parameters = declaration.bind_parameters(entry).unwrap_or_default();
+        let description = describe(&node, parts(&node));
+        quote!(#cfg const _: () = { type __Instance = #ty; #parameters #description };)
+    });
+    instances.collect()
+}
+
+fn located(tokens: TokenStream, span: proc_macro2::Span) -> TokenStream {
+    let relocate = |mut token: proc_macro2::TokenTree| {
+        token.set_span(span);
+        token
+    };
+    tokens.into_iter().map(relocate).collect()
+}
+
+fn describe(Node { ty, name, .. }: &Node, Parts { fields, items }: Parts) -> TokenStream {
+    quote! {
+        static __NODE: __k::Descriptor = __k::Descriptor {
+            name: #name,
+            module: __k::module_path!(),
+            context: __k::context_id::<#ty>,
+            #fields
+            ..__k::Descriptor::BLANK
+        };
+        impl __k::Node for #ty {
+            const DESCRIPTOR: __k::NodeRef = __k::NodeRef::new(&__NODE);
+        }
+        __k::inventory::submit!(__k::Registration(__k::NodeRef::new(&__NODE)));
+        #items
+    }
+}
+
+/// Writes impls for a declared type with all its generic parameters.
+pub(crate) struct Impls {
+    parameters: TokenStream,
+    ty: TokenStream,
+    predicates: TokenStream,
+}
+
+impl Impls {
+    pub(crate) fn on(declaration: &Declaration) -> Self {
+        let ident = &declaration.item.ident;
+        let mut generics = declaration.item.generics.clone();
+        if declaration.is_generic() {
+            let bounds = match declaration.of {
+                crate::Macro::Subsystem => quote!('static),
+                _ => quote!(__k::Send + __k::Sync + 'static),
+            };
+            generics.make_where_clause().predicates.push(parse_quote!(Self: #bounds));
+        }
+        let (_, arguments, _) = generics.split_for_impl();
+        Self::new(&generics, quote!(#ident #arguments))
+    }
+
+    pub(crate) fn new(generics: &Generics, ty: TokenStream) -> Self {
+        let parameters = generics.params.iter().cloned().map(|mut parameter| {
+            match &mut parameter {
+                syn::GenericParam::Type(parameter) => parameter.default = None,
+                syn::GenericParam::Const(parameter) => parameter.default = None,
+                syn::GenericParam::Lifetime(_) => {}
+            }
+            parameter
+        });
+        let predicates = generics.where_clause.iter().flat_map(|clause| &clause.predicates);
+        Self { parameters: quote!(#(#parameters,)*), ty, predicates: quote!(#(#predicates,)*) }
+    }
+
+    /// `impl<.., extra> name for Type<..> { body }`.
+    pub(crate) fn of(
+        &self,
+        extra: TokenStream,
+        name: TokenStream,
+        body: TokenStream,
+    ) -> TokenStream {
+        self.when(extra, name, quote!(), body)
+    }
+
+    /// The same, with one more `where` predicate.
+    pub(crate) fn when(
+        &self,
+        extra: TokenStream,
+        name: TokenStream,
+        predicate: TokenStream,
+        body: TokenStream,
+    ) -> TokenStream {
+        let Self { parameters, ty, predicates } = self;
+        quote!(impl<#parameters #extra> #name for #ty where #predicates #predicate { #body })
+    }
+}

@@ -1,0 +1,51 @@
+//! Expands `#[config]` and `#[input]`: the nodes that are their own context.
+
+use proc_macro2::TokenStream;
+use quote::quote;
+
+use crate::args::Macro;
+use crate::declaration::Declaration;
+use crate::node::{self, Impls, Node, Parts};
+
+pub(crate) fn expand(declaration: &mut Declaration) -> TokenStream {
+    let declaration = &*declaration;
+    let impls = Impls::on(declaration);
+    let is_node = quote!(Self: __k::Node<Context = Self>);
+    let is_node = if declaration.is_generic() { is_node } else { quote!() };
+    let replaces = quote!(
+        const REPLACES: __k::NodeRef = <Self as __k::Node>::DESCRIPTOR;
+    );
+
+    let mut glue = impls.of(
+        quote!(),
+        quote!(__k::Declared),
+        quote!(
+            type Context = Self;
+        ),
+    );
+    glue.extend(impls.of(quote!(), quote!(__k::Context), quote!()));
+    glue.extend(impls.when(quote!(), quote!(__k::Replacement), is_node.clone(), replaces));
+    if declaration.of == Macro::Input {
+        glue.extend(impls.when(quote!(), quote!(__k::Input), is_node, quote!()));
+    }
+    glue.extend(node::register(declaration, |node| match declaration.of {
+        Macro::Input => {
+            Parts { fields: quote!(kind: __k::Kind::Input, on_demand: true,), items: quote!() }
+        }
+        _ => config(declaration, node),
+    }));
+    glue
+}
+
+fn config(declaration: &Declaration, Node { ty, section, .. }: &Node) -> Parts {
+    let on_demand = declaration.args.on_demand;
+    let section = section.map_or_else(|| quote!(__k::None), |text| quote!(__k::Some(#text)));
+    let validate = declaration.args.validate.as_ref();
+    let validate = validate.map_or_else(|| quote!(__k::None), |path| quote!(__k::Some(#path)));
+    Parts {
+        fields: quote!(kind: __k::Kind::Config, on_demand: #on_demand, hooks: || &__HOOKS,),
+        items: quote! {
+            static __HOOKS: __k::ConfigHooks = __k::config_hooks::<#ty>(#section, #validate);
+        },
+    }
+}

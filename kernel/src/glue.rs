@@ -1,0 +1,54 @@
+//! The functions that generated code calls, so that they are compiled once instead of per node.
+
+use std::any::{Any, TypeId};
+use std::fmt;
+use std::time::Duration;
+
+use kernel_core::{Declared, NoProviders};
+use serde::de::DeserializeOwned;
+
+use crate::boot::{Lifecycle, SubsystemHooks};
+use crate::config::ConfigHooks;
+use crate::context::Context;
+
+impl<S: 'static> Context for NoProviders<S> {}
+
+/// `Descriptor::context` of `N`.
+pub fn context_id<N: Declared>() -> TypeId {
+    TypeId::of::<N::Context>()
+}
+
+/// `Descriptor::hooks` of the subsystem `S`.
+pub fn subsystem_hooks<S: Lifecycle>() -> &'static (dyn Any + Send + Sync) {
+    const { &SubsystemHooks::of::<S>() }
+}
+
+/// `DeserializeOwned`, under a message that spares the user serde's list of implementors.
+#[diagnostic::on_unimplemented(
+    message = "config `{Self}` does not implement `Deserialize`",
+    label = "cannot be read from the config sources",
+    note = "add `#[derive(serde::Deserialize)]` to `{Self}`; a value that `main` supplies is a \
+            `#[kernel::input]` instead"
+)]
+pub trait Deserializable: DeserializeOwned {}
+
+#[diagnostic::do_not_recommend]
+impl<C: DeserializeOwned> Deserializable for C {}
+
+/// What `Descriptor::hooks` of the config `C` points to.
+pub const fn config_hooks<C: Deserializable + Send + Sync + 'static>(
+    section: Option<&'static str>,
+    validate: Option<fn(&C) -> crate::Result<()>>,
+) -> ConfigHooks {
+    ConfigHooks::of(section, validate)
+}
+
+/// A deadline that an attribute sets.
+pub const fn deadline(seconds: u64, nanos: u32) -> Option<Duration> {
+    Some(Duration::new(seconds, nanos))
+}
+
+/// `Debug` for a generated context, whose fields need not be `Debug` and may be secret.
+pub fn opaque(f: &mut fmt::Formatter<'_>, name: &str) -> fmt::Result {
+    f.debug_struct(name).finish_non_exhaustive()
+}
