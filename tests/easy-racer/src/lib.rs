@@ -1,1 +1,8 @@
-//! A reimplementation of the Easy Racer server, and a client on kernel's scopes.
+//! Easy Racer, James Ward's obstacle course for structured concurrency.
+//!
+//! The [`server`] is a reimplementation from a description of the scenarios, not the original. It
+//! is plain tokio and hyper. The [`client`] has only kernel's scopes for concurrency.
+
+pub mod client;
+pub mod process;
+pub mod server;
