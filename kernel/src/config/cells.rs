@@ -1,0 +1,151 @@
+//! Finds the reloadable fields inside a config, which serde gives no way to visit.
+//!
+//! While a config is deserialized, each `Reloadable` that is made reports here. One that was read
+//! from a source is known by its key. One that came from a default has no key yet, so it is known
+//! by its position, which shows when a spare copy of the config is dropped: fields drop in the
+//! order they are declared.
+
+use std::any::{Any, TypeId};
+use std::cell::RefCell;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use tokio::sync::watch;
+
+use super::key::Key;
+
+/// The newtype name by which a `Reloadable` makes itself known to the deserializer.
+pub(super) const MARKER: &str = "$kernel::Reloadable";
+
+/// The storage of a `Reloadable`, without its type.
+pub(super) trait Storage: Any + Send + Sync {
+    /// Takes the value of `other`, which has the same type.
+    fn copy_from(&self, other: &dyn Storage);
+}
+
+impl<T: Send + Sync + 'static> Storage for watch::Sender<Arc<T>> {
+    fn copy_from(&self, other: &dyn Storage) {
+        if let Some(other) = (other as &dyn Any).downcast_ref::<Self>() {
+            let value = other.borrow().clone();
+            self.send_replace(value);
+        }
+    }
+}
+
+/// One reloadable field.
+#[derive(Clone)]
+pub(super) struct Cell {
+    pub(super) storage: Arc<dyn Storage>,
+    /// The key that was being read when it was made: its own, or a table that holds it.
+    place: Key,
+    /// Whether `place` is its own key.
+    is_read: bool,
+}
+
+impl Cell {
+    pub(super) fn key(&self) -> Option<&Key> {
+        self.is_read.then_some(&self.place)
+    }
+
+    /// Learns its key from the same field of a later config.
+    pub(super) fn identify(&mut self, later: &Self) {
+        if later.is_read {
+            (self.place, self.is_read) = (later.place.clone(), true);
+        }
+    }
+
+    fn value_type(&self) -> TypeId {
+        (&*self.storage as &dyn Any).type_id()
+    }
+
+    fn may_be(&self, other: &Self) -> bool {
+        let holds = |a: &Self, b: &Self| !a.is_read && a.place.contains(&b.place);
+        holds(self, other) || holds(other, self)
+    }
+}
+
+#[derive(Default)]
+struct Log {
+    place: Key,
+    made: Vec<Cell>,
+    dropped: Vec<usize>,
+}
+
+thread_local! {
+    static LOG: RefCell<Option<Log>> = const { RefCell::new(None) };
+}
+
+fn log<T>(write: impl FnOnce(&mut Log) -> T) -> Option<T> {
+    // A `Reloadable` may be dropped while its thread ends.
+    LOG.try_with(|log| log.borrow_mut().as_mut().map(write)).ok().flatten()
+}
+
+fn logging<T>(run: impl FnOnce() -> T) -> (T, Log) {
+    let outer = LOG.replace(Some(Log::default()));
+    let output = run();
+    (output, LOG.replace(outer).unwrap_or_default())
+}
+
+pub(super) fn note_made(storage: Arc<dyn Storage>) {
+    log(|log| log.made.push(Cell { storage, place: log.place.clone(), is_read: false }));
+}
+
+pub(super) fn note_last_as_read() {
+    log(|log| log.made.last_mut().map(|cell| cell.is_read = true));
+}
+
+pub(super) fn note_dropped<T: ?Sized>(storage: &Arc<T>) {
+    log(|log| log.dropped.push(Arc::as_ptr(storage).addr()));
+}
+
+/// Runs `read`, which deserializes `key`.
+pub(super) fn within<T>(key: &Key, read: impl FnOnce() -> T) -> T {
+    let outer = log(|log| std::mem::replace(&mut log.place, key.clone()));
+    let output = read();
+    log(|log| log.place = outer.unwrap_or_default());
+    output
+}
+
+/// The cells that `build` makes, in order.
+pub(super) fn made_by<T>(build: impl FnOnce() -> T) -> (T, Vec<Cell>) {
+    let (output, log) = logging(build);
+    (output, log.made)
+}
+
+/// Drops `config`, and gives the indices of those of `cells` that it held, in field order.
+pub(super) fn field_order<C>(config: C, cells: &[Cell]) -> Vec<usize> {
+    let addresses = cells.iter().map(|cell| Arc::as_ptr(&cell.storage).addr());
+    let mut indices: HashMap<usize, usize> = addresses.zip(0..).collect();
+    let ((), log) = logging(|| drop(config));
+    log.dropped.iter().filter_map(|address| indices.remove(address)).collect()
+}
+
+/// For each of `live`, the same field among `later`, if there is no doubt. Both are in field order.
+pub(super) fn pair<'a>(live: &[&Cell], later: &[&'a Cell]) -> Vec<Option<&'a Cell>> {
+    let mut by_key: BTreeMap<&Key, usize> =
+        later.iter().enumerate().filter_map(|(index, cell)| Some((cell.key()?, index))).collect();
+    let mut unpaired: Vec<Option<&Cell>> = later.iter().copied().map(Some).collect();
+    let mut pairs: Vec<Option<&Cell>> = live
+        .iter()
+        .map(|cell| {
+            let index = by_key.remove(cell.key()?)?;
+            unpaired[index].take_if(|later| later.value_type() == cell.value_type())
+        })
+        .collect();
+
+    // Position identifies the others only while no field of their type has come or gone.
+    let mut balance = HashMap::<TypeId, isize>::new();
+    for (cell, _) in live.iter().zip(&pairs).filter(|(_, pair)| pair.is_none()) {
+        *balance.entry(cell.value_type()).or_default() += 1;
+    }
+    for cell in unpaired.iter().flatten() {
+        *balance.entry(cell.value_type()).or_default() -= 1;
+    }
+    for (cell, pair) in live.iter().zip(&mut pairs) {
+        if pair.is_none() && balance[&cell.value_type()] == 0 {
+            let fits = |later: &mut &Cell| later.value_type() == cell.value_type() && cell.may_be(later);
+            *pair = unpaired.iter_mut().find_map(|later| later.take_if(fits));
+        }
+    }
+    pairs
+}

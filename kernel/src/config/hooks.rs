@@ -1,0 +1,112 @@
+//! What `#[config]` records about a type, with the type erased.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use kernel_core::Descriptor;
+use serde::de::{DeserializeOwned, Deserializer, Visitor};
+
+use super::fault::Fault;
+use super::key::Key;
+use super::reader::Reader;
+
+pub(super) type Erased = Arc<dyn Any + Send + Sync>;
+type Fields = &'static [&'static str];
+
+/// How to resolve one config. Only `#[config]` makes these.
+#[derive(Debug)]
+pub struct ConfigHooks {
+    section: Option<&'static str>,
+    pub(super) read: fn(Reader<'_>) -> Result<Erased, Fault>,
+    /// The names of a struct's fields; `None` for a type that takes any key.
+    pub(super) fields: fn() -> Option<Fields>,
+    validate: Option<Validator>,
+}
+
+/// A `fn(&C)` without its `C`. A `const fn` cannot box it, so the pointer's type is changed.
+#[derive(Debug)]
+struct Validator {
+    function: fn(&()) -> crate::Result<()>,
+    call: fn(&Validator, &Erased) -> crate::Result<()>,
+}
+
+impl Validator {
+    const fn new<C: 'static>(function: fn(&C) -> crate::Result<()>) -> Self {
+        type Of<C> = fn(&C) -> crate::Result<()>;
+        Self {
+            // SAFETY: function pointers have one layout, and only `call` below uses this one.
+            function: unsafe { std::mem::transmute::<Of<C>, Of<()>>(function) },
+            call: |this, config| {
+                // SAFETY: `call` is only given the `Validator` it is part of, whose `function`
+                // had exactly this type.
+                let function = unsafe { std::mem::transmute::<Of<()>, Of<C>>(this.function) };
+                function(config.downcast_ref().expect("a config is validated by its own hooks"))
+            },
+        }
+    }
+}
+
+impl ConfigHooks {
+    /// The hooks of `C`, which reads `section` or else the whole file.
+    pub const fn of<C: DeserializeOwned + Send + Sync + 'static>(
+        section: Option<&'static str>,
+        validate: Option<fn(&C) -> crate::Result<()>>,
+    ) -> Self {
+        Self {
+            section,
+            read: |reader| Ok(Arc::new(C::deserialize(reader)?)),
+            fields: || {
+                let mut fields = None;
+                drop(C::deserialize(FieldProbe(&mut fields)));
+                fields
+            },
+            validate: match validate {
+                Some(function) => Some(Validator::new(function)),
+                None => None,
+            },
+        }
+    }
+
+    pub(super) fn from(descriptor: &Descriptor) -> Option<&'static Self> {
+        (descriptor.hooks)().downcast_ref()
+    }
+
+    pub(super) fn section(&self) -> Key {
+        let names = self.section.into_iter().flat_map(|section| section.split('.'));
+        names.fold(Key::default(), |key, name| key.child(name))
+    }
+
+    pub(super) fn validates(&self) -> bool {
+        self.validate.is_some()
+    }
+
+    pub(super) fn validate(&self, config: &Erased) -> crate::Result<()> {
+        self.validate.as_ref().map_or(Ok(()), |validator| (validator.call)(validator, config))
+    }
+}
+
+/// Learns a struct's fields without reading any.
+struct FieldProbe<'a>(&'a mut Option<Fields>);
+
+impl<'de> Deserializer<'de> for FieldProbe<'_> {
+    type Error = Fault;
+
+    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Fault> {
+        Err(Fault::plain(""))
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        fields: Fields,
+        visitor: V,
+    ) -> Result<V::Value, Fault> {
+        *self.0 = Some(fields);
+        self.deserialize_any(visitor)
+    }
+
+    serde::forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf option
+        unit unit_struct newtype_struct seq tuple tuple_struct map enum identifier ignored_any
+    }
+}

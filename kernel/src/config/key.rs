@@ -1,0 +1,125 @@
+//! The path of a value, and how names are compared.
+
+use std::fmt;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Step {
+    Name(String),
+    Index(usize),
+}
+
+/// A path such as `db.replicas[0].url`. A key sorts directly before everything under it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct Key(Vec<Step>);
+
+impl Key {
+    pub(super) fn child(&self, name: &str) -> Self {
+        self.then(Step::Name(name.to_owned()))
+    }
+
+    pub(super) fn item(&self, index: usize) -> Self {
+        self.then(Step::Index(index))
+    }
+
+    fn then(&self, step: Step) -> Self {
+        Self(self.0.iter().cloned().chain([step]).collect())
+    }
+
+    /// Appends a path as users write it: `replicas[0].url` or `replicas.0.url`.
+    pub(super) fn join(&self, path: &str) -> Self {
+        let parts = path.split(['.', '[', ']']).filter(|part| !part.is_empty());
+        parts.fold(self.clone(), |key, part| match part.parse() {
+            Ok(index) => key.item(index),
+            Err(_) => key.child(part),
+        })
+    }
+
+    pub(super) fn is_root(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Whether `other` is this key or lies under it.
+    pub(super) fn contains(&self, other: &Self) -> bool {
+        other.0.starts_with(&self.0)
+    }
+
+    pub(super) fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().filter_map(|step| match step {
+            Step::Name(name) => Some(name.as_str()),
+            Step::Index(_) => None,
+        })
+    }
+
+    /// The name that leads from this key towards `descendant`.
+    pub(super) fn step_towards<'a>(&self, descendant: &'a Self) -> Option<&'a str> {
+        match descendant.0.strip_prefix(self.0.as_slice())?.first()? {
+            Step::Name(name) => Some(name),
+            Step::Index(_) => None,
+        }
+    }
+
+    /// The environment variable that sets this key. `prefix` includes its underscore.
+    pub(super) fn variable(&self, prefix: &str) -> String {
+        let steps = self.0.iter().map(|step| match step {
+            Step::Name(name) => shout(name),
+            Step::Index(index) => index.to_string(),
+        });
+        format!("{prefix}{}", steps.collect::<Vec<_>>().join("__"))
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let bare = |c: char| c.is_alphanumeric() || c == '_' || c == '-';
+        for (position, step) in self.0.iter().enumerate() {
+            let dot = if position == 0 { "" } else { "." };
+            match step {
+                Step::Index(index) => write!(f, "[{index}]")?,
+                Step::Name(name) if !name.is_empty() && name.chars().all(bare) => {
+                    write!(f, "{dot}{name}")?;
+                }
+                Step::Name(name) => write!(f, "{dot}{name:?}")?,
+            }
+        }
+        Ok(())
+    }
+}
+
+/// `maxIdle`, `max-idle` and `max_idle` as `MAX_IDLE`.
+fn shout(name: &str) -> String {
+    let mut shouted = String::new();
+    let mut after_lowercase = false;
+    for c in name.chars() {
+        if c.is_uppercase() && after_lowercase {
+            shouted.push('_');
+        }
+        after_lowercase = c.is_lowercase();
+        shouted.extend(if c.is_alphanumeric() { c } else { '_' }.to_uppercase());
+    }
+    shouted
+}
+
+/// A name without its letter case and separators, which a variable's name cannot carry.
+pub(super) fn fold(name: &str) -> String {
+    name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
+/// The candidate that `name` spells in another style. The closest style wins.
+pub(super) fn respell<'a>(name: &str, candidates: &[&'a str]) -> Option<&'a str> {
+    let folded = fold(name);
+    let matching = candidates.iter().copied().filter(|c| !folded.is_empty() && fold(c) == folded);
+    matching.min_by_key(|candidate| (*candidate != name, !candidate.eq_ignore_ascii_case(name)))
+}
+
+/// The candidate that `name` is most likely a misspelling of.
+pub(super) fn nearest<'a>(name: &str, candidates: &[&'a str]) -> Option<&'a str> {
+    let name = fold(name);
+    let scored = candidates.iter().filter_map(|&candidate| {
+        let folded = fold(candidate);
+        let allowed = (folded.len() / 3).max(1);
+        (name.len().abs_diff(folded.len()) <= allowed)
+            .then(|| (strsim::osa_distance(&name, &folded), candidate))
+            .filter(|&(distance, _)| distance <= allowed)
+    });
+    scored.min().map(|(_, candidate)| candidate)
+}

@@ -1,0 +1,58 @@
+//! Reads one value as a number, a boolean or a duration. Nothing is rounded or coerced.
+
+use std::fmt::Display;
+use std::str::FromStr;
+use std::time::Duration;
+
+use super::entry::{Entry, Value};
+use super::fault::Fault;
+
+pub(super) fn boolean(entry: &Entry) -> Result<bool, Fault> {
+    const EXPECTED: &str = "`true` or `false`";
+    match &entry.value {
+        Value::Boolean(value) => Ok(*value),
+        Value::Text(text) => text.trim().to_lowercase().parse().map_err(|_| expected(EXPECTED)),
+        _ => Err(Fault::mismatch(EXPECTED, entry.kind())),
+    }
+}
+
+pub(super) fn integer<T: FromStr + Display>(entry: &Entry, min: T, max: T) -> Result<T, Fault> {
+    let range = || format!("an integer from {min} to {max}");
+    match &entry.value {
+        Value::Integer(text) | Value::Text(text) => {
+            text.trim().parse().map_err(|_| expected(range()))
+        }
+        _ => Err(Fault::mismatch(range(), entry.kind())),
+    }
+}
+
+pub(super) fn float<T: FromStr + Into<f64> + Copy>(entry: &Entry) -> Result<T, Fault> {
+    let (Value::Float(text) | Value::Integer(text) | Value::Text(text)) = &entry.value else {
+        return Err(Fault::mismatch("a number", entry.kind()));
+    };
+    let text = text.trim();
+    let number: T = text.parse().map_err(|_| expected("a number"))?;
+    let wide: f64 = number.into();
+    let digits = text.split(['e', 'E']).next().unwrap_or_default();
+    let is_nonzero = digits.contains(|c| matches!(c, '1'..='9'));
+    let out_of_range = is_nonzero && (wide.is_infinite() || wide == 0.0);
+    let rounded = text.parse::<i128>().is_ok_and(|integer| wide as i128 != integer);
+    if out_of_range || rounded {
+        return Err(expected(format!("a number that fits an {}", std::any::type_name::<T>())));
+    }
+    Ok(number)
+}
+
+pub(super) fn duration(entry: &Entry) -> Result<Duration, Fault> {
+    const EXPECTED: &str = "a duration with a unit, such as \"30s\" or \"1h 15m\"";
+    match &entry.value {
+        Value::String(text) | Value::Text(text) => {
+            humantime::parse_duration(text.trim()).map_err(|_| expected(EXPECTED))
+        }
+        _ => Err(Fault::mismatch(EXPECTED, entry.kind())),
+    }
+}
+
+fn expected(what: impl Display) -> Fault {
+    Fault::plain(format!("expected {what}"))
+}

@@ -1,0 +1,141 @@
+//! Where configuration comes from, in order of precedence.
+
+use std::ffi::OsString;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use tokio::sync::watch;
+
+use super::entry::{Entry, MAX_DEPTH, Origin, Value};
+use super::error::Problem;
+use super::file::{self, ReadError, Stamp};
+use super::{environment, syntax};
+
+#[derive(Clone, Default)]
+pub(crate) struct Sources {
+    /// Each with whether it is required.
+    pub(crate) files: Vec<(PathBuf, bool)>,
+    pub(crate) profile: Option<String>,
+    /// Includes the underscore, unless empty.
+    pub(crate) prefix: Option<String>,
+    /// Stands in for the process's environment.
+    pub(crate) variables: Option<Vec<(OsString, OsString)>>,
+    pub(crate) overrides: Vec<(String, String)>,
+    pub(crate) strict: bool,
+    /// Told which files each attempt to load has read.
+    pub(crate) observer: Option<watch::Sender<Vec<Stamp>>>,
+}
+
+/// The sources as they were at one moment.
+#[derive(Default)]
+pub(super) struct Layers {
+    /// Lowest precedence first.
+    pub(super) entries: Vec<Arc<Entry>>,
+    pub(super) problems: Vec<Problem>,
+    pub(super) warnings: Vec<Problem>,
+    pub(super) stamps: Vec<Stamp>,
+}
+
+impl Sources {
+    pub(super) fn read(&self) -> Layers {
+        let mut layers = Layers::default();
+        self.read_files(&mut layers);
+        if let Some(prefix) = &self.prefix {
+            let variables = self.variables.clone().unwrap_or_else(|| std::env::vars_os().collect());
+            layers.entries.extend(environment::layers(prefix, variables, &mut layers.warnings));
+        } else if self.variables.is_some() {
+            let message = "`env_vars` has no effect without `env_prefix`";
+            layers.warnings.push(Problem::new(None, None, message));
+        }
+        for (key, value) in &self.overrides {
+            match override_layer(key, value) {
+                Ok(entry) => layers.entries.push(entry),
+                Err(problem) => layers.problems.push(problem),
+            }
+        }
+        layers
+    }
+
+    fn read_files(&self, layers: &mut Layers) {
+        let mut profile_found = false;
+        for (path, required) in &self.files {
+            layers.add_file(path, *required);
+            if let Some(profile) = &self.profile {
+                profile_found |= layers.add_file(&profile_path(path, profile), false);
+            }
+        }
+        if let Some(profile) = self.profile.as_ref().filter(|_| !profile_found) {
+            let example = self.files.first().map_or(Path::new("app.toml"), |(path, _)| path);
+            let example = profile_path(example, profile);
+            let message = format!("the profile {profile:?} has no file such as {example:?}");
+            layers.warnings.push(Problem::new(None, None, message));
+        }
+    }
+
+    /// Says where `key` can be set.
+    pub(super) fn how_to_set(&self, key: &super::key::Key) -> String {
+        let file = self.files.iter().find(|(_, required)| *required).or(self.files.first());
+        let file = file.map(|(path, _)| format!("in {}", path.display()));
+        let variable = self.prefix.as_ref().map(|prefix| format!("with {}", key.variable(prefix)));
+        match (file, variable) {
+            (Some(file), Some(variable)) => format!("set it {file} or {variable}"),
+            (Some(place), None) | (None, Some(place)) => format!("set it {place}"),
+            (None, None) => "give the builder a `config_file` or an `env_prefix`, or `set` it".into(),
+        }
+    }
+}
+
+impl Layers {
+    /// Returns whether there is anything at `path`.
+    fn add_file(&mut self, path: &Path, required: bool) -> bool {
+        let parsed = match file::read(path, &mut self.stamps) {
+            Ok(text) => syntax::document(path, &text),
+            Err(ReadError::Missing) if !required => return false,
+            Err(error) => Err(Problem::at(path.display(), error.to_string())),
+        };
+        match parsed {
+            Ok(entry) => self.entries.push(entry),
+            Err(problem) => self.problems.push(problem),
+        }
+        true
+    }
+}
+
+/// `app.prod.toml` for `app.toml`.
+fn profile_path(path: &Path, profile: &str) -> PathBuf {
+    let mut name = path.file_stem().unwrap_or_default().to_owned();
+    for part in [Some(profile.as_ref()), path.extension()].into_iter().flatten() {
+        name.push(".");
+        name.push(part);
+    }
+    path.with_file_name(name)
+}
+
+fn override_layer(key: &str, value: &str) -> Result<Arc<Entry>, Problem> {
+    if let Some((key, _value)) = key.split_once('=') {
+        return Err(Problem::at(Origin::Override(key.into()), "give the key and the value apart"));
+    }
+    let origin = Origin::Override(key.into());
+    let dotted = key.trim().replace('[', ".").replace(']', "");
+    let path: Vec<&str> = dotted.split('.').collect();
+    if path.contains(&"") {
+        return Err(Problem::at(origin, "expected a key such as `db.url`"));
+    }
+    if path.len() > MAX_DEPTH {
+        return Err(Problem::at(origin, syntax::too_deep()));
+    }
+    let leaf = Entry::new(origin, Value::Text(value.to_owned()));
+    Ok(Entry::nest(&path, leaf, |member| Value::Table(vec![member])))
+}
+
+impl fmt::Debug for Sources {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Sources")
+            .field("files", &self.files)
+            .field("profile", &self.profile)
+            .field("prefix", &self.prefix)
+            .field("strict", &self.strict)
+            .finish_non_exhaustive()
+    }
+}
