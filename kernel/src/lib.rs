@@ -5,6 +5,7 @@
 #[doc(hidden)]
 #[path = "private.rs"]
 pub mod __private;
+pub mod config;
 mod error;
 pub mod event;
 pub mod health;

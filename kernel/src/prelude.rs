@@ -1,5 +1,6 @@
 //! The names that nearly every service uses: `use kernel::prelude::*;`.
 
+pub use crate::config::Reloadable;
 pub use crate::context::Context;
 // Keeps the methods in scope where `anyhow::Context` or `std::task::Context` takes the name.
 pub use crate::context::Context as _;

@@ -1,3 +1,4 @@
 //! What the macros expand to. Not a stable API.
 
 pub use kernel_core::*;
+pub use crate::config::ConfigHooks;

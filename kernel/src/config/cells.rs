@@ -143,7 +143,8 @@ pub(super) fn pair<'a>(live: &[&Cell], later: &[&'a Cell]) -> Vec<Option<&'a Cel
     }
     for (cell, pair) in live.iter().zip(&mut pairs) {
         if pair.is_none() && balance[&cell.value_type()] == 0 {
-            let fits = |later: &mut &Cell| later.value_type() == cell.value_type() && cell.may_be(later);
+            let fits =
+                |later: &mut &Cell| later.value_type() == cell.value_type() && cell.may_be(later);
             *pair = unpaired.iter_mut().find_map(|later| later.take_if(fits));
         }
     }

@@ -19,8 +19,12 @@ impl ConfigError {
     }
 
     /// An error that concerns no key and no source.
-    pub(crate) fn other(message: impl Into<String>) -> Self {
+    pub(super) fn other(message: impl Into<String>) -> Self {
         Self::new(vec![Problem::new(None, None, message)], Vec::new())
+    }
+
+    pub(crate) fn not_resolved() -> Self {
+        Self::other("there is nothing to reload before the kernel has read its config")
     }
 
     /// The mistakes; at least one.

@@ -60,7 +60,9 @@ pub(super) fn items(stack: &[Arc<Entry>]) -> Result<Vec<Stack>, Option<String>> 
         }
     }
     match items.keys().zip(0..).find(|&(&index, position)| index != position) {
-        Some((_, gap)) => Err(Some(format!("item {gap} of the list is not set, but a later one is"))),
+        Some((_, gap)) => {
+            Err(Some(format!("item {gap} of the list is not set, but a later one is")))
+        }
         None => Ok(items.into_values().collect()),
     }
 }
@@ -167,7 +169,9 @@ impl Slot<'_> {
         };
         let pointer = stack.remove(position);
         let value = match (stack.iter().find(|entry| is_variable(entry)), pointer.text()) {
-            (Some(other), _) => Value::Unreadable(format!("{} is set too; unset one", other.origin)),
+            (Some(other), _) => {
+                Value::Unreadable(format!("{} is set too; unset one", other.origin))
+            }
             (None, Some(path)) => read_secret(Path::new(path), stamps),
             (None, None) => Value::Unreadable("the variable is not UTF-8 text".to_owned()),
         };

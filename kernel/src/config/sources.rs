@@ -81,7 +81,9 @@ impl Sources {
         match (file, variable) {
             (Some(file), Some(variable)) => format!("set it {file} or {variable}"),
             (Some(place), None) | (None, Some(place)) => format!("set it {place}"),
-            (None, None) => "give the builder a `config_file` or an `env_prefix`, or `set` it".into(),
+            (None, None) => {
+                "give the builder a `config_file` or an `env_prefix`, or `set` it".into()
+            }
         }
     }
 }
