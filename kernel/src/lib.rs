@@ -6,6 +6,7 @@
 #[path = "private.rs"]
 pub mod __private;
 pub mod config;
+mod boot;
 mod error;
 pub mod event;
 pub mod health;
@@ -21,3 +22,4 @@ pub use kernel_core::{LeftOut, Phase, Plan, PlanError, PlannedSubsystem};
 pub use error::{Cause, ErrorKind, Failure, KernelError, Stage};
 pub use policy::{FailurePolicy, Schedule};
 pub use kernel_core::{Declared, NoProviders, Node, Subsystem};
+pub use boot::{App, Builder, Handle, Init, Kernel, Lifecycle, Restart, Spawner, Start, Stop};

@@ -2,3 +2,4 @@
 
 pub use kernel_core::*;
 pub use crate::config::ConfigHooks;
+pub use crate::boot::SubsystemHooks;

@@ -1,0 +1,157 @@
+//! The one task that takes a kernel from its plan to its end.
+
+use std::panic::Location;
+use std::sync::Arc;
+
+use tokio::sync::oneshot;
+use tokio::time::{Instant, sleep_until, timeout_at};
+use tracing::{Instrument, Span};
+
+use super::builder::{Companion, configs_to_resolve};
+use super::graph::Graph;
+use super::hook::CANCEL_GRACE;
+use super::polling::catch_panic;
+use super::settings::after;
+use super::{Builder, Handle, startup, teardown};
+use crate::context::{Bindings, Viewer};
+use crate::error::{Cause, ErrorKind, KernelError};
+use crate::event::{EventKind, ShutdownReason};
+use crate::scope::{Owner, TaskEnd, TaskSpec};
+
+/// What the caller gets once the kernel is ready.
+pub(super) struct Booted {
+    /// Every context of the kernel.
+    pub(super) bindings: Bindings,
+    /// Above the future given to `run`, which must be gone before any subsystem stops.
+    pub(super) job: Owner,
+}
+
+/// Starts the driver. It is detached, so a shutdown goes on when its caller is dropped.
+pub(super) fn launch(mut builder: Builder) -> oneshot::Receiver<Booted> {
+    let (ready, booted) = oneshot::channel();
+    let ending = Conclusion(builder.handle());
+    ending.0.shared.journal.open(std::mem::take(&mut builder.listeners));
+    tokio::spawn(drive(builder, ready, ending).in_current_span());
+    booted
+}
+
+/// Tells the waiters if the driver is dropped, as it is when the runtime shuts down beneath it.
+struct Conclusion(Handle);
+
+impl Drop for Conclusion {
+    fn drop(&mut self) {
+        if !self.0.shared.outcome.initialized() {
+            let cause = anyhow::anyhow!("the runtime shut down before the kernel did");
+            self.0.shut_down(ShutdownReason::Failed);
+            self.0.root().cancel();
+            let _ = self.0.shared.outcome.set(Err(KernelError::new(ErrorKind::Platform, cause)));
+        }
+    }
+}
+
+async fn drive(builder: Builder, ready: oneshot::Sender<Booted>, conclusion: Conclusion) {
+    let handle = &conclusion.0;
+    let companions = handle.root().group();
+    // Deserializers, validators and destructors are users' code too.
+    let outcome = catch_panic(live(builder, ready, &companions)).await.unwrap_or_else(|payload| {
+        let cause = anyhow::anyhow!("the kernel {}", Cause::panic(&*payload));
+        let error = KernelError::new(ErrorKind::Platform, cause);
+        Err(handle.failure().into_iter().fold(error, KernelError::followed_by))
+    });
+    handle.shut_down(ShutdownReason::Failed);
+
+    let failed = outcome.as_ref().err().filter(|error| !error.is_interrupted());
+    handle.emit(EventKind::Finished { error: failed.map(KernelError::to_string) });
+    handle.root().cancel();
+    let _ = timeout_at(Instant::now() + CANCEL_GRACE, companions.drained()).await;
+    let _ = handle.shared.outcome.set(outcome);
+}
+
+async fn live(
+    builder: Builder,
+    ready: oneshot::Sender<Booted>,
+    companions: &Owner,
+) -> Result<(), KernelError> {
+    let graph = prepare(builder, companions)?;
+    let handle = &graph.handle;
+    let job = handle.root().group();
+
+    startup::boot(&graph).await;
+    let booted = !handle.is_shutting_down();
+    if booted {
+        handle.emit(EventKind::Ready);
+        // A caller that has gone has also asked for the shutdown.
+        let _ = ready.send(Booted { bindings: graph.slots.view(Viewer::All), job: job.clone() });
+    }
+
+    let reason = handle.shutdown_requested().await;
+    let cutoff = handle.cutoff(&graph.settings);
+    handle.emit(EventKind::ShutdownBegan { reason });
+    if booted && !graph.settings.drain_delay.is_zero() {
+        sleep_until(after(Instant::now(), graph.settings.drain_delay).min(cutoff)).await;
+    }
+    job.cancel();
+    let patience = after(Instant::now(), graph.settings.stop_timeout).min(cutoff);
+    let job_stuck = timeout_at(patience, job.drained()).await.is_err().then(|| job.tree());
+    teardown::shut_down(&graph, cutoff).await;
+
+    match (job_stuck, handle.failure()) {
+        (Some(tree), failure) => {
+            let cause = anyhow::anyhow!("the future given to `run` did not end:\n{tree}");
+            let error = KernelError::new(ErrorKind::Run, cause);
+            Err(failure.into_iter().fold(error, KernelError::followed_by))
+        }
+        (None, Some(failure)) => Err(failure),
+        (None, None) if booted => Ok(()),
+        (None, None) => Err(KernelError::interrupted()),
+    }
+}
+
+/// Everything before the first hook: the plan, the companions and the configs.
+fn prepare(mut builder: Builder, companions: &Owner) -> Result<Arc<Graph>, KernelError> {
+    let handle = builder.handle();
+    let plan = Arc::new(builder.plan()?);
+    handle.shared.plan.get_or_init(|| plan.clone());
+    let (schedule, policy) = (builder.settings.schedule, builder.settings.policy);
+    handle.emit(EventKind::Planned { plan: plan.clone(), schedule, policy });
+
+    for companion in std::mem::take(&mut builder.companions) {
+        accompany(companion, &handle, companions)?;
+    }
+
+    let resolved = builder.resolve(&plan)?;
+    handle.shared.reloader.get_or_init(|| resolved.reloader);
+    for message in resolved.warnings {
+        handle.emit(EventKind::ConfigWarning { message });
+    }
+    handle.emit(EventKind::ConfigResolved);
+
+    let graph = Graph::new(handle, builder.settings, plan.clone());
+    for ((index, _), value) in configs_to_resolve(&plan).zip(resolved.values) {
+        graph.slots.fill(index, value);
+    }
+    for (node, value) in builder.supplied {
+        if let Some(index) = plan.index_of(node) {
+            graph.slots.fill(index, value);
+        }
+    }
+    Ok(graph)
+}
+
+fn accompany(companion: Companion, handle: &Handle, owner: &Owner) -> Result<(), KernelError> {
+    let Companion { name, set_up } = companion;
+    let task = set_up(handle.clone());
+    let task = task.map_err(|error| KernelError::new(ErrorKind::Platform, error))?;
+    let spec = TaskSpec {
+        name: name.into(),
+        location: Location::caller(),
+        bindings: Bindings::default(),
+        span: Span::current(),
+    };
+    owner.spawn(spec, task, move |end| {
+        if let TaskEnd::Panicked(payload) = end {
+            tracing::error!(target: "kernel", "task `{name}` {}", Cause::panic(&*payload));
+        }
+    });
+    Ok(())
+}

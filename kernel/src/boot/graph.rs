@@ -1,0 +1,155 @@
+//! The state of one kernel's subsystems, and what a failure means for it.
+
+use std::any::Any;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use kernel_core::{Descriptor, Kind, Phase, Plan, PlanNode};
+use tracing::Span;
+
+use super::lifecycle::Instance;
+use super::settings::Settings;
+use super::{Handle, lock};
+use crate::context::{SlotSpec, Slots};
+use crate::error::Failure;
+use crate::event::EventKind;
+use crate::policy::FailurePolicy;
+use crate::scope::Owner;
+
+pub(super) struct Graph {
+    pub(super) handle: Handle,
+    pub(super) settings: Settings,
+    pub(super) plan: Arc<Plan>,
+    pub(super) slots: Arc<Slots>,
+    /// By plan index. `None` for what has no hooks to run: a config, an input, a replacement.
+    units: Vec<Option<Unit>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum State {
+    /// Its `start` has not succeeded yet.
+    Pending,
+    Started,
+    /// It was removed, or its teardown has begun.
+    Leaving,
+}
+
+/// One running subsystem.
+pub(super) struct Unit {
+    pub(super) descriptor: &'static Descriptor,
+    pub(super) span: Span,
+    /// Above its hooks and its tasks.
+    pub(super) owner: Owner,
+    /// Above its tasks, once it has any.
+    pub(super) tasks: OnceLock<Owner>,
+    /// Empty while a hook has it.
+    pub(super) instance: Mutex<Option<Box<dyn Instance>>>,
+    pub(super) contributions: Mutex<Vec<Box<dyn Any + Send>>>,
+    pub(super) progress: Mutex<Progress>,
+}
+
+/// Under one lock, because a task can fail at the moment that `start` returns.
+pub(super) struct Progress {
+    pub(super) state: State,
+    /// The hook in flight.
+    pub(super) hook: Option<Owner>,
+    /// The first tolerated failure of a task before `start` had returned.
+    pub(super) early_failure: Option<Failure>,
+}
+
+impl Unit {
+    fn new(descriptor: &'static Descriptor, root: &Owner) -> Self {
+        Self {
+            descriptor,
+            span: tracing::info_span!(target: "kernel", "subsystem", name = %descriptor.name),
+            owner: root.subsystem(descriptor.name),
+            tasks: OnceLock::new(),
+            instance: Mutex::new(None),
+            contributions: Mutex::default(),
+            progress: Mutex::new(Progress {
+                state: State::Pending,
+                hook: None,
+                early_failure: None,
+            }),
+        }
+    }
+
+    pub(super) fn state(&self) -> State {
+        lock(&self.progress).state
+    }
+
+    /// Marks it as leaving, and returns what it was.
+    pub(super) fn leave(&self) -> State {
+        std::mem::replace(&mut lock(&self.progress).state, State::Leaving)
+    }
+
+    pub(super) fn tasks(&self) -> &Owner {
+        self.tasks.get_or_init(|| self.owner.group())
+    }
+}
+
+impl Graph {
+    pub(super) fn new(handle: Handle, settings: Settings, plan: Arc<Plan>) -> Arc<Self> {
+        let slots = Slots::new(plan.nodes().iter().map(slot_of).collect());
+        let unit_of = |node: &PlanNode| node.runs().then(|| Unit::new(node.descriptor, handle.root()));
+        let units = plan.nodes().iter().map(unit_of).collect();
+        Arc::new(Self { handle, settings, plan, slots, units })
+    }
+
+    pub(super) fn try_unit(&self, index: usize) -> Option<&Unit> {
+        self.units[index].as_ref()
+    }
+
+    pub(super) fn unit(&self, index: usize) -> &Unit {
+        self.try_unit(index).expect("only subsystems that run are scheduled")
+    }
+
+    /// The plan indices of the subsystems that run, in plan order.
+    pub(super) fn subsystems(&self) -> impl DoubleEndedIterator<Item = usize> {
+        (0..self.units.len()).filter(|&index| self.units[index].is_some())
+    }
+
+    /// Those of them that belong to `phase`.
+    pub(super) fn members(&self, phase: Phase) -> Vec<usize> {
+        self.subsystems().filter(|&index| self.unit(index).descriptor.phase == phase).collect()
+    }
+
+    /// Whether the kernel can go on after a failure of `unit`.
+    pub(super) fn tolerates(&self, unit: &Unit) -> bool {
+        self.settings.policy == FailurePolicy::Degrade && unit.descriptor.optional
+    }
+
+    pub(super) fn task_failed(&self, index: usize, failure: Failure) {
+        let unit = self.unit(index);
+        // In a shutdown there is nothing left to degrade, and lost work must reach the exit code.
+        let fatal = !self.tolerates(unit) || self.handle.is_shutting_down();
+        self.handle.report(failure.clone(), fatal);
+        if fatal {
+            return;
+        }
+        let mut progress = lock(&unit.progress);
+        match progress.state {
+            State::Pending => {
+                progress.early_failure.get_or_insert(failure);
+                let start = progress.hook.clone();
+                drop(progress);
+                // It may be waiting for the very task that failed.
+                start.inspect(Owner::signal);
+            }
+            State::Started => {
+                drop(progress);
+                self.handle.emit(EventKind::Degraded { failure });
+            }
+            State::Leaving => {}
+        }
+    }
+}
+
+fn slot_of(node: &PlanNode) -> SlotSpec {
+    SlotSpec {
+        context: (node.descriptor.context)(),
+        name: node.descriptor.name,
+        public: node.descriptor.kind != Kind::Subsystem,
+        depends_on: node.depends_on.clone(),
+        wants: node.wants.iter().chain(&node.collects_from).copied().collect(),
+    }
+}

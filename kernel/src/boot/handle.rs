@@ -1,0 +1,193 @@
+//! The cloneable handle, and the state that it shares with its kernel.
+
+use std::fmt;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use kernel_core::Plan;
+use tokio::sync::{SetOnce, watch};
+use tokio::time::Instant;
+
+use super::journal::Journal;
+use super::lock;
+use super::settings::{Settings, after};
+use crate::config::{ConfigError, Reloaded, Reloader};
+use crate::error::{Failure, KernelError};
+use crate::event::{Event, EventKind, ShutdownReason};
+use crate::health::Health;
+use crate::scope::{Owner, TaskTree};
+
+/// Tolerated failures past this many are still events, but stay out of the final error.
+const TOLERATED_KEPT: usize = 1024;
+
+/// Watches and steers one kernel from any task or thread. Dropping it does nothing.
+#[derive(Clone)]
+pub struct Handle {
+    pub(super) shared: Arc<Shared>,
+}
+
+pub(super) struct Shared {
+    pub(super) journal: Journal,
+    pub(super) plan: OnceLock<Arc<Plan>>,
+    pub(super) reloader: OnceLock<Reloader>,
+    pub(super) outcome: SetOnce<Result<(), KernelError>>,
+    root: Owner,
+    shutdown: SetOnce<ShutdownReason>,
+    cutoff: OnceLock<Instant>,
+    exit_code: OnceLock<u8>,
+    failures: Mutex<Failures>,
+}
+
+#[derive(Default)]
+struct Failures {
+    all: Vec<Failure>,
+    any_fatal: bool,
+}
+
+impl Handle {
+    pub(super) fn new() -> Self {
+        let shared = Shared {
+            journal: Journal::new(),
+            plan: OnceLock::new(),
+            reloader: OnceLock::new(),
+            outcome: SetOnce::new(),
+            root: Owner::root(),
+            shutdown: SetOnce::new(),
+            cutoff: OnceLock::new(),
+            exit_code: OnceLock::new(),
+            failures: Mutex::default(),
+        };
+        Self { shared: Arc::new(shared) }
+    }
+
+    /// Asks for an ordered shutdown and returns at once. During a boot it cancels the hooks in
+    /// flight and rolls back. Asking again does nothing.
+    pub fn request_shutdown(&self) {
+        self.shut_down(ShutdownReason::Requested);
+    }
+
+    /// Asks for an ordered shutdown, after which [`Builder::main`](crate::Builder::main) exits with
+    /// `code`. The first code counts, and 0 does not hide a failure.
+    pub fn request_exit(&self, code: u8) {
+        self.shared.exit_code.get_or_init(|| code);
+        self.request_shutdown();
+    }
+
+    /// The code given to [`request_exit`](Self::request_exit), if any.
+    pub fn exit_code(&self) -> Option<u8> {
+        self.shared.exit_code.get().copied()
+    }
+
+    /// Whether a shutdown has been asked for, by anyone or by a failure.
+    pub fn is_shutting_down(&self) -> bool {
+        self.shared.shutdown.initialized()
+    }
+
+    /// Waits until the kernel has stopped. It does not ask it to.
+    ///
+    /// The kernel waits for its own hooks and graceful tasks, so one of those that awaits this
+    /// runs into its deadline.
+    ///
+    /// # Errors
+    /// What `boot` or [`App::wait`](crate::App::wait) gives.
+    ///
+    /// # Cancel safety
+    /// Dropping this future changes nothing.
+    pub async fn wait(&self) -> Result<(), KernelError> {
+        self.shared.outcome.wait().await.clone()
+    }
+
+    /// The health of the kernel and of each subsystem, now.
+    pub fn health(&self) -> Health {
+        self.shared.journal.health.borrow().clone()
+    }
+
+    /// A channel that holds the latest health. A long-lived borrow of it holds up the kernel.
+    pub fn health_changes(&self) -> watch::Receiver<Health> {
+        self.shared.journal.health.subscribe()
+    }
+
+    /// The plan, once the boot has made it.
+    pub fn plan(&self) -> Option<Arc<Plan>> {
+        self.shared.plan.get().cloned()
+    }
+
+    /// The live subsystems, scopes and tasks. Works while they are stuck.
+    pub fn tasks(&self) -> TaskTree {
+        self.shared.root.tree()
+    }
+
+    /// Every step of the boot and the shutdown so far, and the latest 1,024 of the events that
+    /// recur: restarts, checks, reloads and the like.
+    pub fn events(&self) -> Vec<Event> {
+        self.shared.journal.events()
+    }
+
+    /// Reads the config sources again and applies what may change. It reads files on the calling
+    /// thread.
+    ///
+    /// # Errors
+    /// If any config is invalid, or the boot has not resolved them yet. Nothing changes then.
+    pub fn reload(&self) -> Result<Reloaded, ConfigError> {
+        let too_early = || Err(ConfigError::other("the boot has not resolved the config yet"));
+        let result = self.shared.reloader.get().map_or_else(too_early, Reloader::reload);
+        for warning in result.iter().flat_map(Reloaded::warnings) {
+            self.emit(EventKind::ConfigWarning { message: warning.clone() });
+        }
+        self.emit(match &result {
+            Ok(reloaded) => EventKind::Reloaded {
+                changed: reloaded.changed().to_vec(),
+                refused: reloaded.refused().to_vec(),
+            },
+            Err(error) => EventKind::ReloadFailed { message: error.to_string() },
+        });
+        result
+    }
+
+    pub(crate) fn emit(&self, kind: EventKind) {
+        self.shared.journal.record(kind);
+    }
+
+    pub(super) fn root(&self) -> &Owner {
+        &self.shared.root
+    }
+
+    pub(super) fn shut_down(&self, reason: ShutdownReason) {
+        // Only the first reason counts.
+        let _ = self.shared.shutdown.set(reason);
+    }
+
+    pub(crate) async fn shutdown_requested(&self) -> ShutdownReason {
+        *self.shared.shutdown.wait().await
+    }
+
+    /// When the whole shutdown must be over: counted from when the kernel first noticed it.
+    pub(super) fn cutoff(&self, settings: &Settings) -> Instant {
+        *self.shared.cutoff.get_or_init(|| after(Instant::now(), settings.shutdown_timeout))
+    }
+
+    /// Records a failure. A fatal one shuts the kernel down.
+    pub(super) fn report(&self, failure: Failure, fatal: bool) {
+        let mut failures = lock(&self.shared.failures);
+        failures.any_fatal |= fatal;
+        if fatal || failures.all.len() < TOLERATED_KEPT {
+            failures.all.push(failure.clone());
+        }
+        drop(failures);
+        self.emit(EventKind::Failed { failure, fatal });
+        if fatal {
+            self.shut_down(ShutdownReason::Failed);
+        }
+    }
+
+    /// Every failure so far, the tolerated ones too, if any was fatal.
+    pub(super) fn failure(&self) -> Option<KernelError> {
+        let failures = lock(&self.shared.failures);
+        failures.any_fatal.then(|| KernelError::failed(failures.all.clone()))
+    }
+}
+
+impl fmt::Debug for Handle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Handle").field("shutdown", &self.shared.shutdown.get()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,283 @@
+//! Runs one hook against its deadline.
+//!
+//! A hook is a task of its own, so that one which blocks its thread can be left behind.
+
+use std::panic::Location;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+use tokio::time::{Instant, sleep_until, timeout_at};
+
+use super::graph::Graph;
+use super::hook_context::{Disabled, HookEnv};
+use super::lifecycle::{Instance, SubsystemHooks};
+use super::lock;
+use super::polling::{catch_panic, timed};
+use super::settings::after;
+use crate::Result;
+use crate::context::Viewer;
+use crate::error::{Cause, Failure, Stage};
+use crate::event::{EventKind, HookOutcome};
+use crate::scope::{Owner, Stopping, TaskEnd, TaskSpec};
+
+const SLOW_NOTICE_EVERY: Duration = Duration::from_secs(5);
+
+/// How long cancelled code has to be dropped. Only code that does not yield needs more.
+pub(super) const CANCEL_GRACE: Duration = Duration::from_secs(1);
+
+/// A [`HookOutcome`] with the whole failure.
+pub(super) enum Ending {
+    Succeeded,
+    Failed(Failure),
+    Cancelled,
+    Disabled,
+}
+
+/// A stage of one subsystem that is being timed and reported.
+pub(super) struct Step {
+    pub(super) env: HookEnv,
+    stage: Stage,
+    began: Instant,
+    limit: Duration,
+    next_notice: Instant,
+}
+
+impl Step {
+    /// `cutoff` is the end of the whole shutdown, if one is under way.
+    pub(super) fn begin(env: HookEnv, stage: Stage, cutoff: Option<Instant>) -> Self {
+        let descriptor = env.unit().descriptor;
+        env.emit(EventKind::HookBegan { subsystem: descriptor.name, stage });
+        let began = Instant::now();
+        let own = env.graph.settings.limit(descriptor, stage);
+        let limit = cutoff.map_or(own, |cutoff| own.min(cutoff - began));
+        Self { env, stage, began, limit, next_notice: began + SLOW_NOTICE_EVERY }
+    }
+
+    pub(super) fn deadline(&self) -> Instant {
+        after(self.began, self.limit)
+    }
+
+    /// Awaits `future` until `deadline`, saying now and then what is being waited for.
+    pub(super) async fn wait<F: Future>(
+        &mut self,
+        deadline: Instant,
+        future: F,
+    ) -> Option<F::Output> {
+        let mut future = std::pin::pin!(future);
+        loop {
+            tokio::select! {
+                biased;
+                output = &mut future => return Some(output),
+                () = sleep_until(deadline.min(self.next_notice)) => {}
+            }
+            let now = Instant::now();
+            if now >= deadline {
+                return None;
+            }
+            self.next_notice = now + SLOW_NOTICE_EVERY;
+            let (subsystem, stage) = (self.env.unit().descriptor.name, self.stage);
+            self.env.emit(EventKind::HookSlow { subsystem, stage, elapsed: now - self.began });
+        }
+    }
+
+    pub(super) fn failure(&self, cause: Cause) -> Failure {
+        Failure::new(self.env.unit().descriptor.name, self.stage, cause)
+    }
+
+    pub(super) fn timeout(&self) -> Failure {
+        self.failure(Cause::Timeout(self.limit))
+    }
+
+    pub(super) fn end(&self, ending: &Ending, longest_poll: Duration) {
+        self.env.emit(EventKind::HookEnded {
+            subsystem: self.env.unit().descriptor.name,
+            stage: self.stage,
+            outcome: match ending {
+                Ending::Succeeded => HookOutcome::Succeeded,
+                Ending::Failed(failure) => HookOutcome::Failed(failure.cause.clone()),
+                Ending::Cancelled => HookOutcome::Cancelled,
+                Ending::Disabled => HookOutcome::Disabled,
+            },
+            elapsed: self.began.elapsed(),
+            longest_poll,
+        });
+    }
+}
+
+/// What a hook's task hands back.
+struct Report {
+    /// `None` if it was interrupted.
+    result: Option<Result<(), Cause>>,
+    ended: Instant,
+    longest_poll: Duration,
+}
+
+/// A hook in flight.
+pub(super) struct Hook {
+    step: Step,
+    owner: Owner,
+    report: oneshot::Receiver<Report>,
+}
+
+impl Hook {
+    pub(super) fn launch(
+        graph: &Arc<Graph>,
+        index: usize,
+        stage: Stage,
+        cutoff: Option<Instant>,
+    ) -> Self {
+        let env = HookEnv { graph: graph.clone(), index };
+        let step = Step::begin(env.clone(), stage, cutoff);
+        let unit = graph.unit(index);
+        let owner = unit.owner.group();
+        lock(&unit.progress).hook = Some(owner.clone());
+
+        let viewer = match stage {
+            Stage::Initialize => Viewer::Initializing(index),
+            _ => Viewer::Started(index),
+        };
+        let spec = TaskSpec {
+            name: stage.name().into(),
+            location: Location::caller(),
+            bindings: graph.slots.view(viewer),
+            span: unit.span.clone(),
+        };
+        let (sender, report) = oneshot::channel();
+        let subsystem = unit.descriptor.name;
+        let done = move |end| {
+            let unmeasured =
+                |result| Report { result, ended: Instant::now(), longest_poll: Duration::ZERO };
+            let report = match end {
+                TaskEnd::Returned(report) => report,
+                TaskEnd::Panicked(payload) => unmeasured(Some(Err(Cause::panic(&*payload)))),
+                TaskEnd::Cancelled => unmeasured(None),
+            };
+            if let Err(Report { result: Some(Err(cause)), .. }) = sender.send(report) {
+                super::log::late_failure(&Failure::new(subsystem, stage, cause));
+            }
+        };
+        owner.spawn_graceful(spec, move |interrupt| run(env, stage, interrupt), done);
+        Self { step, owner, report }
+    }
+
+    /// Waits for the hook's end or its deadline. A shutdown request interrupts a boot's hooks.
+    pub(super) async fn finish(mut self) -> Ending {
+        let graph = self.step.env.graph.clone();
+        let booting = matches!(self.step.stage, Stage::Initialize | Stage::Start);
+        let deadline = self.step.deadline();
+        let waited = tokio::select! {
+            biased;
+            report = self.step.wait(deadline, &mut self.report) => Some(report),
+            _ = graph.handle.shutdown_requested(), if booting => None,
+        };
+        let report = match waited {
+            Some(report) => report,
+            None => self.interrupt(&graph).await,
+        };
+
+        let (ending, longest_poll) = match report {
+            Some(Ok(report)) => (self.judge(&report), report.longest_poll),
+            Some(Err(_runtime_is_gone)) => (Ending::Cancelled, Duration::ZERO),
+            None => self.overrun().await,
+        };
+        let hook = lock(&self.step.env.unit().progress).hook.take();
+        drop(hook);
+        self.step.end(&ending, longest_poll);
+        ending
+    }
+
+    async fn interrupt(&mut self, graph: &Graph) -> Option<Result<Report, oneshot::error::RecvError>> {
+        self.owner.signal();
+        let now = Instant::now();
+        let patience = graph.settings.limit(self.step.env.unit().descriptor, Stage::Drain);
+        let until = after(now, patience).min(graph.handle.cutoff(&graph.settings));
+        let until = until.min(self.step.deadline()).max(now + CANCEL_GRACE);
+        let report = self.step.wait(until, &mut self.report).await;
+        if report.is_none() {
+            self.step.limit = self.step.limit.min(self.step.began.elapsed());
+        }
+        report
+    }
+
+    /// Drops a hook that ran out of time, so that it is gone before the next one begins.
+    async fn overrun(&mut self) -> (Ending, Duration) {
+        self.owner.signal();
+        let grace = Instant::now() + CANCEL_GRACE;
+        let late = timeout_at(grace, &mut self.report).await.ok().and_then(Result::ok);
+        if let Some(Report { result: Some(Err(cause)), .. }) = &late {
+            super::log::late_failure(&self.step.failure(cause.clone()));
+        }
+        // A hook that could not even be dropped has been inside one poll for the whole grace.
+        let longest_poll = late.map_or(CANCEL_GRACE, |report| report.longest_poll);
+        self.owner.cancel();
+        let _ = timeout_at(grace, self.owner.drained()).await;
+        (Ending::Failed(self.step.timeout()), longest_poll)
+    }
+
+    fn judge(&self, report: &Report) -> Ending {
+        let took = (report.ended - self.step.began).max(report.longest_poll);
+        match &report.result {
+            None => Ending::Cancelled,
+            Some(Err(Cause::Error(error))) if error.is::<Disabled>() => Ending::Disabled,
+            Some(Err(cause)) => Ending::Failed(self.step.failure(cause.clone())),
+            Some(Ok(())) if took > self.step.limit => Ending::Failed(self.step.timeout()),
+            Some(Ok(())) => Ending::Succeeded,
+        }
+    }
+}
+
+async fn run(env: HookEnv, stage: Stage, interrupt: Stopping) -> Report {
+    let mut longest_poll = Duration::ZERO;
+    let hook = timed(catch_panic(call(env, stage)), |poll| longest_poll = longest_poll.max(poll));
+    // The hook goes first, so that two failures of one moment are both reported.
+    let result = tokio::select! {
+        biased;
+        result = hook => Some(match result {
+            Ok(returned) => returned.map_err(Cause::error),
+            Err(payload) => Err(Cause::panic(&*payload)),
+        }),
+        () = interrupt.requested() => None,
+    };
+    Report { result, ended: Instant::now(), longest_poll }
+}
+
+async fn call(env: HookEnv, stage: Stage) -> Result<()> {
+    let unit = env.unit();
+    // Taken first, so that whatever happens next, it is dropped inside the subsystem's contexts.
+    let mut loan = Loan { env: &env, instance: lock(&unit.instance).take() };
+    let leaving = matches!(stage, Stage::Stop | Stage::Discard).then(|| loan.instance.take());
+
+    for interceptor in &env.graph.settings.interceptors {
+        if let Some(injected) = interceptor.before(unit.descriptor.name, stage) {
+            injected.await?;
+        }
+    }
+
+    match (leaving.flatten(), &mut loan.instance) {
+        (Some(instance), _) if stage == Stage::Stop => instance.stop(env.clone()).await,
+        (Some(instance), _) => instance.discard(env.clone()).await,
+        (None, Some(instance)) => instance.start(env.clone()).await,
+        (None, vacant) => {
+            let hooks = (unit.descriptor.hooks)().downcast_ref::<SubsystemHooks>();
+            let hooks = hooks.expect("a subsystem's descriptor holds its hooks");
+            let instance = vacant.insert((hooks.initialize)(env.clone()).await?);
+            env.graph.slots.fill(env.index, instance.context());
+            Ok(())
+        }
+    }
+}
+
+/// Gives the instance back to its unit however the hook ends, so that `discard` can have it.
+struct Loan<'a> {
+    env: &'a HookEnv,
+    instance: Option<Box<dyn Instance>>,
+}
+
+impl Drop for Loan<'_> {
+    fn drop(&mut self) {
+        if let Some(instance) = self.instance.take() {
+            *lock(&self.env.unit().instance) = Some(instance);
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! Records a kernel's events and hands them to its listeners, in one order.
+
+use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use tokio::sync::watch;
+use tokio::time::Instant;
+
+use super::lock;
+use crate::event::{Event, EventKind};
+use crate::health::Health;
+
+/// How many of the events that can repeat without end are kept.
+const RECURRING_KEPT: usize = 1024;
+
+pub(super) type Listener = Arc<dyn Fn(&Event) + Send + Sync>;
+
+pub(super) struct Journal {
+    opened: OnceLock<(Instant, Vec<Listener>)>,
+    pub(super) health: watch::Sender<Health>,
+    entries: Mutex<Entries>,
+}
+
+#[derive(Default)]
+struct Entries {
+    /// The steps of the boot and the shutdown, whose number the plan bounds.
+    steps: Vec<Event>,
+    /// Each with the number of steps before it.
+    recurring: VecDeque<(usize, Event)>,
+    undelivered: VecDeque<Event>,
+    delivering: bool,
+}
+
+impl Journal {
+    pub(super) fn new() -> Self {
+        let health = watch::Sender::new(Health::new());
+        Self { opened: OnceLock::new(), health, entries: Mutex::default() }
+    }
+
+    /// Starts the clock.
+    pub(super) fn open(&self, listeners: Vec<Listener>) {
+        self.opened.get_or_init(|| (Instant::now(), listeners));
+    }
+
+    /// Whoever finds nobody delivering delivers for all. Listeners thus see one order, hold no
+    /// lock, and may cause events themselves.
+    pub(super) fn record(&self, kind: EventKind) {
+        let Some((began, listeners)) = self.opened.get() else { return };
+        let mut entries = lock(&self.entries);
+        let event = Event { at: began.elapsed(), kind };
+        entries.undelivered.push_back(event.clone());
+        let forgotten = entries.keep(event);
+        if !std::mem::replace(&mut entries.delivering, true) {
+            while let Some(event) = entries.undelivered.pop_front() {
+                drop(entries);
+                self.deliver(&event, listeners);
+                drop(event);
+                entries = lock(&self.entries);
+            }
+            entries.delivering = false;
+        }
+        // It may hold a user's error, whose destructor must not run under the lock.
+        drop(entries);
+        drop(forgotten);
+    }
+
+    fn deliver(&self, event: &Event, listeners: &[Listener]) {
+        self.health.send_if_modified(|health| health.observe(event));
+        super::log::event(event);
+        for listener in listeners {
+            // The panic hook has printed it, and a broken listener must not stop a shutdown.
+            let _ = catch_unwind(AssertUnwindSafe(|| listener(event)));
+        }
+    }
+
+    pub(super) fn events(&self) -> Vec<Event> {
+        let entries = lock(&self.entries);
+        let mut events = Vec::with_capacity(entries.steps.len() + entries.recurring.len());
+        let mut copied = 0;
+        for (steps_before, event) in &entries.recurring {
+            events.extend_from_slice(&entries.steps[copied..*steps_before]);
+            events.push(event.clone());
+            copied = *steps_before;
+        }
+        events.extend_from_slice(&entries.steps[copied..]);
+        events
+    }
+}
+
+impl Entries {
+    /// Returns the event that made room for this one.
+    fn keep(&mut self, event: Event) -> Option<Event> {
+        let recurring = match &event.kind {
+            EventKind::HookSlow { .. }
+            | EventKind::ConfigWarning { .. }
+            | EventKind::TaskRestarting { .. }
+            | EventKind::TaskBlocked { .. }
+            | EventKind::CheckChanged { .. }
+            | EventKind::Reloaded { .. }
+            | EventKind::ReloadFailed { .. }
+            | EventKind::Degraded { .. } => true,
+            EventKind::Failed { failure, fatal } => !fatal && failure.task.is_some(),
+            _ => false,
+        };
+        if !recurring {
+            self.steps.push(event);
+            return None;
+        }
+        self.recurring.push_back((self.steps.len(), event));
+        let full = self.recurring.len() > RECURRING_KEPT;
+        full.then(|| self.recurring.pop_front()).flatten().map(|(_, event)| event)
+    }
+}

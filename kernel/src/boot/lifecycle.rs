@@ -1,0 +1,108 @@
+//! The hooks that a subsystem implements, and their type-erased form.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use kernel_core::Subsystem;
+
+use super::BoxFuture;
+use super::hook_context::{HookEnv, Init, Start, Stop};
+use crate::Result;
+
+/// The life of a subsystem: `initialize`, then `start`, then exactly one of `stop` and `discard`.
+///
+/// Implement the methods as `async fn`. Each hook runs as a task of its own, inside the
+/// subsystem's span and contexts, and has a deadline. An error, a panic and a missed deadline are
+/// all failures.
+#[diagnostic::on_unimplemented(
+    message = "subsystem `{Self}` does not implement `Lifecycle`",
+    label = "this subsystem has no `initialize`",
+    note = "add `impl Lifecycle for {Self}` with `async fn initialize(cx: &Init<Self>) -> kernel::Result<Self>`"
+)]
+pub trait Lifecycle: Subsystem + Sized + Send + 'static {
+    /// Builds the value. Every `initialize` runs, one at a time, before any `start`.
+    ///
+    /// Provided fields are cloned into the context when this returns. So bind a port here, and
+    /// provide a value that comes later as a `watch` channel or a `OnceLock`.
+    ///
+    /// # Cancel safety
+    /// Dropped at any await if a shutdown is requested or the deadline passes.
+    fn initialize(cx: &Init<Self>) -> impl Future<Output = Result<Self>> + Send;
+
+    /// Begins the work: runs migrations, spawns tasks. Its dependencies have started.
+    ///
+    /// # Cancel safety
+    /// Dropped at any await if a shutdown is requested, another subsystem's failure ends the boot
+    /// or the deadline passes. The value survives, for [`discard`](Self::discard).
+    fn start(&mut self, cx: &Start<Self>) -> impl Future<Output = Result<()>> + Send {
+        let _ = cx;
+        async { Ok(()) }
+    }
+
+    /// Cleans up after a `start` that succeeded. Its tasks have ended and its dependents have
+    /// stopped; its dependencies still run.
+    ///
+    /// # Cancel safety
+    /// Dropped at any await if the deadline passes.
+    fn stop(self, cx: &Stop<Self>) -> impl Future<Output = Result<()>> + Send {
+        let _ = cx;
+        async { Ok(()) }
+    }
+
+    /// Cleans up a value whose `start` never ran, failed or was cancelled.
+    ///
+    /// # Cancel safety
+    /// Dropped at any await if the deadline passes.
+    fn discard(self, cx: &Stop<Self>) -> impl Future<Output = Result<()>> + Send {
+        let _ = cx;
+        async { Ok(()) }
+    }
+}
+
+/// An initialized subsystem of any type.
+pub(super) trait Instance: Send {
+    fn context(&self) -> Arc<dyn Any + Send + Sync>;
+    fn start(&mut self, env: HookEnv) -> BoxFuture<'_, Result<()>>;
+    fn stop(self: Box<Self>, env: HookEnv) -> BoxFuture<'static, Result<()>>;
+    fn discard(self: Box<Self>, env: HookEnv) -> BoxFuture<'static, Result<()>>;
+}
+
+impl<S: Lifecycle> Instance for S {
+    fn context(&self) -> Arc<dyn Any + Send + Sync> {
+        Arc::new(self.provide())
+    }
+
+    fn start(&mut self, env: HookEnv) -> BoxFuture<'_, Result<()>> {
+        Box::pin(async move { Lifecycle::start(self, &Start::new(env)).await })
+    }
+
+    fn stop(self: Box<Self>, env: HookEnv) -> BoxFuture<'static, Result<()>> {
+        Box::pin(async move { Lifecycle::stop(*self, &Stop::new(env)).await })
+    }
+
+    fn discard(self: Box<Self>, env: HookEnv) -> BoxFuture<'static, Result<()>> {
+        Box::pin(async move { Lifecycle::discard(*self, &Stop::new(env)).await })
+    }
+}
+
+/// What a subsystem's descriptor points to.
+#[derive(Debug)]
+pub struct SubsystemHooks {
+    pub(super) initialize: fn(HookEnv) -> Initializing,
+}
+
+type Initializing = BoxFuture<'static, Result<Box<dyn Instance>>>;
+
+impl SubsystemHooks {
+    /// The hooks of `S`.
+    pub const fn of<S: Lifecycle>() -> Self {
+        Self {
+            initialize: |env| {
+                Box::pin(async move {
+                    let instance = S::initialize(&Init::new(env)).await?;
+                    Ok(Box::new(instance) as Box<dyn Instance>)
+                })
+            },
+        }
+    }
+}

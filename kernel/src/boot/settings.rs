@@ -1,0 +1,70 @@
+//! The builder's choices that the running kernel consults.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use kernel_core::Descriptor;
+use tokio::time::Instant;
+
+use super::BoxFuture;
+use crate::error::Stage;
+use crate::policy::{FailurePolicy, Schedule};
+
+/// Lets the test kit step in before a hook.
+pub(crate) trait Interceptor: Send + Sync {
+    /// Runs inside the hook, before the user's code. An `Err` is the hook's.
+    fn before(
+        &self,
+        subsystem: &'static str,
+        stage: Stage,
+    ) -> Option<BoxFuture<'static, crate::Result<()>>>;
+
+    /// Replaces the hook's deadline.
+    fn deadline(&self, subsystem: &'static str, stage: Stage) -> Option<Duration>;
+}
+
+#[derive(Clone)]
+pub(crate) struct Settings {
+    pub(crate) policy: FailurePolicy,
+    pub(crate) schedule: Schedule,
+    pub(crate) init_timeout: Duration,
+    pub(crate) start_timeout: Duration,
+    pub(crate) stop_timeout: Duration,
+    pub(crate) shutdown_timeout: Duration,
+    pub(crate) drain_delay: Duration,
+    pub(crate) interceptors: Vec<Arc<dyn Interceptor>>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            policy: FailurePolicy::default(),
+            schedule: Schedule::default(),
+            init_timeout: Duration::from_secs(90),
+            start_timeout: Duration::from_secs(90),
+            stop_timeout: Duration::from_secs(10),
+            // Kubernetes kills a pod 30 s after SIGTERM.
+            shutdown_timeout: Duration::from_secs(25),
+            drain_delay: Duration::ZERO,
+            interceptors: Vec::new(),
+        }
+    }
+}
+
+impl Settings {
+    /// The time that `subsystem` has for `stage`.
+    pub(super) fn limit(&self, subsystem: &Descriptor, stage: Stage) -> Duration {
+        let injected = self.interceptors.iter().find_map(|i| i.deadline(subsystem.name, stage));
+        injected.unwrap_or(match stage {
+            Stage::Initialize => subsystem.init_timeout.unwrap_or(self.init_timeout),
+            Stage::Start => subsystem.start_timeout.unwrap_or(self.start_timeout),
+            _ => subsystem.stop_timeout.unwrap_or(self.stop_timeout),
+        })
+    }
+}
+
+/// `from + wait`, without overflow: `Duration::MAX` is how people write "no deadline".
+pub(super) fn after(from: Instant, wait: Duration) -> Instant {
+    const THIRTY_YEARS: Duration = Duration::from_secs(30 * 365 * 24 * 60 * 60);
+    from + wait.min(THIRTY_YEARS)
+}

@@ -1,0 +1,153 @@
+//! Takes subsystems down: all of them in a shutdown, or those that a failure removes.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use kernel_core::Phase;
+use tokio::sync::mpsc;
+use tokio::time::Instant;
+
+use super::frontier::Frontier;
+use super::graph::{Graph, State};
+use super::hook::{CANCEL_GRACE, Ending, Hook, Step};
+use super::hook_context::HookEnv;
+use super::lock;
+use crate::context::Closed;
+use crate::error::{Failure, Stage};
+use crate::event::{EventKind, Removal};
+use crate::policy::Schedule;
+use crate::scope::Owner;
+
+/// Walks the plan backwards. Nothing goes on past `cutoff`.
+pub(super) async fn shut_down(graph: &Arc<Graph>, cutoff: Instant) {
+    for &phase in Phase::ALL.iter().rev() {
+        let members = graph.members(phase);
+        if graph.settings.schedule == Schedule::Eager && phase != Phase::Foundation {
+            stop_eagerly(graph, &members, cutoff).await;
+        } else {
+            for &index in members.iter().rev() {
+                stop(graph, index, cutoff).await;
+            }
+        }
+    }
+}
+
+async fn stop_eagerly(graph: &Arc<Graph>, members: &[usize], cutoff: Instant) {
+    let mut frontier = Frontier::stopping(&graph.plan, members);
+    let (stopped, mut ends) = mpsc::unbounded_channel();
+    let walk = crate::scope(async |scope| {
+        for _ in members {
+            for index in frontier.take_ready() {
+                let (graph, stopped) = (graph.clone(), stopped.clone());
+                scope.fork(async move {
+                    stop(&graph, index, cutoff).await;
+                    Ok(stopped.send(index)?)
+                });
+            }
+            let Some(index) = ends.recv().await else { break };
+            frontier.settle(index);
+        }
+        Ok(())
+    });
+    // The children fail only when the runtime is going away, and nothing can be stopped then.
+    let _ = walk.await;
+}
+
+async fn stop(graph: &Arc<Graph>, index: usize, cutoff: Instant) {
+    let last_hook = match graph.unit(index).leave() {
+        State::Started => Stage::Stop,
+        State::Pending => Stage::Discard,
+        State::Leaving => return,
+    };
+    take_down(graph, index, last_hook, Some(cutoff)).await;
+    graph.slots.close(index, Closed::Stopped);
+}
+
+/// Removes a subsystem that failed or switched itself off, and all that `depends_on` it.
+pub(super) async fn remove(graph: &Arc<Graph>, origin: usize, failure: Option<Failure>) {
+    let name = graph.unit(origin).descriptor.name;
+    let (own, inherited, closed) = match failure {
+        Some(failure) => {
+            (Removal::Failed(failure), Removal::DependencyFailed(name), Closed::Failed)
+        }
+        None => (Removal::Disabled, Removal::DependencyDisabled(name), Closed::Disabled),
+    };
+    let mut removed = vec![origin];
+    removed.extend(graph.plan.removed_with(origin));
+    removed.retain(|&index| graph.unit(index).state() != State::Leaving);
+
+    for &index in &removed {
+        let reason = if index == origin { own.clone() } else { inherited.clone() };
+        let subsystem = graph.unit(index).descriptor.name;
+        graph.handle.emit(EventKind::Removed { subsystem, reason });
+    }
+    for &index in removed.iter().rev() {
+        if graph.handle.is_shutting_down() {
+            // The rollback takes the rest, under its own deadline.
+            return;
+        }
+        graph.unit(index).leave();
+        take_down(graph, index, Stage::Discard, None).await;
+        graph.slots.close(index, closed);
+    }
+}
+
+/// Ends a subsystem's tasks and runs its last hook. `cutoff` is `None` for a removal, whose
+/// failures are reported but do not end the kernel.
+async fn take_down(graph: &Arc<Graph>, index: usize, last_hook: Stage, cutoff: Option<Instant>) {
+    let env = HookEnv { graph: graph.clone(), index };
+    let unit = graph.unit(index);
+    let report = |ending| {
+        if let Ending::Failed(failure) = ending {
+            graph.handle.report(failure, cutoff.is_some());
+        }
+    };
+
+    if unit.tasks.get().is_some() || !unit.owner.is_idle() {
+        report(drain(Step::begin(env.clone(), Stage::Drain, cutoff), unit.tasks()).await);
+    }
+    if lock(&unit.instance).is_some() {
+        report(match cutoff {
+            Some(cutoff) if Instant::now() >= cutoff => forgo(env, last_hook),
+            _ => Hook::launch(graph, index, last_hook, cutoff).finish().await,
+        });
+    }
+    unit.owner.cancel();
+
+    // These may hold a `Spawner`, so they must not wait for the graph to be dropped.
+    let unclaimed = std::mem::take(&mut *lock(&unit.contributions));
+    drop(unclaimed);
+}
+
+async fn drain(mut step: Step, tasks: &Owner) -> Ending {
+    let subsystem = step.env.unit().owner.clone();
+    let deadline = step.deadline();
+    let stuck = |step: &Step| Failure {
+        stuck: Some(subsystem.tree().to_string().into()),
+        ..step.timeout()
+    };
+
+    tasks.signal();
+    let mut failure = None;
+    if step.wait(deadline, tasks.graceful_ended()).await.is_none() {
+        failure = Some(stuck(&step));
+    }
+    tasks.cancel();
+    let deadline = deadline.max(Instant::now() + CANCEL_GRACE);
+    if step.wait(deadline, subsystem.drained()).await.is_none() {
+        failure = Some(stuck(&step));
+    }
+
+    let ending = failure.map_or(Ending::Succeeded, Ending::Failed);
+    step.end(&ending, Duration::ZERO);
+    ending
+}
+
+/// Reports a hook for which the shutdown has no time left.
+fn forgo(env: HookEnv, stage: Stage) -> Ending {
+    let spent = env.graph.settings.shutdown_timeout;
+    let step = Step::begin(env, stage, None);
+    let ending = Ending::Failed(step.failure(crate::Cause::Timeout(spent)));
+    step.end(&ending, Duration::ZERO);
+    ending
+}
