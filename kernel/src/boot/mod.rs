@@ -30,6 +30,7 @@ pub use handle::Handle;
 pub use hook_context::{Init, Start, Stop};
 pub use lifecycle::{Lifecycle, SubsystemHooks};
 pub use restart::Restart;
+#[cfg(feature = "testing")]
 pub(crate) use settings::Interceptor;
 pub use spawner::Spawner;
 
