@@ -6,3 +6,6 @@ pub use crate::context::Context;
 pub use crate::context::Context as _;
 pub use crate::{FailurePolicy, Init, Kernel, Lifecycle, Schedule, Start, Stop};
 pub use std::process::ExitCode;
+pub use kernel_macros::{Providers, config, subsystem};
+
+pub use crate::boot::Get as _;

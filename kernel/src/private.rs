@@ -3,3 +3,15 @@
 pub use kernel_core::*;
 pub use crate::config::ConfigHooks;
 pub use crate::boot::SubsystemHooks;
+
+// Generated code names nothing but this module, so no name that a user shadows can reach it.
+pub use std::any::TypeId;
+pub use std::clone::Clone;
+pub use std::convert::From;
+pub use std::default::Default;
+pub use std::marker::{Send, Sync};
+pub use std::option::Option::{None, Some};
+pub use std::{fmt, module_path, unreachable};
+
+pub use crate::context::Context;
+pub use crate::glue::{config_hooks, context_id, deadline, opaque, subsystem_hooks};

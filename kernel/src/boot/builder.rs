@@ -6,9 +6,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kernel_core::{
-    Descriptor, Input, Kind, Node, Optional, Plan, Replacement, Selection, Target,
-};
+use kernel_core::{Descriptor, Input, Kind, Node, Optional, Plan, Replacement, Selection, Target};
 
 use super::journal::Listener;
 use super::settings::{Interceptor, Settings};
@@ -242,7 +240,10 @@ impl Builder {
     }
 
     /// What `main` does in place of a boot.
-    pub(crate) fn instead(mut self, job: impl FnOnce(&Builder) -> ExitCode + Send + 'static) -> Self {
+    pub(crate) fn instead(
+        mut self,
+        job: impl FnOnce(&Builder) -> ExitCode + Send + 'static,
+    ) -> Self {
         self.main.instead = Some(Box::new(job));
         self
     }
@@ -260,7 +261,9 @@ impl Builder {
 }
 
 /// The configs that nobody supplied, with their plan indices.
-pub(super) fn configs_to_resolve(plan: &Plan) -> impl Iterator<Item = (usize, &'static Descriptor)> {
+pub(super) fn configs_to_resolve(
+    plan: &Plan,
+) -> impl Iterator<Item = (usize, &'static Descriptor)> {
     let nodes = plan.nodes().iter().enumerate();
     nodes
         .filter(|(_, node)| node.descriptor.kind == Kind::Config && !node.replaced)

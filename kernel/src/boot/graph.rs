@@ -90,7 +90,8 @@ impl Unit {
 impl Graph {
     pub(super) fn new(handle: Handle, settings: Settings, plan: Arc<Plan>) -> Arc<Self> {
         let slots = Slots::new(plan.nodes().iter().map(slot_of).collect());
-        let unit_of = |node: &PlanNode| node.runs().then(|| Unit::new(node.descriptor, handle.root()));
+        let unit_of =
+            |node: &PlanNode| node.runs().then(|| Unit::new(node.descriptor, handle.root()));
         let units = plan.nodes().iter().map(unit_of).collect();
         Arc::new(Self { handle, settings, plan, slots, units })
     }

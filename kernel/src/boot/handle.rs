@@ -128,7 +128,7 @@ impl Handle {
     /// # Errors
     /// If any config is invalid, or the boot has not resolved them yet. Nothing changes then.
     pub fn reload(&self) -> Result<Reloaded, ConfigError> {
-        let too_early = || Err(ConfigError::other("the boot has not resolved the config yet"));
+        let too_early = || Err(ConfigError::not_resolved());
         let result = self.shared.reloader.get().map_or_else(too_early, Reloader::reload);
         for warning in result.iter().flat_map(Reloaded::warnings) {
             self.emit(EventKind::ConfigWarning { message: warning.clone() });
@@ -188,6 +188,8 @@ impl Handle {
 
 impl fmt::Debug for Handle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Handle").field("shutdown", &self.shared.shutdown.get()).finish_non_exhaustive()
+        f.debug_struct("Handle")
+            .field("shutdown", &self.shared.shutdown.get())
+            .finish_non_exhaustive()
     }
 }

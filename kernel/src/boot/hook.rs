@@ -187,7 +187,10 @@ impl Hook {
         ending
     }
 
-    async fn interrupt(&mut self, graph: &Graph) -> Option<Result<Report, oneshot::error::RecvError>> {
+    async fn interrupt(
+        &mut self,
+        graph: &Graph,
+    ) -> Option<Result<Report, oneshot::error::RecvError>> {
         self.owner.signal();
         let now = Instant::now();
         let patience = graph.settings.limit(self.step.env.unit().descriptor, Stage::Drain);

@@ -20,6 +20,7 @@ mod spawner;
 mod startup;
 mod teardown;
 mod watchdog;
+mod wiring;
 
 use std::pin::Pin;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -33,6 +34,7 @@ pub use restart::Restart;
 #[cfg(feature = "testing")]
 pub(crate) use settings::Interceptor;
 pub use spawner::Spawner;
+pub use wiring::Get;
 
 pub(crate) type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 

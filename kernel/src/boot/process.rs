@@ -1,6 +1,5 @@
 //! A kernel as the whole process: its runtime, its last words and its exit code.
 
-
 use std::process::ExitCode;
 
 use anyhow::Context;
@@ -65,4 +64,3 @@ impl Builder {
         })
     }
 }
-

@@ -38,5 +38,5 @@ pub use reloadable::{Changes, Reloadable};
 #[cfg(feature = "watch")]
 pub(crate) use file::Stamp;
 pub(crate) use reload::Reloader;
-pub(crate) use resolve::resolve;
+pub(crate) use resolve::{Resolved, resolve};
 pub(crate) use sources::Sources;
