@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::oneshot;
-use tokio::time::{Instant, sleep_until, timeout_at};
+use tokio::time::{Instant, timeout_at};
 
 use super::graph::Graph;
 use super::hook_context::{Disabled, HookEnv};
@@ -15,95 +15,14 @@ use super::lifecycle::{Instance, SubsystemHooks};
 use super::lock;
 use super::polling::{catch_panic, timed};
 use super::settings::after;
+use super::step::{Ending, Step};
 use crate::Result;
 use crate::context::Viewer;
 use crate::error::{Cause, Failure, Stage};
-use crate::event::{EventKind, HookOutcome};
 use crate::scope::{Owner, Stopping, TaskEnd, TaskSpec};
-
-const SLOW_NOTICE_EVERY: Duration = Duration::from_secs(5);
 
 /// How long cancelled code has to be dropped. Only code that does not yield needs more.
 pub(super) const CANCEL_GRACE: Duration = Duration::from_secs(1);
-
-/// A [`HookOutcome`] with the whole failure.
-pub(super) enum Ending {
-    Succeeded,
-    Failed(Failure),
-    Cancelled,
-    Disabled,
-}
-
-/// A stage of one subsystem that is being timed and reported.
-pub(super) struct Step {
-    pub(super) env: HookEnv,
-    stage: Stage,
-    began: Instant,
-    limit: Duration,
-    next_notice: Instant,
-}
-
-impl Step {
-    /// `cutoff` is the end of the whole shutdown, if one is under way.
-    pub(super) fn begin(env: HookEnv, stage: Stage, cutoff: Option<Instant>) -> Self {
-        let descriptor = env.unit().descriptor;
-        env.emit(EventKind::HookBegan { subsystem: descriptor.name, stage });
-        let began = Instant::now();
-        let own = env.graph.settings.limit(descriptor, stage);
-        let limit = cutoff.map_or(own, |cutoff| own.min(cutoff - began));
-        Self { env, stage, began, limit, next_notice: began + SLOW_NOTICE_EVERY }
-    }
-
-    pub(super) fn deadline(&self) -> Instant {
-        after(self.began, self.limit)
-    }
-
-    /// Awaits `future` until `deadline`, saying now and then what is being waited for.
-    pub(super) async fn wait<F: Future>(
-        &mut self,
-        deadline: Instant,
-        future: F,
-    ) -> Option<F::Output> {
-        let mut future = std::pin::pin!(future);
-        loop {
-            tokio::select! {
-                biased;
-                output = &mut future => return Some(output),
-                () = sleep_until(deadline.min(self.next_notice)) => {}
-            }
-            let now = Instant::now();
-            if now >= deadline {
-                return None;
-            }
-            self.next_notice = now + SLOW_NOTICE_EVERY;
-            let (subsystem, stage) = (self.env.unit().descriptor.name, self.stage);
-            self.env.emit(EventKind::HookSlow { subsystem, stage, elapsed: now - self.began });
-        }
-    }
-
-    pub(super) fn failure(&self, cause: Cause) -> Failure {
-        Failure::new(self.env.unit().descriptor.name, self.stage, cause)
-    }
-
-    pub(super) fn timeout(&self) -> Failure {
-        self.failure(Cause::Timeout(self.limit))
-    }
-
-    pub(super) fn end(&self, ending: &Ending, longest_poll: Duration) {
-        self.env.emit(EventKind::HookEnded {
-            subsystem: self.env.unit().descriptor.name,
-            stage: self.stage,
-            outcome: match ending {
-                Ending::Succeeded => HookOutcome::Succeeded,
-                Ending::Failed(failure) => HookOutcome::Failed(failure.cause.clone()),
-                Ending::Cancelled => HookOutcome::Cancelled,
-                Ending::Disabled => HookOutcome::Disabled,
-            },
-            elapsed: self.began.elapsed(),
-            longest_poll,
-        });
-    }
-}
 
 /// What a hook's task hands back.
 struct Report {
@@ -247,28 +166,35 @@ async fn run(env: HookEnv, stage: Stage, interrupt: Stopping) -> Report {
 
 async fn call(env: HookEnv, stage: Stage) -> Result<()> {
     let unit = env.unit();
-    // Taken first, so that whatever happens next, it is dropped inside the subsystem's contexts.
-    let mut loan = Loan { env: &env, instance: lock(&unit.instance).take() };
-    let leaving = matches!(stage, Stage::Stop | Stage::Discard).then(|| loan.instance.take());
+    let instance = lock(&unit.instance).take();
+    if let Stage::Stop | Stage::Discard = stage {
+        let instance = instance.expect("only an initialized subsystem is taken down");
+        intercept(&env, stage).await?;
+        return match stage {
+            Stage::Stop => instance.stop(env).await,
+            _ => instance.discard(env).await,
+        };
+    }
 
+    let mut loan = Loan { env: &env, instance };
+    intercept(&env, stage).await?;
+    if let Some(instance) = &mut loan.instance {
+        return instance.start(env.clone()).await;
+    }
+    let hooks = (unit.descriptor.hooks)().downcast_ref::<SubsystemHooks>();
+    let hooks = hooks.expect("a subsystem's descriptor holds its hooks");
+    let instance = loan.instance.insert((hooks.initialize)(env.clone()).await?);
+    env.graph.slots.fill(env.index, instance.context());
+    Ok(())
+}
+
+async fn intercept(env: &HookEnv, stage: Stage) -> Result<()> {
     for interceptor in &env.graph.settings.interceptors {
-        if let Some(injected) = interceptor.before(unit.descriptor.name, stage) {
+        if let Some(injected) = interceptor.before(env.unit().descriptor.name, stage) {
             injected.await?;
         }
     }
-
-    match (leaving.flatten(), &mut loan.instance) {
-        (Some(instance), _) if stage == Stage::Stop => instance.stop(env.clone()).await,
-        (Some(instance), _) => instance.discard(env.clone()).await,
-        (None, Some(instance)) => instance.start(env.clone()).await,
-        (None, vacant) => {
-            let hooks = (unit.descriptor.hooks)().downcast_ref::<SubsystemHooks>();
-            let hooks = hooks.expect("a subsystem's descriptor holds its hooks");
-            let instance = vacant.insert((hooks.initialize)(env.clone()).await?);
-            env.graph.slots.fill(env.index, instance.context());
-            Ok(())
-        }
-    }
+    Ok(())
 }
 
 /// Gives the instance back to its unit however the hook ends, so that `discard` can have it.

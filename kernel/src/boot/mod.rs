@@ -18,6 +18,7 @@ mod settings;
 mod signals;
 mod spawner;
 mod startup;
+mod step;
 mod teardown;
 mod watchdog;
 mod wiring;

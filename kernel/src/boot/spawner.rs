@@ -146,10 +146,13 @@ impl Task {
         }
     }
 
-    fn fail(&self, cause: Cause) {
+    fn failure(&self, cause: Cause) -> Failure {
         let failure = Failure::new(self.subsystem(), Stage::Task, cause);
-        let failure = Failure { task: Some(self.name.clone()), ..failure };
-        self.env.graph.task_failed(self.env.index, failure);
+        Failure { task: Some(self.name.clone()), ..failure }
+    }
+
+    fn fail(&self, cause: Cause) {
+        self.env.graph.task_failed(self.env.index, self.failure(cause));
     }
 
     async fn supervise<F>(self, restart: Restart, mut task: impl FnMut() -> F + Send) -> Result<()>
@@ -165,6 +168,11 @@ impl Task {
                 Ok(Err(error)) => Cause::error(error),
                 Err(payload) => Cause::panic(&*payload),
             };
+            if self.env.graph.handle.is_shutting_down() {
+                // It would have been restarted, so it does not spoil the exit code.
+                self.env.graph.handle.report(self.failure(cause), false);
+                return Ok(());
+            }
             let Some(delay) = budget.spend(Instant::now()) else {
                 self.fail(cause);
                 return Ok(());

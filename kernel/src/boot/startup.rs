@@ -10,7 +10,8 @@ use tokio::sync::mpsc;
 
 use super::frontier::Frontier;
 use super::graph::{Graph, State};
-use super::hook::{Ending, Hook};
+use super::hook::Hook;
+use super::step::Ending;
 use super::{lock, teardown};
 use crate::Result;
 use crate::error::{Failure, Stage};

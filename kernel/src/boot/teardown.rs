@@ -9,10 +9,11 @@ use tokio::time::Instant;
 
 use super::frontier::Frontier;
 use super::graph::{Graph, State};
-use super::hook::{CANCEL_GRACE, Ending, Hook, Step};
+use super::hook::{CANCEL_GRACE, Hook};
 use super::hook_context::HookEnv;
 use super::lock;
-use crate::context::Closed;
+use super::step::{Ending, Step};
+use crate::context::{Closed, Viewer};
 use crate::error::{Failure, Stage};
 use crate::event::{EventKind, Removal};
 use crate::policy::Schedule;
@@ -143,9 +144,11 @@ async fn drain(mut step: Step, tasks: &Owner) -> Ending {
     ending
 }
 
-/// Reports a hook for which the shutdown has no time left.
+/// Drops the value and reports its hook, for which the shutdown has no time left.
 fn forgo(env: HookEnv, stage: Stage) -> Ending {
     let spent = env.graph.settings.shutdown_timeout;
+    let instance = lock(&env.unit().instance).take();
+    env.graph.slots.view(Viewer::Started(env.index)).enter_sync(|| drop(instance));
     let step = Step::begin(env, stage, None);
     let ending = Ending::Failed(step.failure(crate::Cause::Timeout(spent)));
     step.end(&ending, Duration::ZERO);

@@ -1,0 +1,91 @@
+//! Times one stage of one subsystem, and tells the event stream about it.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep_until};
+
+use super::hook_context::HookEnv;
+use super::settings::after;
+use crate::error::{Cause, Failure, Stage};
+use crate::event::{EventKind, HookOutcome};
+
+const SLOW_NOTICE_EVERY: Duration = Duration::from_secs(5);
+
+/// A [`HookOutcome`] with the whole failure.
+pub(super) enum Ending {
+    Succeeded,
+    Failed(Failure),
+    Cancelled,
+    Disabled,
+}
+
+/// A stage of one subsystem that is being timed and reported.
+pub(super) struct Step {
+    pub(super) env: HookEnv,
+    pub(super) stage: Stage,
+    pub(super) began: Instant,
+    pub(super) limit: Duration,
+    next_notice: Instant,
+}
+
+impl Step {
+    /// `cutoff` is the end of the whole shutdown, if one is under way.
+    pub(super) fn begin(env: HookEnv, stage: Stage, cutoff: Option<Instant>) -> Self {
+        let descriptor = env.unit().descriptor;
+        env.emit(EventKind::HookBegan { subsystem: descriptor.name, stage });
+        let began = Instant::now();
+        let own = env.graph.settings.limit(descriptor, stage);
+        let limit = cutoff.map_or(own, |cutoff| own.min(cutoff - began));
+        Self { env, stage, began, limit, next_notice: began + SLOW_NOTICE_EVERY }
+    }
+
+    pub(super) fn deadline(&self) -> Instant {
+        after(self.began, self.limit)
+    }
+
+    /// Awaits `future` until `deadline`, saying now and then what is being waited for.
+    pub(super) async fn wait<F: Future>(
+        &mut self,
+        deadline: Instant,
+        future: F,
+    ) -> Option<F::Output> {
+        let mut future = std::pin::pin!(future);
+        loop {
+            tokio::select! {
+                biased;
+                output = &mut future => return Some(output),
+                () = sleep_until(deadline.min(self.next_notice)) => {}
+            }
+            let now = Instant::now();
+            if now >= deadline {
+                return None;
+            }
+            self.next_notice = now + SLOW_NOTICE_EVERY;
+            let (subsystem, stage) = (self.env.unit().descriptor.name, self.stage);
+            self.env.emit(EventKind::HookSlow { subsystem, stage, elapsed: now - self.began });
+        }
+    }
+
+    pub(super) fn failure(&self, cause: Cause) -> Failure {
+        Failure::new(self.env.unit().descriptor.name, self.stage, cause)
+    }
+
+    pub(super) fn timeout(&self) -> Failure {
+        self.failure(Cause::Timeout(self.limit))
+    }
+
+    pub(super) fn end(&self, ending: &Ending, longest_poll: Duration) {
+        self.env.emit(EventKind::HookEnded {
+            subsystem: self.env.unit().descriptor.name,
+            stage: self.stage,
+            outcome: match ending {
+                Ending::Succeeded => HookOutcome::Succeeded,
+                Ending::Failed(failure) => HookOutcome::Failed(failure.cause.clone()),
+                Ending::Cancelled => HookOutcome::Cancelled,
+                Ending::Disabled => HookOutcome::Disabled,
+            },
+            elapsed: self.began.elapsed(),
+            longest_poll,
+        });
+    }
+}
