@@ -9,6 +9,7 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
+use kernel_core::OneLine;
 use serde::ser::{Serialize, SerializeStruct, Serializer};
 
 pub use subsystem::{CheckHealth, CheckState, SubsystemHealth, SubsystemState};
@@ -116,16 +117,5 @@ impl Serialize for Health {
         health.serialize_field("cause", &self.cause())?;
         health.serialize_field("subsystems", &self.subsystems)?;
         health.end()
-    }
-}
-
-/// Escapes control characters, so that an error's text cannot pass for another line of the listing.
-struct OneLine<'a>(&'a str);
-
-impl fmt::Display for OneLine<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.chars().try_for_each(|c| {
-            if c.is_control() { write!(f, "{}", c.escape_default()) } else { write!(f, "{c}") }
-        })
     }
 }

@@ -3,9 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use kernel_core::OneLine;
 use serde::ser::{Serialize, SerializeStruct, Serializer};
-
-use super::OneLine;
 
 /// Where a subsystem is in its life.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]

@@ -1,0 +1,176 @@
+//! The accept loop, and the settings of a server.
+
+use std::any::Any;
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::{BoxError, Router};
+use http::{Request, Response};
+use tower_service::Service;
+
+use super::tasks::Tasks;
+use super::{Listener, connection, listener};
+use crate::{Start, Subsystem};
+
+/// Serves HTTP/1 and HTTP/2 on `listener` until the subsystem stops, with the default [`Server`].
+///
+/// Every connection and HTTP/2 stream is a task of the subsystem: it sees the subsystem's contexts
+/// and has ended before `stop` runs. One that fails or panics is logged and takes nothing with it.
+///
+/// At shutdown the listener closes, requests in flight get their answers, and connections with no
+/// request in flight are closed. Whatever outlasts the subsystem's `stop_timeout` is cancelled and
+/// reported as a failure to drain.
+///
+/// ```no_run
+/// use axum::{Router, routing::get};
+/// use kernel::prelude::*;
+///
+/// #[subsystem(phase = Runtime)]
+/// struct Api;
+///
+/// impl Lifecycle for Api {
+///     async fn initialize(_: &Init<Self>) -> kernel::Result<Self> {
+///         Ok(Self)
+///     }
+///
+///     async fn start(&mut self, cx: &Start<Self>) -> kernel::Result<()> {
+///         let listener = tokio::net::TcpListener::bind("127.0.0.1:8080").await?;
+///         kernel::http::serve(cx, listener, Router::new().route("/", get(async || "hello")));
+///         Ok(())
+///     }
+/// }
+/// ```
+#[track_caller]
+pub fn serve(cx: &Start<impl Subsystem>, listener: impl Listener, service: impl HttpService) {
+    Server::new().serve(cx, listener, service);
+}
+
+/// The settings of a server, for when those of [`serve`] do not fit.
+#[derive(Clone, Debug)]
+#[must_use = "nothing is served until `serve` is called"]
+pub struct Server {
+    idle_timeout: Duration,
+    drain_timeout: Option<Duration>,
+    connect_info: bool,
+}
+
+impl Default for Server {
+    fn default() -> Self {
+        // Longer than the minute for which load balancers commonly keep a connection for reuse.
+        Self { idle_timeout: Duration::from_secs(75), drain_timeout: None, connect_info: false }
+    }
+}
+
+impl Server {
+    /// The default settings.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Closes a connection that has had no request in flight for this long, or at most a quarter
+    /// more. A header that is still arriving does not count as a request. The default is 75 s.
+    ///
+    /// # Panics
+    /// If `timeout` is zero.
+    #[track_caller]
+    pub fn idle_timeout(mut self, timeout: Duration) -> Self {
+        assert!(!timeout.is_zero(), "the idle timeout of a server must be longer than zero");
+        self.idle_timeout = timeout;
+        self
+    }
+
+    /// Cancels what is still in flight this long after the subsystem began to stop, with a warning
+    /// instead of a failure. It has an effect only if shorter than the subsystem's `stop_timeout`.
+    pub fn drain_timeout(mut self, timeout: Duration) -> Self {
+        self.drain_timeout = Some(timeout);
+        self
+    }
+
+    /// Puts the peer's address in each request, as axum's `ConnectInfo<Listener::Addr>`.
+    pub fn connect_info(mut self) -> Self {
+        self.connect_info = true;
+        self
+    }
+
+    /// Like [`serve`], with these settings.
+    #[track_caller]
+    pub fn serve(
+        self,
+        cx: &Start<impl Subsystem>,
+        listener: impl Listener,
+        service: impl HttpService,
+    ) {
+        let tasks = Tasks::of_subsystem(cx);
+        cx.spawn_graceful("http", move |stopping| async move {
+            self.run(listener, service, tasks(stopping)).await;
+            Ok(())
+        });
+    }
+
+    pub(super) async fn run<L: Listener, S: HttpService>(
+        self,
+        mut listener: L,
+        mut service: S,
+        tasks: Tasks,
+    ) {
+        if let Some(router) = (&mut service as &mut dyn Any).downcast_mut::<Router>() {
+            // As in `axum::serve`: this builds each route once instead of for every request.
+            *router = std::mem::take(router).with_state(());
+        }
+        loop {
+            let (io, peer) = tokio::select! {
+                biased;
+                () = tasks.stopping().requested() => break,
+                accepted = listener::next(&mut listener) => accepted,
+            };
+            let name = format!("http connection {peer:?}");
+            let peer = self.connect_info.then_some(peer);
+            let (service, idle) = (service.clone(), self.idle_timeout);
+            tasks.spawn(name, connection::serve::<L, S>(io, peer, service, idle, tasks.clone()));
+        }
+        // From here on a client is refused, rather than left waiting in the backlog.
+        drop(listener);
+        tasks.drain(self.drain_timeout).await;
+    }
+}
+
+/// Any tower service from an HTTP request to an HTTP response, an axum `Router` among them.
+///
+/// It is implemented for every `Service<Request<axum::body::Body>, Response = Response<B>>` that is
+/// `Clone` and can cross threads, where `B` is any `http_body::Body`. An error from the service
+/// ends the connection, or the HTTP/2 stream.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a tower service from an HTTP request to an HTTP response",
+    note = "an axum `Router<S>` becomes one once `.with_state(..)` has supplied its state"
+)]
+pub trait HttpService: sealed::Tower {}
+
+impl<S: sealed::Tower> HttpService for S {}
+
+pub(super) mod sealed {
+    use super::{Body, BoxError, Request, Response, Service};
+
+    #[expect(unreachable_pub, reason = "it seals `HttpService`")]
+    pub trait Tower:
+        Service<
+            Request<Body>,
+            Response = Response<Self::Body>,
+            Error: Into<BoxError> + Send,
+            Future: Send,
+        > + Clone
+        + Send
+        + 'static
+    {
+        type Body: http_body::Body<Data: Send, Error: Into<BoxError>> + Send + 'static;
+    }
+
+    impl<S, B> Tower for S
+    where
+        S: Service<Request<Body>, Response = Response<B>> + Clone + Send + 'static,
+        S::Error: Into<BoxError> + Send,
+        S::Future: Send,
+        B: http_body::Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
+    {
+        type Body = B;
+    }
+}
