@@ -47,7 +47,7 @@ pub(super) async fn serve<L: Listener, S: HttpService>(
 
     let closing = async {
         tokio::select! {
-            () = tasks.stopping().requested() => {}
+            () = tasks.host.stop_requested() => {}
             () = quiet_for(idle_timeout, &activity) => {}
         }
     };

@@ -4,7 +4,7 @@ use std::net::{SocketAddr, TcpListener};
 
 use anyhow::Context as _;
 
-use super::tasks::Tasks;
+use super::tasks::Host;
 use super::{Server, routes};
 use crate::Builder;
 
@@ -76,10 +76,8 @@ impl Builder {
     ///
     /// If the address cannot be bound, the boot fails with
     /// [`ErrorKind::Platform`](crate::ErrorKind::Platform) before any subsystem is initialized.
-    #[track_caller]
     pub fn probes(self, probes: impl Into<Probes>) -> Self {
         let Probes { socket, details } = probes.into();
-        let location = std::panic::Location::caller();
         self.companion("probes", move |handle| {
             let listener = socket.listen()?;
             if let Ok(address) = listener.local_addr() {
@@ -90,8 +88,9 @@ impl Builder {
                 router = router.merge(routes::details(handle));
             }
             Ok(Box::pin(async move {
-                let (tasks, _cancel_on_drop) = Tasks::detached(location);
-                Server::new().run(listener, router, tasks).await;
+                if let Err(error) = Server::new().run(listener, router, Host::new(None, drop)).await {
+                    tracing::error!(%error, "the listener for probes has ended");
+                }
             }))
         })
     }

@@ -1,6 +1,7 @@
 //! The accept loop, and the settings of a server.
 
 use std::any::Any;
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Body;
@@ -8,9 +9,12 @@ use axum::{BoxError, Router};
 use http::{Request, Response};
 use tower_service::Service;
 
-use super::tasks::Tasks;
+use super::tasks::{Host, Tasks};
 use super::{Listener, connection, listener};
-use crate::{Start, Subsystem};
+use crate::event::EventKind;
+use crate::{Context, Start};
+
+const TASK: &str = "http";
 
 /// Serves HTTP/1 and HTTP/2 on `listener` until the subsystem stops, with the default [`Server`].
 ///
@@ -41,7 +45,7 @@ use crate::{Start, Subsystem};
 /// }
 /// ```
 #[track_caller]
-pub fn serve(cx: &Start<impl Subsystem>, listener: impl Listener, service: impl HttpService) {
+pub fn serve<S>(cx: &Start<S>, listener: impl Listener, service: impl HttpService) {
     Server::new().serve(cx, listener, service);
 }
 
@@ -94,44 +98,71 @@ impl Server {
 
     /// Like [`serve`], with these settings.
     #[track_caller]
-    pub fn serve(
+    pub fn serve<S>(
         self,
-        cx: &Start<impl Subsystem>,
+        cx: &Start<S>,
         listener: impl Listener,
         service: impl HttpService,
     ) {
-        let tasks = Tasks::of_subsystem(cx);
-        cx.spawn_graceful("http", move |stopping| async move {
-            self.run(listener, service, tasks(stopping)).await;
-            Ok(())
+        let (env, subsystem) = (cx.env.clone(), cx.name());
+        let on_blocked = move |longest_poll| {
+            env.emit(EventKind::TaskBlocked { subsystem, task: TASK.into(), longest_poll });
+        };
+        cx.spawn_graceful(TASK, move |stopping| {
+            self.run(listener, service, Host::new(Some(stopping), on_blocked))
         });
     }
 
-    pub(super) async fn run<L: Listener, S: HttpService>(
+    pub(super) async fn run(
         self,
-        mut listener: L,
-        mut service: S,
-        tasks: Tasks,
-    ) {
-        if let Some(router) = (&mut service as &mut dyn Any).downcast_mut::<Router>() {
-            // As in `axum::serve`: this builds each route once instead of for every request.
-            *router = std::mem::take(router).with_state(());
+        listener: impl Listener,
+        service: impl HttpService,
+        host: Arc<Host>,
+    ) -> crate::Result<()> {
+        let (drain_timeout, tasks_host) = (self.drain_timeout, host.clone());
+        let serving = crate::scope(async move |scope| {
+            let tasks = Tasks { scope, host: tasks_host };
+            tasks.clone().bind(self.accept(listener, prepared(service), tasks)).await;
+            Ok(())
+        });
+        let Some(limit) = drain_timeout else { return serving.await };
+        let out_of_time = async {
+            host.stop_requested().await;
+            tokio::time::sleep(limit).await;
+        };
+        tokio::select! {
+            biased;
+            drained = serving => drained,
+            // Dropping the scope cancels its forks, and the subsystem waits until they have gone.
+            () = out_of_time => {
+                tracing::warn!(after = ?limit, "cancelling the requests that are still in flight");
+                Ok(())
+            }
         }
+    }
+
+    /// Drops the listener on return, so that a late client is refused instead of left queued.
+    async fn accept<L: Listener, S: HttpService>(self, mut listener: L, service: S, tasks: Tasks) {
         loop {
             let (io, peer) = tokio::select! {
                 biased;
-                () = tasks.stopping().requested() => break,
+                () = tasks.host.stop_requested() => return,
                 accepted = listener::next(&mut listener) => accepted,
             };
-            let name = format!("http connection {peer:?}");
+            let name = format!("connection {peer:?}");
             let peer = self.connect_info.then_some(peer);
             let (service, idle) = (service.clone(), self.idle_timeout);
             tasks.spawn(name, connection::serve::<L, S>(io, peer, service, idle, tasks.clone()));
         }
-        // From here on a client is refused, rather than left waiting in the backlog.
-        drop(listener);
-        tasks.drain(self.drain_timeout).await;
     }
+}
+
+/// As `axum::serve` does, has a router build each route once instead of for every request.
+fn prepared<S: 'static>(mut service: S) -> S {
+    if let Some(router) = (&mut service as &mut dyn Any).downcast_mut::<Router>() {
+        *router = std::mem::take(router).with_state(());
+    }
+    service
 }
 
 /// Any tower service from an HTTP request to an HTTP response, an axum `Router` among them.

@@ -5,7 +5,7 @@ use axum::response::{IntoResponse, Response};
 use http::StatusCode;
 use tokio::sync::oneshot;
 
-use super::tasks::Serving;
+use super::tasks::Tasks;
 use crate::Context;
 use crate::scope::Stopping;
 
@@ -26,14 +26,14 @@ pub fn websocket<Fut>(
 where
     Fut: Future<Output = crate::Result<()>> + Send + 'static,
 {
-    let Ok(serving) = Serving::try_current() else {
+    let serving = Tasks::try_current().ok().and_then(|tasks| Some((tasks.host.stopping()?, tasks)));
+    let Some((stopping, tasks)) = serving else {
         tracing::error!("`kernel::http::websocket` was called outside `kernel::http::serve`");
         return StatusCode::INTERNAL_SERVER_ERROR.into_response();
     };
-    let stopping = serving.stopping().clone();
     let (hand_over, upgraded) = oneshot::channel();
     // Spawned before the response leaves, so the drain cannot end between request and session.
-    serving.spawn_here("websocket", async move {
+    tasks.spawn("websocket", async move {
         if let Ok(socket) = upgraded.await
             && let Err(error) = session(socket, stopping).await
         {

@@ -1,0 +1,87 @@
+//! Health checks that a subsystem registers in its `start`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use super::Start;
+use super::polling::catch_panic;
+use crate::Result;
+use crate::error::Cause;
+use crate::event::EventKind;
+
+impl<S> Start<S> {
+    /// Runs `check` now, and again `period` after each run has ended, until the subsystem stops.
+    ///
+    /// The check fails if it returns an error, panics or takes longer than `timeout`. While a check
+    /// of a mandatory subsystem fails, or has yet to answer, the kernel is not ready. No check ever
+    /// affects liveness or shuts the kernel down. See [`Health`](crate::health::Health).
+    ///
+    /// # Panics
+    /// If `period` or `timeout` is zero, or the subsystem already has a check of this name.
+    #[track_caller]
+    pub fn check<F>(
+        &self,
+        name: impl AsRef<str>,
+        period: Duration,
+        timeout: Duration,
+        check: impl Fn() -> F + Send + Sync + 'static,
+    ) where
+        F: Future<Output = Result<()>> + Send + 'static,
+    {
+        let (subsystem, name) = (self.name(), Arc::<str>::from(name.as_ref()));
+        assert!(!period.is_zero(), "the period of check `{name}` must be longer than zero");
+        assert!(!timeout.is_zero(), "the timeout of check `{name}` must be longer than zero");
+        assert!(!self.has_check(&name), "`{subsystem}` already has a check named `{name}`");
+        self.env.emit(EventKind::CheckAdded { subsystem, check: name.clone() });
+
+        let (env, check) = (self.env.clone(), Arc::new(check));
+        self.spawn(format!("check {name}"), async move {
+            let mut last = None;
+            let mut report = |answer: Result<(), Cause>| {
+                let problem = answer.err().map(|cause| cause.to_string());
+                if last.as_ref() != Some(&problem) {
+                    last = Some(problem.clone());
+                    env.emit(EventKind::CheckChanged { subsystem, check: name.clone(), problem });
+                }
+            };
+            loop {
+                run_once(check.clone(), timeout, &mut report).await;
+                sleep(period).await;
+            }
+        });
+    }
+
+    fn has_check(&self, name: &str) -> bool {
+        let changes = self.handle().health_changes();
+        let health = changes.borrow();
+        let own = health.subsystem(self.name());
+        own.is_some_and(|own| own.checks().iter().any(|check| check.name() == name))
+    }
+}
+
+/// Runs the check as a task of its own, so that one that blocks its thread is still reported on
+/// time. Returns only once that task has gone: runs never overlap.
+async fn run_once<F>(
+    check: Arc<impl Fn() -> F + Send + Sync + 'static>,
+    limit: Duration,
+    report: &mut (impl FnMut(Result<(), Cause>) + Send),
+) where
+    F: Future<Output = Result<()>> + Send + 'static,
+{
+    let began = Instant::now();
+    let run = crate::scope(async |s| {
+        let answer = s.fork(async move { Ok(check().await) });
+        let answer = match tokio::time::timeout(limit, answer).await {
+            Ok(answer) if began.elapsed() <= limit => answer.map_err(Cause::error),
+            _ => Err(Cause::Timeout(limit)),
+        };
+        report(answer);
+        s.cancel();
+        Ok(())
+    });
+    if let Err(payload) = catch_panic(run).await {
+        report(Err(Cause::panic(&*payload)));
+    }
+}
