@@ -1,0 +1,176 @@
+//! The request rate of `kernel::http::serve` against `axum::serve`, over the loopback interface.
+//!
+//! The handler does nothing and the client little, so that the server's own cost shows.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::{SocketAddr, TcpStream};
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use axum::serve::ListenerExt;
+use axum::{Router, routing::get};
+use kernel::App;
+use kernel::prelude::*;
+use tokio::net::TcpListener;
+
+use crate::measure::{Flavor, interleave};
+use crate::table;
+
+const CONNECTIONS: usize = 32;
+const REQUESTS_EACH: usize = 32;
+const BODY: &str = "hello\n";
+
+pub fn run() -> Result<()> {
+    for flavor in Flavor::both()? {
+        let (app, servers) = flavor.run(start_both())?;
+        compare::<Http1>("HTTP/1.1", &flavor, servers);
+        compare::<Http2>("HTTP/2", &flavor, servers);
+        flavor.run(async move { app.shutdown().await })?;
+    }
+    Ok(())
+}
+
+fn compare<C: Connection>(protocol: &str, flavor: &Flavor, servers: [SocketAddr; 2]) {
+    let turn = |server| {
+        let load = async move { tokio::task::spawn_blocking(move || load::<C>(server)).await };
+        flavor.run(load).expect("the client does not panic").expect("every request is answered")
+    };
+    let [ours, axum] =
+        interleave(Duration::from_secs(5), [&|| turn(servers[0]), &|| turn(servers[1])]);
+    let rates = axum.over(&ours);
+    let (low, median, high) = (rates.quantile(0.25), rates.median(), rates.quantile(0.75));
+    let met = (median * 100.0).round() >= 97.0;
+    table::row([
+        &format!("Request rate, {protocol}"),
+        flavor.name,
+        &format!("{:.0}/s", ours.median().recip()),
+        &format!("`axum::serve` {:.0}/s", axum.median().recip()),
+        &format!("{median:.2}x ({low:.2}-{high:.2})"),
+        &format!("at least 0.97x: {}", if met { "met" } else { "**missed**" }),
+        "",
+    ]);
+}
+
+fn router() -> Router {
+    Router::new().route("/", get(async || BODY))
+}
+
+#[kernel::input]
+struct Socket(Mutex<Option<TcpListener>>);
+
+#[subsystem(phase = Runtime, on_demand, depends_on = [Socket])]
+struct Api;
+
+impl Lifecycle for Api {
+    async fn initialize(_: &Init<Self>) -> kernel::Result<Self> {
+        Ok(Self)
+    }
+
+    async fn start(&mut self, cx: &Start<Self>) -> kernel::Result<()> {
+        let listener = cx.of::<Socket>().0.lock().unwrap().take().expect("one start");
+        kernel::http::serve(cx, listener, router());
+        Ok(())
+    }
+}
+
+/// Both servers set `TCP_NODELAY` and wait for a graceful shutdown.
+async fn start_both() -> Result<(App, [SocketAddr; 2])> {
+    let ours = TcpListener::bind("127.0.0.1:0").await?;
+    let theirs = TcpListener::bind("127.0.0.1:0").await?;
+    let addresses = [ours.local_addr()?, theirs.local_addr()?];
+    let app = Kernel::builder().select::<Api>().input(Socket(Some(ours).into())).boot().await?;
+
+    let theirs = theirs.tap_io(|stream| stream.set_nodelay(true).expect("the peer is there"));
+    let handle = app.handle();
+    let stopped = async move { drop(handle.wait().await) };
+    tokio::spawn(axum::serve(theirs, router()).with_graceful_shutdown(stopped).into_future());
+    Ok((app, addresses))
+}
+
+/// The seconds per request, with one in flight on each connection. Connecting is not timed.
+fn load<C: Connection>(server: SocketAddr) -> io::Result<f64> {
+    let connect = |_| {
+        let stream = TcpStream::connect(server)?;
+        stream.set_nodelay(true)?;
+        stream.set_read_timeout(Some(Duration::from_secs(10)))?;
+        C::open(BufReader::new(stream))
+    };
+    let mut connections = (0..CONNECTIONS).map(connect).collect::<io::Result<Vec<C>>>()?;
+    let mut wave = || {
+        connections.iter_mut().try_for_each(C::ask)?;
+        connections.iter_mut().try_for_each(C::hear)
+    };
+    wave()?;
+    let began = Instant::now();
+    (0..REQUESTS_EACH).try_for_each(|_| wave())?;
+    Ok(began.elapsed().as_secs_f64() / (CONNECTIONS * REQUESTS_EACH) as f64)
+}
+
+trait Connection: Sized + 'static {
+    fn open(stream: BufReader<TcpStream>) -> io::Result<Self>;
+    fn ask(&mut self) -> io::Result<()>;
+    /// Reads up to the end of the expected body.
+    fn hear(&mut self) -> io::Result<()>;
+}
+
+struct Http1 {
+    stream: BufReader<TcpStream>,
+    line: String,
+}
+
+impl Connection for Http1 {
+    fn open(stream: BufReader<TcpStream>) -> io::Result<Self> {
+        Ok(Self { stream, line: String::new() })
+    }
+
+    fn ask(&mut self) -> io::Result<()> {
+        self.stream.get_mut().write_all(b"GET / HTTP/1.1\r\nHost: a\r\n\r\n")
+    }
+
+    fn hear(&mut self) -> io::Result<()> {
+        loop {
+            self.line.clear();
+            if self.stream.read_line(&mut self.line)? == 0 {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            } else if self.line == BODY {
+                return Ok(());
+            }
+        }
+    }
+}
+
+struct Http2 {
+    stream: BufReader<TcpStream>,
+    next_id: u32,
+    payload: Vec<u8>,
+}
+
+impl Connection for Http2 {
+    fn open(mut stream: BufReader<TcpStream>) -> io::Result<Self> {
+        // The preface, and a SETTINGS frame that changes nothing.
+        stream.get_mut().write_all(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0")?;
+        Ok(Self { stream, next_id: 1, payload: Vec::new() })
+    }
+
+    fn ask(&mut self) -> io::Result<()> {
+        // A HEADERS frame that ends its stream: GET, http, / and the authority `a`.
+        let mut frame = *b"\0\0\x06\x01\x05\0\0\0\0\x82\x86\x84\x01\x01a";
+        frame[5..9].copy_from_slice(&self.next_id.to_be_bytes());
+        self.next_id += 2;
+        self.stream.get_mut().write_all(&frame)
+    }
+
+    fn hear(&mut self) -> io::Result<()> {
+        const DATA: u8 = 0;
+        loop {
+            let mut head = [0; 9];
+            self.stream.read_exact(&mut head)?;
+            self.payload.resize(u32::from_be_bytes([0, head[0], head[1], head[2]]) as usize, 0);
+            self.stream.read_exact(&mut self.payload)?;
+            if head[3] == DATA && self.payload == BODY.as_bytes() {
+                return Ok(());
+            }
+        }
+    }
+}
