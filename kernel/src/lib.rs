@@ -11,6 +11,8 @@ mod error;
 mod glue;
 pub mod event;
 pub mod health;
+#[cfg(feature = "http")]
+pub mod http;
 mod policy;
 pub mod context;
 pub mod prelude;

@@ -2,6 +2,7 @@
 
 mod app;
 mod builder;
+mod checks;
 mod driver;
 mod frontier;
 mod graph;
@@ -11,7 +12,7 @@ mod hook_context;
 mod journal;
 mod lifecycle;
 mod log;
-mod polling;
+pub(crate) mod polling;
 mod process;
 mod restart;
 mod settings;

@@ -88,7 +88,8 @@ impl Builder {
                 router = router.merge(routes::details(handle));
             }
             Ok(Box::pin(async move {
-                if let Err(error) = Server::new().run(listener, router, Host::new(None, drop)).await {
+                if let Err(error) = Server::new().run(listener, router, Host::new(None, drop)).await
+                {
                     tracing::error!(%error, "the listener for probes has ended");
                 }
             }))

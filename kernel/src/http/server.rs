@@ -98,12 +98,7 @@ impl Server {
 
     /// Like [`serve`], with these settings.
     #[track_caller]
-    pub fn serve<S>(
-        self,
-        cx: &Start<S>,
-        listener: impl Listener,
-        service: impl HttpService,
-    ) {
+    pub fn serve<S>(self, cx: &Start<S>, listener: impl Listener, service: impl HttpService) {
         let (env, subsystem) = (cx.env.clone(), cx.name());
         let on_blocked = move |longest_poll| {
             env.emit(EventKind::TaskBlocked { subsystem, task: TASK.into(), longest_poll });

@@ -40,7 +40,8 @@ fn on_sigterm_the_port_closes_then_a_request_in_flight_is_answered_then_storage_
 
     let ended = server.wait();
     assert!(ended.status.success(), "{ended:#?}");
-    let steps = ended.stdout.iter().filter(|line| ["answered", "storage closed"].contains(&&***line));
+    let steps =
+        ended.stdout.iter().filter(|line| ["answered", "storage closed"].contains(&&***line));
     assert_eq!(steps.collect::<Vec<_>>(), ["answered", "storage closed"]);
 }
 

@@ -125,8 +125,14 @@ async fn a_kernel_that_cannot_be_planned_has_failed() {
 async fn a_failed_optional_subsystem_and_its_dependents_leave_it_ready_and_say_why() {
     let health = degrade(Trouble::FailsToStart).await.handle().health();
     assert!(health.is_ready());
-    assert_eq!(of(&health, "Cache"), (SubsystemState::Failed, "`Cache` failed to start: no server"));
-    assert_eq!(of(&health, "Warmer"), (SubsystemState::Skipped, "depends on `Cache`, which failed"));
+    assert_eq!(
+        of(&health, "Cache"),
+        (SubsystemState::Failed, "`Cache` failed to start: no server")
+    );
+    assert_eq!(
+        of(&health, "Warmer"),
+        (SubsystemState::Skipped, "depends on `Cache`, which failed")
+    );
 }
 
 #[tokio::test]
@@ -161,7 +167,11 @@ async fn restarts_are_counted_with_their_last_cause() {
         let mut attempts = 0;
         cx.spawn_supervised("poll", Restart::new(), move || {
             attempts += 1;
-            std::future::ready(if attempts > 2 { Ok(()) } else { Err(anyhow::anyhow!("#{attempts}")) })
+            std::future::ready(if attempts > 2 {
+                Ok(())
+            } else {
+                Err(anyhow::anyhow!("#{attempts}"))
+            })
         });
     });
     let app = builder.boot().await.unwrap();
