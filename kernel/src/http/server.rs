@@ -173,10 +173,9 @@ pub trait HttpService: sealed::Tower {}
 
 impl<S: sealed::Tower> HttpService for S {}
 
-pub(super) mod sealed {
+mod sealed {
     use super::{Body, BoxError, Request, Response, Service};
 
-    #[expect(unreachable_pub, reason = "it seals `HttpService`")]
     pub trait Tower:
         Service<
             Request<Body>,

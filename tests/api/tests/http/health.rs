@@ -11,6 +11,8 @@ use crate::fixture::{Log, StorageContext, api, health_when};
 const SECOND: Duration = Duration::from_secs(1);
 
 #[kernel::input]
+struct Given(Trouble);
+
 #[derive(Clone, Copy)]
 enum Trouble {
     FailsToStart,
@@ -19,19 +21,19 @@ enum Trouble {
     CheckFails,
 }
 
-#[subsystem(phase = Services, optional, depends_on = [Trouble])]
+#[subsystem(phase = Services, optional, depends_on = [Given])]
 struct Cache;
 
 impl Lifecycle for Cache {
     async fn initialize(cx: &Init<Self>) -> kernel::Result<Self> {
-        match cx.of::<Trouble>() {
+        match cx.of::<Given>().0 {
             Trouble::Disables => cx.disable(),
             _ => Ok(Self),
         }
     }
 
     async fn start(&mut self, cx: &Start<Self>) -> kernel::Result<()> {
-        match cx.of::<Trouble>() {
+        match cx.of::<Given>().0 {
             Trouble::TaskFails => cx.spawn("evict", async {
                 tokio::time::sleep(SECOND).await;
                 anyhow::bail!("out of memory")
@@ -55,7 +57,7 @@ impl Lifecycle for Warmer {
 }
 
 async fn degrade(trouble: Trouble) -> App {
-    let builder = api(&Log::default(), |_| {}).select::<Warmer>().input(trouble);
+    let builder = api(&Log::default(), |_| {}).select::<Warmer>().input(Given(trouble));
     builder.policy(FailurePolicy::Degrade).boot().await.unwrap()
 }
 
