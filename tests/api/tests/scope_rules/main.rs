@@ -1,0 +1,28 @@
+//! The guarantees of a scope, and the ugly ways in which one can end.
+
+/// Runs each `async fn` as a test on both runtimes. A hang fails the test.
+macro_rules! on_both_runtimes {
+    ($($name:ident),* $(,)?) => {
+        mod current_thread {
+            $(#[tokio::test]
+            async fn $name() {
+                crate::support::bounded(super::$name()).await;
+            })*
+        }
+        mod multi_thread {
+            $(#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+            async fn $name() {
+                crate::support::bounded(super::$name()).await;
+            })*
+        }
+    };
+}
+
+mod children;
+mod descendants;
+mod failures;
+mod forms;
+mod random_trees;
+mod runtime;
+mod snapshots;
+mod support;

@@ -1,0 +1,100 @@
+use std::future::pending;
+use std::time::Duration;
+
+use kernel::scope::{Builder, TaskState};
+use kernel::{Result, scope};
+use serde_json::json;
+use tokio::sync::oneshot;
+use tokio::time::sleep;
+
+const SECOND: Duration = Duration::from_secs(1);
+
+async fn fetch() -> Result<()> {
+    Builder::new().name("mirrors").run(async |s| Ok(drop(s.named("eu").fork(idle())))).await
+}
+
+async fn idle() -> Result<()> {
+    pending().await
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_text_form_shows_names_kinds_states_ages_and_locations() {
+    let tree = scope(async |s| {
+        s.fork(fetch());
+        sleep(SECOND).await;
+        s.named(String::from("two\nlines")).fork_graceful(|_| idle());
+        sleep(SECOND).await;
+        let tree = s.fork(async { Ok(scope::tree()) }).await;
+        s.cancel();
+        Ok(tree)
+    });
+    let text = tree.await.unwrap().to_string();
+    let (shapes, locations): (Vec<_>, Vec<_>) =
+        text.lines().map(|line| line.split_once(" at ").unwrap()).unzip();
+    assert_eq!(
+        shapes[..5],
+        [
+            "scope [scope, running, 2.0s]",
+            "├─ scope_rules::snapshots::fetch [task, running, 2.0s]",
+            "│  └─ mirrors [scope, draining, 2.0s]",
+            "│     └─ eu [task, running, 2.0s]",
+            "├─ two\\nlines [graceful, running, 1.0s]",
+        ]
+    );
+    assert!(shapes[5].starts_with("└─ scope_rules::snapshots::the_text_form"), "{text}");
+    assert!(locations.iter().all(|location| location.starts_with(file!())), "{text}");
+    assert!(scope::tree().is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_json_form_is_versioned() {
+    let tree = scope(async |s| {
+        let (_, line) = (s.named("flush").fork_graceful(|_| idle()), line!());
+        sleep(SECOND).await;
+        s.cancel();
+        Ok((s.tree(), line))
+    });
+    let (tree, line) = tree.await.unwrap();
+    let json: serde_json::Value = serde_json::from_str(&tree.to_json()).unwrap();
+    let location = tree.nodes()[1].location();
+    assert_eq!((location.file(), location.line()), (file!(), line));
+    assert_eq!((&json["version"], &json["nodes"][0]["parent"]), (&json!(1), &json!(null)));
+    assert_eq!(
+        json["nodes"][1],
+        json!({
+            "id": 1, "parent": 0, "name": "flush", "kind": "graceful", "state": "stopping",
+            "location": location.to_string(), "age_us": 1_000_000,
+        })
+    );
+}
+
+#[tokio::test]
+async fn another_thread_sees_a_task_that_blocks_the_whole_runtime() {
+    let (seen, saw) = oneshot::channel();
+    scope(async |s| {
+        let watcher = s.clone();
+        s.named("stuck").fork(async move {
+            let look = std::thread::spawn(move || {
+                watcher.cancel();
+                watcher.tree()
+            });
+            Ok(seen.send(look.join().unwrap()).is_ok())
+        });
+        Ok(())
+    })
+    .await
+    .unwrap();
+    let tree = saw.await.unwrap();
+    assert_eq!((tree.nodes()[1].name(), tree.nodes()[1].state()), ("stuck", TaskState::Cancelling));
+}
+
+#[tokio::test]
+async fn a_finished_child_leaves_the_tree_though_its_fork_is_held() {
+    let sizes = scope(async |s| {
+        let forks: Vec<_> = (0..5_000).map(|_| s.fork(async { Ok(()) })).collect();
+        let before = s.tree().nodes().len();
+        s.fork(async { Ok(()) }).await;
+        Ok((forks.len(), before, s.tree().nodes().len()))
+    });
+    assert_eq!(sizes.await.unwrap(), (5_000, 5_001, 1));
+}
