@@ -1,4 +1,8 @@
 //! The ways to open a scope.
+//!
+//! Where the handle's type is the user's choice, the body is a `FnOnce` and its future and the
+//! policy's output are type parameters. With `AsyncFnOnce` or `P::Output` inside the returned
+//! future, rustc cannot prove it `Send` once a type has a lifetime in it, as `&'static str` has.
 
 use std::borrow::Cow;
 use std::fmt::Debug;
@@ -47,9 +51,11 @@ pub fn scope<T>(body: impl AsyncFnOnce(Scope) -> Result<T>) -> impl Future<Outpu
 /// future is still polled after its runtime has shut down or its owner has ended. A task on that
 /// runtime is dropped first and never sees this. [`Builder::typed`] returns an error there.
 #[track_caller]
-pub fn typed<T, E: Debug + Send + 'static>(
-    body: impl AsyncFnOnce(Scope<E>) -> Result<T, E>,
-) -> impl Future<Output = Result<T, E>> {
+pub fn typed<T, E, F>(body: impl FnOnce(Scope<E>) -> F) -> impl Future<Output = Result<T, E>>
+where
+    E: Debug + Send + 'static,
+    F: Future<Output = Result<T, E>>,
+{
     open(Builder::new().options(), body, |interrupted| {
         panic!("{interrupted}, and its error type cannot say so; use `scope::Builder::typed`")
     })
@@ -64,10 +70,10 @@ pub fn typed<T, E: Debug + Send + 'static>(
 /// # Panics
 /// As [`scope`]. A panic of the policy is resumed in the same way.
 #[track_caller]
-pub fn with_policy<T: 'static, P: Policy<T>>(
-    policy: P,
-    body: impl AsyncFnOnce(PolicyScope<T>) -> Result<()>,
-) -> impl Future<Output = Result<P::Output>> {
+pub fn with_policy<T: 'static, O, F: Future<Output = Result<()>>>(
+    policy: impl Policy<T, Output = O>,
+    body: impl FnOnce(PolicyScope<T>) -> F,
+) -> impl Future<Output = Result<O>> {
     Builder::new().with_policy(policy, body)
 }
 
@@ -100,15 +106,14 @@ where
 }
 
 /// Takes a `Vec`: an iterator over borrowed items would keep the future from being `Send`.
-fn fork_all<T, F, P>(
+fn fork_all<T, O, F>(
     options: Options,
-    policy: P,
+    policy: impl Policy<T, Output = O>,
     futures: Vec<F>,
-) -> impl Future<Output = Result<P::Output>>
+) -> impl Future<Output = Result<O>>
 where
     T: 'static,
     F: Future<Output = Result<T>> + Send + 'static,
-    P: Policy<T>,
 {
     let location = options.location;
     judge(options, policy, move |scope| {
@@ -181,7 +186,7 @@ impl Builder {
         self,
         body: impl AsyncFnOnce(Scope) -> Result<T>,
     ) -> impl Future<Output = Result<T>> {
-        self.typed(body)
+        self.typed(move |scope| body(scope))
     }
 
     /// As [`typed`], for an error type that can also tell of a timeout or another interruption.
@@ -189,10 +194,14 @@ impl Builder {
     /// # Errors
     /// Also an [`Interrupted`], converted.
     #[track_caller]
-    pub fn typed<T, E: From<Interrupted> + Debug + Send + 'static>(
+    pub fn typed<T, E, F>(
         self,
-        body: impl AsyncFnOnce(Scope<E>) -> Result<T, E>,
-    ) -> impl Future<Output = Result<T, E>> {
+        body: impl FnOnce(Scope<E>) -> F,
+    ) -> impl Future<Output = Result<T, E>>
+    where
+        E: From<Interrupted> + Debug + Send + 'static,
+        F: Future<Output = Result<T, E>>,
+    {
         open(self.options(), body, E::from)
     }
 
@@ -201,12 +210,12 @@ impl Builder {
     /// # Errors
     /// Also what [`Policy::on_timeout`] returns.
     #[track_caller]
-    pub fn with_policy<T: 'static, P: Policy<T>>(
+    pub fn with_policy<T: 'static, O, F: Future<Output = Result<()>>>(
         self,
-        policy: P,
-        body: impl AsyncFnOnce(PolicyScope<T>) -> Result<()>,
-    ) -> impl Future<Output = Result<P::Output>> {
-        judge(self.options(), policy, move |scope| body(scope))
+        policy: impl Policy<T, Output = O>,
+        body: impl FnOnce(PolicyScope<T>) -> F,
+    ) -> impl Future<Output = Result<O>> {
+        judge(self.options(), policy, body)
     }
 
     #[track_caller]
@@ -221,9 +230,9 @@ impl Builder {
     }
 }
 
-async fn open<T, E: Debug + Send + 'static>(
+async fn open<T, E: Debug + Send + 'static, F: Future<Output = Result<T, E>>>(
     options: Options,
-    body: impl AsyncFnOnce(Scope<E>) -> Result<T, E>,
+    body: impl FnOnce(Scope<E>) -> F,
     convert: fn(Interrupted) -> E,
 ) -> Result<T, E> {
     match drive(options, move |forker| body(Scope::new(forker))).await {

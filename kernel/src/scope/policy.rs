@@ -130,11 +130,11 @@ impl<P> Drop for Reclaim<P> {
     }
 }
 
-pub(super) async fn judge<T: 'static, P: Policy<T>, F: Future<Output = Result<()>>>(
+pub(super) async fn judge<T: 'static, O, F: Future<Output = Result<()>>>(
     options: Options,
-    policy: P,
+    policy: impl Policy<T, Output = O>,
     body: impl FnOnce(PolicyScope<T>) -> F,
-) -> Result<P::Output> {
+) -> Result<O> {
     let shared = Reclaim(Arc::new(Shared(Mutex::new(Judging { policy: Some(policy), forks: 0 }))));
     let hooks = shared.0.clone();
     let ending = drive(options, move |forker| body(PolicyScope { forker, hooks })).await;

@@ -31,7 +31,7 @@ fn scopes_on_the_runtime_are_dropped_without_a_panic() {
                 let _guard = OnDrop(|| {
                     surprises.fetch_add(std::thread::panicking().into(), SeqCst);
                 });
-                let _ = scope::typed::<(), _>(async |s| {
+                let _ = scope::typed::<(), kernel::Error, _>(async |s| {
                     s.fork(token.parked());
                     s.fork_graceful(|_| token.parked());
                     opened.send(()).await?;
