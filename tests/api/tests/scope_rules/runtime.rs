@@ -98,7 +98,7 @@ fn a_blocking_child_is_signalled_so_that_the_runtime_can_end() {
             Ok(blocking.await)
         }));
         runtime.block_on(has_started).unwrap();
-        runtime.shutdown_timeout(Duration::from_secs(60));
+        drop(runtime);
         assert_eq!(has_ended.try_recv(), Ok(()));
     }
 }
