@@ -29,3 +29,4 @@ pub use boot::{App, Builder, Handle, Init, Kernel, Lifecycle, Restart, Spawner, 
 pub use boot::Get;
 pub use kernel_core::{Input, Replacement};
 pub use kernel_macros::{Providers, config, input, subsystem};
+pub mod report;

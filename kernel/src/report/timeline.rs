@@ -1,0 +1,192 @@
+//! What a boot and a shutdown have in common: hooks in time, and what went wrong among them.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use kernel_core::{Kind, Plan};
+
+use super::critical::CriticalPath;
+use super::timing::{Blocked, HookTiming, PhaseTiming};
+use crate::error::{Failure, Stage};
+use crate::event::{BLOCKING_POLL, Event, EventKind};
+use crate::policy::{FailurePolicy, Schedule};
+
+/// The phases and hooks of one boot or one shutdown. Times count from its beginning.
+#[derive(Clone, Debug)]
+pub struct Timeline {
+    pub(super) plan: Arc<Plan>,
+    pub(super) schedule: Schedule,
+    pub(super) policy: FailurePolicy,
+    /// When it began, on the clock of the events.
+    pub(super) origin: Duration,
+    pub(super) elapsed: Duration,
+    pub(super) phases: Vec<PhaseTiming>,
+    pub(super) hooks: Vec<HookTiming>,
+    pub(super) failures: Vec<Failure>,
+    pub(super) blocked: Vec<Blocked>,
+    pub(super) critical: CriticalPath,
+    position: HashMap<(&'static str, Stage), usize>,
+    index: HashMap<&'static str, usize>,
+}
+
+impl Timeline {
+    /// How long the whole took, or had taken by the latest event.
+    pub fn elapsed(&self) -> Duration {
+        self.elapsed
+    }
+
+    /// The phases that had anything to do, in the order in which they ran.
+    pub fn phases(&self) -> &[PhaseTiming] {
+        &self.phases
+    }
+
+    /// Every hook, in the order in which they began.
+    pub fn hooks(&self) -> &[HookTiming] {
+        &self.hooks
+    }
+
+    /// One hook of the named subsystem, if it began.
+    pub fn hook(&self, subsystem: &str, stage: Stage) -> Option<&HookTiming> {
+        let (&name, _) = self.index.get_key_value(subsystem)?;
+        self.position.get(&(name, stage)).map(|&position| &self.hooks[position])
+    }
+
+    /// What failed, in order.
+    pub fn failures(&self) -> &[Failure] {
+        &self.failures
+    }
+
+    /// The hooks and tasks that blocked a worker thread, worst first.
+    pub fn blocked(&self) -> &[Blocked] {
+        &self.blocked
+    }
+
+    /// The subsystems that no schedule could overlap: all of Foundation, and the longest chain of
+    /// dependencies in each other phase. They are in the order in which they ran.
+    pub fn critical_path(&self) -> &[&'static str] {
+        &self.critical.names
+    }
+
+    /// The time that the critical path spent starting, or stopping. It leaves out `initialize`,
+    /// which is always one at a time.
+    pub fn critical_path_time(&self) -> Duration {
+        self.critical.time
+    }
+
+    /// How much sooner [`Schedule::Eager`] would have ended, had every hook taken as long as it
+    /// did here. Zero under that schedule.
+    pub fn eager_saving(&self) -> Duration {
+        if self.schedule == Schedule::Eager { Duration::ZERO } else { self.critical.slack }
+    }
+
+    /// An empty timeline from `origin` to `end`, if `events` hold a plan.
+    pub(super) fn new(events: &[Event], origin: Duration, end: Duration) -> Option<Self> {
+        let (plan, schedule, policy) = events.iter().find_map(|event| match &event.kind {
+            EventKind::Planned { plan, schedule, policy } => Some((plan, *schedule, *policy)),
+            _ => None,
+        })?;
+        let nodes = plan.nodes().iter().map(|node| node.descriptor).enumerate();
+        let subsystems = nodes.filter(|(_, node)| node.kind == Kind::Subsystem);
+        Some(Self {
+            index: subsystems.map(|(index, node)| (node.name, index)).collect(),
+            plan: Arc::clone(plan),
+            schedule,
+            policy,
+            origin,
+            elapsed: end.saturating_sub(origin),
+            phases: Vec::new(),
+            hooks: Vec::new(),
+            failures: Vec::new(),
+            blocked: Vec::new(),
+            critical: CriticalPath::default(),
+            position: HashMap::new(),
+        })
+    }
+
+    /// Adds the hooks that `belongs` accepts by the position and stage of their first event. A
+    /// hook may end long after that, so the whole stream is read.
+    pub(super) fn add_hooks(&mut self, events: &[Event], belongs: impl Fn(usize, Stage) -> bool) {
+        let latest = events.last().map_or(Duration::ZERO, Event::at);
+        for (position, event) in events.iter().enumerate() {
+            match event.kind {
+                EventKind::HookBegan { subsystem, stage } if belongs(position, stage) => {
+                    self.position.insert((subsystem, stage), self.hooks.len());
+                    self.hooks.push(HookTiming {
+                        subsystem,
+                        stage,
+                        began: event.at.saturating_sub(self.origin),
+                        elapsed: latest.saturating_sub(event.at),
+                        longest_poll: Duration::ZERO,
+                        outcome: None,
+                    });
+                }
+                EventKind::HookEnded { subsystem, stage, ref outcome, elapsed, longest_poll } => {
+                    let Some(&position) = self.position.get(&(subsystem, stage)) else { continue };
+                    let hook = &mut self.hooks[position];
+                    (hook.elapsed, hook.longest_poll) = (elapsed, longest_poll);
+                    hook.outcome = Some(outcome.clone());
+                }
+                _ => {}
+            }
+        }
+        self.elapsed = self.hooks.iter().map(HookTiming::ended).fold(self.elapsed, Duration::max);
+    }
+
+    /// Finds what blocked a thread, among the hooks and among the tasks that `events` mention.
+    pub(super) fn add_blocked(&mut self, events: &[Event]) {
+        let mut tasks = BTreeMap::new();
+        for event in events {
+            if let EventKind::TaskBlocked { subsystem, task, longest_poll } = &event.kind {
+                let longest = tasks.entry((*subsystem, task)).or_insert(Duration::ZERO);
+                *longest = (*longest_poll).max(*longest);
+            }
+        }
+        let tasks = tasks.into_iter().map(|((subsystem, task), longest_poll)| Blocked {
+            subsystem,
+            stage: Stage::Task,
+            task: Some(Arc::clone(task)),
+            longest_poll,
+        });
+        let hooks = self.hooks.iter().filter(|hook| hook.longest_poll >= BLOCKING_POLL);
+        let hooks = hooks.map(|&HookTiming { subsystem, stage, longest_poll, .. }| Blocked {
+            subsystem,
+            stage,
+            task: None,
+            longest_poll,
+        });
+        self.blocked = hooks.chain(tasks).collect();
+        self.blocked.sort_by_key(|blocked| Reverse(blocked.longest_poll));
+    }
+
+    /// The index of the named subsystem among the plan's nodes.
+    pub(super) fn index_of(&self, subsystem: &str) -> Option<usize> {
+        self.index.get(subsystem).copied()
+    }
+
+    pub(super) fn schedule_name(&self) -> &'static str {
+        match self.schedule {
+            Schedule::Rounds => "rounds",
+            Schedule::Sequential => "sequential",
+            Schedule::Eager => "eager",
+        }
+    }
+
+    pub(super) fn policy_name(&self) -> &'static str {
+        match self.policy {
+            FailurePolicy::FailFast => "fail-fast",
+            FailurePolicy::Degrade => "degrade",
+        }
+    }
+}
+
+/// Where the shutdown begins among `events`, or their number if it has not begun.
+pub(super) fn shutdown_position(events: &[Event]) -> usize {
+    let began = |event: &Event| matches!(event.kind, EventKind::ShutdownBegan { .. });
+    events.iter().position(began).unwrap_or(events.len())
+}
+
+pub(super) fn ready_position(events: &[Event]) -> Option<usize> {
+    events.iter().position(|event| matches!(event.kind, EventKind::Ready))
+}

@@ -1,0 +1,190 @@
+//! The entries of a timeline.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kernel_core::Phase;
+
+use crate::error::Stage;
+use crate::event::HookOutcome;
+
+/// One run of a hook, or one wait for a subsystem's tasks.
+#[derive(Clone, Debug)]
+pub struct HookTiming {
+    pub(super) subsystem: &'static str,
+    pub(super) stage: Stage,
+    pub(super) began: Duration,
+    pub(super) elapsed: Duration,
+    pub(super) longest_poll: Duration,
+    pub(super) outcome: Option<HookOutcome>,
+}
+
+impl HookTiming {
+    /// The subsystem's name.
+    pub fn subsystem(&self) -> &'static str {
+        self.subsystem
+    }
+
+    /// Which hook.
+    pub fn stage(&self) -> Stage {
+        self.stage
+    }
+
+    /// When it began, counted from the beginning of its timeline.
+    pub fn began(&self) -> Duration {
+        self.began
+    }
+
+    /// How long it took, or had taken by the latest event.
+    pub fn elapsed(&self) -> Duration {
+        self.elapsed
+    }
+
+    /// The longest that it held its thread, on the real clock.
+    pub fn longest_poll(&self) -> Duration {
+        self.longest_poll
+    }
+
+    /// How it ended, or `None` if it is still running.
+    pub fn outcome(&self) -> Option<&HookOutcome> {
+        self.outcome.as_ref()
+    }
+
+    pub(super) fn ended(&self) -> Duration {
+        self.began + self.elapsed
+    }
+
+    pub(super) fn succeeded(&self) -> bool {
+        matches!(self.outcome, Some(HookOutcome::Succeeded))
+    }
+
+    pub(super) fn outcome_name(&self) -> &'static str {
+        match self.outcome {
+            None => "running",
+            Some(HookOutcome::Succeeded) => "succeeded",
+            Some(HookOutcome::Failed(_)) => "failed",
+            Some(HookOutcome::Cancelled) => "cancelled",
+            Some(HookOutcome::Disabled) => "disabled",
+        }
+    }
+}
+
+/// The time in which the subsystems of one phase started, or stopped.
+#[derive(Clone, Debug)]
+pub struct PhaseTiming {
+    pub(super) phase: Phase,
+    pub(super) began: Duration,
+    pub(super) elapsed: Duration,
+    pub(super) rounds: Vec<RoundTiming>,
+}
+
+impl PhaseTiming {
+    /// Which phase.
+    pub fn phase(&self) -> Phase {
+        self.phase
+    }
+
+    /// When it began, counted from the beginning of its timeline.
+    pub fn began(&self) -> Duration {
+        self.began
+    }
+
+    /// How long it took.
+    pub fn elapsed(&self) -> Duration {
+        self.elapsed
+    }
+
+    /// Its rounds. A shutdown has none, and the eager schedule has them only in Foundation.
+    pub fn rounds(&self) -> &[RoundTiming] {
+        &self.rounds
+    }
+}
+
+/// The time in which some subsystems started together.
+#[derive(Clone, Debug)]
+pub struct RoundTiming {
+    pub(super) round: usize,
+    pub(super) began: Duration,
+    pub(super) elapsed: Duration,
+    pub(super) subsystems: Vec<&'static str>,
+}
+
+impl RoundTiming {
+    /// Its number within the phase, from 1.
+    pub fn round(&self) -> usize {
+        self.round
+    }
+
+    /// When it began, counted from the beginning of the boot.
+    pub fn began(&self) -> Duration {
+        self.began
+    }
+
+    /// How long it took.
+    pub fn elapsed(&self) -> Duration {
+        self.elapsed
+    }
+
+    /// The names of its subsystems.
+    pub fn subsystems(&self) -> &[&'static str] {
+        &self.subsystems
+    }
+}
+
+/// A hook or task that held its worker thread for 50 ms or more without yielding.
+#[derive(Clone, Debug)]
+pub struct Blocked {
+    pub(super) subsystem: &'static str,
+    pub(super) stage: Stage,
+    pub(super) task: Option<Arc<str>>,
+    pub(super) longest_poll: Duration,
+}
+
+impl Blocked {
+    /// The subsystem's name.
+    pub fn subsystem(&self) -> &'static str {
+        self.subsystem
+    }
+
+    /// Which hook, or [`Stage::Task`].
+    pub fn stage(&self) -> Stage {
+        self.stage
+    }
+
+    /// The task's name, at [`Stage::Task`].
+    pub fn task(&self) -> Option<&str> {
+        self.task.as_deref()
+    }
+
+    /// The longest that it held the thread, on the real clock.
+    pub fn longest_poll(&self) -> Duration {
+        self.longest_poll
+    }
+}
+
+impl fmt::Display for Blocked {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "`{}` held its thread for {} in ", self.subsystem, Short(self.longest_poll))?;
+        match &self.task {
+            Some(task) => write!(f, "task `{task}`"),
+            None => write!(f, "{}", self.stage),
+        }
+    }
+}
+
+/// A duration to about three digits.
+pub(super) struct Short(pub(super) Duration);
+
+impl fmt::Display for Short {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let millis = self.0.as_secs_f64() * 1e3;
+        match self.0.as_micros() {
+            0 => f.write_str("0 ms"),
+            1..9_995 => write!(f, "{millis:.2} ms"),
+            9_995..99_950 => write!(f, "{millis:.1} ms"),
+            99_950..999_500 => write!(f, "{millis:.0} ms"),
+            _ => write!(f, "{:.2} s", millis / 1e3),
+        }
+    }
+}
