@@ -6,7 +6,7 @@ use std::panic::{Location, resume_unwind};
 use super::driver::{self, Booted};
 use super::polling::catch_panic;
 use super::{Builder, Handle};
-use crate::context::{Bindings, Bound};
+use crate::context::Bound;
 use crate::error::{ErrorKind, KernelError};
 use crate::event::ShutdownReason;
 
@@ -94,7 +94,7 @@ impl Drop for Running {
 impl App {
     /// Binds every context of the kernel around `future`. A shutdown does not wait for it.
     pub fn enter<F: Future>(&self, future: F) -> Bound<F> {
-        self.booted.bindings.over(&Bindings::capture()).enter(future)
+        self.booted.bindings.enter_over_bound(future)
     }
 
     /// A handle to this kernel.

@@ -9,7 +9,7 @@ use tracing::Span;
 use super::lifecycle::Instance;
 use super::settings::Settings;
 use super::{Handle, lock};
-use crate::context::{SlotSpec, Slots};
+use crate::context::{SlotSpec, Slots, Viewer};
 use crate::error::Failure;
 use crate::event::EventKind;
 use crate::policy::FailurePolicy;
@@ -141,6 +141,17 @@ impl Graph {
                 self.handle.emit(EventKind::Degraded { failure });
             }
             State::Leaving => {}
+        }
+    }
+}
+
+/// Values remain only if the runtime shut down beneath the kernel. Their destructors still get
+/// their contexts, and still run dependents first.
+impl Drop for Graph {
+    fn drop(&mut self) {
+        for index in self.subsystems().rev() {
+            let Some(instance) = lock(&self.unit(index).instance).take() else { continue };
+            self.slots.view(Viewer::Started(index)).enter_sync(|| drop(instance));
         }
     }
 }

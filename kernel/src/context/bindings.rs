@@ -62,15 +62,15 @@ impl Bindings {
         current::install(self.0.as_ref(), run)
     }
 
-    /// Whether these are the bindings in force, so that a holder need not capture them again.
-    #[inline]
-    pub(crate) fn is_current(&self) -> bool {
-        current::with_frame(|frame| frame.map(Frame::id)) == self.0.as_deref().map(Frame::id)
+    /// Like [`enter`](Self::enter) for a kernel's view, but keeps the values that `bind` has bound
+    /// where `future` is first polled.
+    pub(crate) fn enter_over_bound<F: Future>(&self, future: F) -> Bound<F> {
+        Bound::layering(self.clone(), future)
     }
 
     /// A kernel's view on top of the values that `outer` got from `bind`. The kernel is the inner
     /// of the two, so its types win.
-    pub(crate) fn over(&self, outer: &Self) -> Self {
+    pub(super) fn over(&self, outer: &Self) -> Self {
         let (Some(view), false) = (self.view(), outer.entries().is_empty()) else {
             return self.clone();
         };

@@ -30,14 +30,23 @@ pin_project_lite::pin_project! {
 struct State {
     bindings: Bindings,
     /// Waits for the first poll: in `a.bind(b.bind(future))`, `a` is not bound before then.
-    pending: Option<Entry>,
+    pending: Option<Pending>,
+}
+
+enum Pending {
+    /// Add this value to the outer bindings.
+    Add(Entry),
+    /// Put the kernel's view in `bindings` over the outer values.
+    Layer,
 }
 
 impl State {
     #[inline]
     fn bindings(&mut self) -> &Bindings {
-        if let Some(entry) = self.pending.take() {
-            self.bindings = Bindings::capture().with_entry(entry);
+        match self.pending.take() {
+            Some(Pending::Add(entry)) => self.bindings = Bindings::capture().with_entry(entry),
+            Some(Pending::Layer) => self.bindings = self.bindings.over(&Bindings::capture()),
+            None => {}
         }
         &self.bindings
     }
@@ -45,8 +54,12 @@ impl State {
 
 impl<F> Bound<F> {
     pub(super) fn adding(entry: Entry, future: F) -> Self {
-        let state = State { bindings: Bindings::new(), pending: Some(entry) };
+        let state = State { bindings: Bindings::new(), pending: Some(Pending::Add(entry)) };
         Self { future: Some(future), state }
+    }
+
+    pub(super) fn layering(bindings: Bindings, future: F) -> Self {
+        Self { future: Some(future), state: State { bindings, pending: Some(Pending::Layer) } }
     }
 
     pub(super) fn replacing(bindings: Bindings, future: F) -> Self {
