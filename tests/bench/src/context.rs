@@ -4,8 +4,11 @@ use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use kernel::__private::Descriptor;
+use kernel::Kernel;
 use kernel::context::{Bindings, Context};
 
+use crate::catalogue::{Empty, describe};
 use crate::measure::{Flavor, interleave};
 use crate::{alloc, table};
 
@@ -33,12 +36,23 @@ fn add<T: Context + Default>(bindings: Bindings) -> Bindings {
     bindings.with(T::default())
 }
 
+fn provider<T: Context + Default>(index: usize) -> &'static Descriptor {
+    describe::<Empty<T>>(index, Vec::new())
+}
+
 pub fn run() -> Result<()> {
     let adders: Vec<fn(Bindings) -> Bindings> = hundred!(add);
+    let providers: Vec<fn(usize) -> &'static Descriptor> = hundred!(provider);
     for flavor in Flavor::both()? {
         for count in [1, 100] {
             let bound = adders[..count].iter().fold(Bindings::new(), |outer, add| add(outer));
             compare(&flavor, &format!("`Context::with`, {count} bound by `bind`"), &bound);
+
+            let catalogue = (0..count).map(|index| providers[index](index)).collect();
+            let app = flavor.run(Kernel::builder().__catalogue(catalogue).boot())?;
+            let bound = flavor.run(app.enter(async { Bindings::capture() }));
+            compare(&flavor, &format!("`Context::with`, {count} bound by a kernel"), &bound);
+            flavor.run(async move { app.shutdown().await })?;
         }
         first_read(&flavor, &adders);
     }

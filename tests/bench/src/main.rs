@@ -4,9 +4,14 @@
 //! is a Markdown table.
 
 mod alloc;
+mod boot;
 mod cancel;
+mod catalogue;
+mod compile;
 mod context;
+mod eager;
 mod fork;
+mod generate;
 mod measure;
 mod memory;
 mod stack;
@@ -22,6 +27,9 @@ const SUITES: &[(&str, Suite)] = &[
     ("memory", memory::run),
     ("cancel", cancel::run),
     ("context", context::run),
+    ("boot", boot::run),
+    ("eager", eager::run),
+    ("compile", compile::run),
 ];
 
 fn main() -> ExitCode {

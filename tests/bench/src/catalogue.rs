@@ -1,0 +1,53 @@
+//! Subsystems that are described at run time, as ten thousand cannot be written out.
+
+use std::any::TypeId;
+
+use kernel::__private::{Declared, Descriptor, NodeRef, Subsystem, SubsystemHooks};
+use kernel::{Init, Lifecycle, Phase};
+
+use crate::generate::Graph;
+
+pub type Catalogue = Vec<&'static Descriptor>;
+
+/// A subsystem with no hooks of its own, whose context is a `T`.
+#[derive(Default)]
+pub struct Empty<T = ()>(std::marker::PhantomData<T>);
+
+impl<T: Send + Sync + 'static> Declared for Empty<T> {
+    type Context = T;
+}
+
+impl<T: Default + Send + Sync + 'static> Subsystem for Empty<T> {
+    fn provide(&self) -> T {
+        T::default()
+    }
+}
+
+impl<T: Default + Send + Sync + 'static> Lifecycle for Empty<T> {
+    async fn initialize(_: &Init<Self>) -> kernel::Result<Self> {
+        Ok(Self::default())
+    }
+}
+
+/// Describes `S` as a Services subsystem whose name is its index.
+pub fn describe<S: Lifecycle>(index: usize, depends_on: Vec<NodeRef>) -> &'static Descriptor {
+    Box::leak(Box::new(Descriptor {
+        name: format!("{index:05}").leak(),
+        module: module_path!(),
+        phase: Phase::Services,
+        depends_on: depends_on.leak(),
+        context: TypeId::of::<S::Context>,
+        hooks: || &const { SubsystemHooks::of::<S>() },
+        ..Descriptor::BLANK
+    }))
+}
+
+/// One `S` for each node of `graph`.
+pub fn of<S: Lifecycle>(graph: &Graph) -> Catalogue {
+    let mut catalogue = Catalogue::new();
+    for (index, edges) in graph.0.iter().enumerate() {
+        let depends_on = edges.iter().map(|&edge| NodeRef::new(catalogue[edge])).collect();
+        catalogue.push(describe::<S>(index, depends_on));
+    }
+    catalogue
+}

@@ -1,0 +1,71 @@
+//! How near the eager schedule comes to the critical path of a graph of sleeps, on a real clock.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use kernel::__private::{Declared, Subsystem};
+use kernel::{Init, Kernel, Lifecycle, Schedule, Start};
+
+use crate::catalogue::{self, Catalogue};
+use crate::generate::Graph;
+use crate::measure::{Flavor, interleave};
+use crate::table;
+
+struct Sleeper;
+
+impl Declared for Sleeper {
+    type Context = ();
+}
+
+impl Subsystem for Sleeper {
+    fn provide(&self) {}
+}
+
+impl Lifecycle for Sleeper {
+    async fn initialize(_: &Init<Self>) -> Result<Self> {
+        Ok(Self)
+    }
+
+    async fn start(&mut self, cx: &Start<Self>) -> Result<()> {
+        tokio::time::sleep(nap(cx.name().parse()?)).await;
+        Ok(())
+    }
+}
+
+fn nap(node: usize) -> Duration {
+    Duration::from_millis(fastrand::Rng::with_seed(node as u64).u64(10..200))
+}
+
+pub fn run() -> Result<()> {
+    let graph = Graph::layered(40);
+    let (path, catalogue) = (critical_path(&graph), catalogue::of::<Sleeper>(&graph));
+    for flavor in Flavor::both()? {
+        let [eager, rounds, ideal] = interleave(
+            Duration::ZERO,
+            [
+                &|| flavor.run(time_to_ready(catalogue.clone(), Schedule::Eager)),
+                &|| flavor.run(time_to_ready(catalogue.clone(), Schedule::Rounds)),
+                &|| path.as_secs_f64(),
+            ],
+        );
+        let title = ("Eager start of 40 sleeps", flavor.name);
+        table::ratio(title, &eager, ("critical path", &ideal), Some(1.02), &[("rounds", &rounds)]);
+    }
+    Ok(())
+}
+
+fn critical_path(graph: &Graph) -> Duration {
+    let mut ends: Vec<Duration> = Vec::new();
+    for (node, edges) in graph.0.iter().enumerate() {
+        ends.push(edges.iter().map(|&edge| ends[edge]).max().unwrap_or_default() + nap(node));
+    }
+    ends.into_iter().max().unwrap_or_default()
+}
+
+async fn time_to_ready(catalogue: Catalogue, schedule: Schedule) -> f64 {
+    let began = Instant::now();
+    let app = Kernel::builder().__catalogue(catalogue).schedule(schedule).boot().await.unwrap();
+    let elapsed = began.elapsed();
+    app.shutdown().await.unwrap();
+    elapsed.as_secs_f64()
+}
