@@ -17,6 +17,8 @@ mod policy;
 pub mod context;
 pub mod prelude;
 pub mod scope;
+#[cfg(feature = "watch")]
+mod watch;
 
 pub use anyhow::{Error, Result};
 pub use context::Context;

@@ -3,6 +3,7 @@
 mod app;
 mod builder;
 mod checks;
+mod configure;
 mod driver;
 mod frontier;
 mod graph;

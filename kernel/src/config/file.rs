@@ -42,7 +42,17 @@ impl Stamp {
     /// Reads the file again.
     #[cfg(feature = "watch")]
     pub(crate) fn renew(&self) -> Self {
+        // A pipe cannot be read twice.
+        if self.path.metadata().is_ok_and(|file| !file.is_file() && !file.is_dir()) {
+            return self.clone();
+        }
         Self::new(&self.path, bytes(&self.path).ok().as_deref())
+    }
+
+    /// Whether the file is empty, and was not `before`.
+    #[cfg(feature = "watch")]
+    pub(crate) fn is_emptied(&self, before: &Self) -> bool {
+        self != before && *self == Self::new(&self.path, Some(&[]))
     }
 }
 

@@ -1,0 +1,12 @@
+//! Configuration, through the builder.
+
+mod conversions;
+mod errors;
+mod files;
+mod layers;
+mod overlay;
+mod reload;
+mod secrets;
+mod support;
+mod unknown;
+mod watch;

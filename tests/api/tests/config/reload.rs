@@ -1,0 +1,194 @@
+//! Reloading by a call.
+
+use std::collections::HashMap;
+
+use futures_util::FutureExt;
+use kernel::event::EventKind;
+use kernel::prelude::*;
+use serde::Deserialize;
+
+use crate::support::*;
+
+#[config(section = "live", on_demand, validate = within_capacity)]
+#[derive(Deserialize)]
+struct Live {
+    #[serde(default)]
+    capacity: u32,
+    #[serde(default)]
+    limit: Reloadable<u32>,
+    #[serde(default = "info")]
+    level: Reloadable<String>,
+    #[serde(default)]
+    nested: Nested,
+    #[serde(default)]
+    pool: Reloadable<Pool>,
+    #[serde(default)]
+    tenants: HashMap<String, Nested>,
+    extra: Option<Reloadable<String>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Nested {
+    first: Reloadable<String>,
+    second: Reloadable<String>,
+}
+
+fn info() -> Reloadable<String> {
+    "info".to_owned().into()
+}
+
+fn within_capacity(live: &Live) -> kernel::Result<()> {
+    anyhow::ensure!(*live.limit.get() <= live.capacity, "`limit` exceeds `capacity`");
+    Ok(())
+}
+
+/// Rewrites the section and reloads. Gives the changed keys and the refused ones.
+fn edit(dir: &Dir, app: &kernel::App, section: &str) -> (String, String) {
+    dir.write("app.toml", format!("[live]\n{section}"));
+    let reloaded = app.handle().reload().unwrap();
+    (reloaded.changed().join(" "), reloaded.refused().join(" "))
+}
+
+fn keys(changed: &str, refused: &str) -> (String, String) {
+    (changed.to_owned(), refused.to_owned())
+}
+
+#[tokio::test]
+async fn only_the_reloadable_key_changes_and_the_fixed_one_is_refused_by_name() {
+    let dir = Dir::new();
+    let (app, live) = boot::<Live>(dir.kernel::<Live>("[live]\ncapacity = 1\nlevel = 'a'")).await;
+    assert_eq!(edit(&dir, &app, "capacity = 2\nlevel = 'b'"), keys("live.level", "live.capacity"));
+    assert_eq!((live.capacity, live.level.get().as_str()), (1, "b"));
+    assert_eq!(edit(&dir, &app, "capacity = 2\nlevel = 'b'"), keys("", "live.capacity"));
+    assert_eq!(edit(&dir, &app, "level = 'b'\n\ncapacity = 0x1"), keys("", ""));
+}
+
+#[tokio::test]
+async fn a_task_is_woken_only_by_a_change_of_its_field() {
+    let dir = Dir::new();
+    let (app, live) = boot::<Live>(dir.kernel::<Live>("live.level = 'a'")).await;
+    let mut changes = live.level.changes();
+    edit(&dir, &app, "level = 'a'\npool.size = 1");
+    assert!(changes.next().now_or_never().is_none());
+
+    let (next, _) = tokio::join!(changes.next(), async { edit(&dir, &app, "level = 'b'") });
+    assert_eq!(*next, "b");
+    edit(&dir, &app, "level = 'c'");
+    edit(&dir, &app, "level = 'd'");
+    assert_eq!(*changes.next().await, "d");
+    assert!(changes.next().now_or_never().is_none());
+}
+
+#[tokio::test]
+async fn a_field_leaves_its_default_and_returns_to_it() {
+    let dir = Dir::new();
+    let (app, live) = boot::<Live>(dir.kernel::<Live>("")).await;
+    let values =
+        || [&live.level, &live.nested.first, &live.nested.second].map(|f| f.get().to_string());
+    assert_eq!(edit(&dir, &app, "nested.second = 'b'"), keys("live.nested.second", ""));
+    assert_eq!(values(), ["info", "", "b"]);
+    edit(&dir, &app, "level = 'c'\nnested.first = 'a'");
+    assert_eq!(values(), ["c", "a", ""]);
+    assert_eq!(edit(&dir, &app, ""), keys("live.level live.nested.first", ""));
+    assert_eq!(values(), ["info", "", ""]);
+}
+
+#[tokio::test]
+async fn the_entries_of_a_map_are_never_mixed_up() {
+    let dir = Dir::new();
+    let tenants = |entry: fn(u32) -> String| -> String {
+        (0..20).map(|n| format!("tenants.t{n} = {{ {} }}\n", entry(n))).collect()
+    };
+    let file = format!("[live]\n{}", tenants(|_| String::new()));
+    let (app, live) = boot::<Live>(dir.kernel::<Live>(file)).await;
+    edit(&dir, &app, &tenants(|n| format!("second = 't{n}'")));
+    assert_eq!(live.tenants.len(), 20);
+    for (name, tenant) in &live.tenants {
+        assert_eq!((tenant.first.get().as_str(), &*tenant.second.get()), ("", name));
+    }
+}
+
+#[tokio::test]
+async fn a_field_that_would_have_to_appear_or_vanish_is_refused() {
+    let dir = Dir::new();
+    let (app, live) = boot::<Live>(dir.kernel::<Live>("")).await;
+    assert_eq!(edit(&dir, &app, "extra = 'a'"), keys("", "live.extra"));
+    assert_eq!(*live.level.get(), "info");
+
+    let (app, live) = boot::<Live>(dir.kernel::<Live>("live.extra = 'a'")).await;
+    assert_eq!(edit(&dir, &app, "extra = 'b'"), keys("live.extra", ""));
+    assert_eq!(edit(&dir, &app, ""), keys("", "live.extra"));
+    assert_eq!(*live.extra.as_ref().unwrap().get(), "b");
+}
+
+#[tokio::test]
+async fn a_reloadable_table_changes_as_one() {
+    let dir = Dir::new();
+    let (app, live) = boot::<Live>(dir.kernel::<Live>("live.pool.size = 1")).await;
+    assert_eq!(edit(&dir, &app, "pool.idle = 2"), keys("live.pool", ""));
+    assert_eq!(*live.pool.get(), Pool { size: 0, idle: 2 });
+}
+
+#[tokio::test]
+async fn a_mistake_anywhere_changes_nothing_and_is_reported() {
+    let dir = Dir::new();
+    let builder = dir.kernel::<Live>("server.port = 1").select::<Server>();
+    let (app, live) = boot::<Live>(builder).await;
+    for rest in ["server.port = 'x'", "server.port = ", "server.port = 1\nlive.limit = 1", ""] {
+        dir.write("app.toml", format!("live.level = 'new'\n{rest}"));
+        let error = app.handle().reload().unwrap_err().to_string();
+        assert_eq!(*live.level.get(), "info");
+        let event = app.handle().events().pop().unwrap();
+        assert!(
+            matches!(event.kind(), EventKind::ReloadFailed { message, .. } if *message == error)
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_new_value_must_be_valid_with_the_fixed_values_in_force() {
+    let dir = Dir::new();
+    let (app, live) = boot::<Live>(dir.kernel::<Live>("live.capacity = 5")).await;
+    dir.write("app.toml", "[live]\ncapacity = 9\nlimit = 8");
+    let error = app.handle().reload().unwrap_err().to_string();
+    assert!(error.contains("exceeds") && error.contains("until a restart"), "{error}");
+    assert_eq!(*live.limit.get(), 0);
+    assert_eq!(edit(&dir, &app, "capacity = 9"), keys("", "live.capacity"));
+    assert_eq!(edit(&dir, &app, "capacity = 9\nlimit = 5"), keys("live.limit", "live.capacity"));
+}
+
+#[tokio::test]
+async fn a_variable_still_wins_after_a_reload_and_a_secret_is_read_again() {
+    let dir = Dir::new();
+    let builder = dir.kernel::<Live>("").env_vars([("APP_LIVE__LEVEL_FILE", dir.write("s", "a"))]);
+    let (app, live) = boot::<Live>(builder).await;
+    assert_eq!(edit(&dir, &app, "level = 'file'"), keys("", ""));
+    dir.write("s", "b");
+    assert_eq!(edit(&dir, &app, "level = 'file'"), keys("live.level", ""));
+    assert_eq!(*live.level.get(), "b");
+}
+
+#[tokio::test]
+async fn under_flatten_a_change_is_refused() {
+    #[config(section = "flattened", on_demand)]
+    #[derive(Deserialize)]
+    struct Flattened {
+        #[serde(flatten)]
+        nested: Nested,
+    }
+    let dir = Dir::new();
+    let (app, flat) = boot::<Flattened>(dir.kernel::<Flattened>("flattened.first = 'a'")).await;
+    dir.write("app.toml", "flattened.first = 'b'");
+    assert_eq!(app.handle().reload().unwrap().refused(), ["flattened.first"]);
+    assert_eq!(*flat.nested.first.get(), "a");
+}
+
+#[tokio::test]
+async fn a_reload_touches_only_its_own_kernel() {
+    let dir = Dir::new();
+    let (app, _) = boot::<Live>(dir.kernel::<Live>("")).await;
+    let (_other, other) = boot::<Live>(dir.kernel::<Live>("")).await;
+    assert_eq!(edit(&dir, &app, "level = 'b'"), keys("live.level", ""));
+    assert_eq!(*other.level.get(), "info");
+}
