@@ -55,21 +55,21 @@ async fn a_wrong_value_that_is_overridden_is_no_error() {
 async fn a_whole_file_config_sees_the_file_without_the_registered_sections() {
     #[config(on_demand)]
     #[derive(Deserialize)]
-    struct Rest(BTreeMap<String, u8>);
-
+    #[serde(deny_unknown_fields)]
+    struct Rest {
+        a: u8,
+    }
     let dir = Dir::new();
     let builder = dir.kernel::<Rest>("a = 1\n[db]\nurl = 'x'\n[server]\nport = 1").select::<Db>();
-    assert_eq!(load::<Rest>(builder).await.0, BTreeMap::from([("a".to_owned(), 1)]));
+    assert_eq!(load::<Rest>(builder).await.a, 1);
 }
 
 #[tokio::test]
 async fn a_section_can_lie_inside_another() {
     #[config(section = "store", on_demand)]
     #[derive(Deserialize)]
-    #[serde(deny_unknown_fields)]
-    struct Store {
-        path: String,
-    }
+    struct Store(BTreeMap<String, String>);
+
     #[config(section = "store.read-cache", on_demand)]
     #[derive(Deserialize)]
     struct Cache {
@@ -78,7 +78,7 @@ async fn a_section_can_lie_inside_another() {
     let dir = Dir::new();
     let builder = dir.kernel::<Store>("[store]\npath = 'p'\n[store.read-cache]\nsize = 1");
     let builder = builder.select::<Cache>().env_vars([("APP_STORE__READ_CACHE__SIZE", "2")]);
-    let both = async { Ok((Store::current().path.clone(), Cache::current().size)) };
+    let both = async { Ok((Store::current().0["path"].clone(), Cache::current().size)) };
     assert_eq!(builder.strict_config().run(both).await.unwrap(), ("p".to_owned(), 2));
 }
 
