@@ -14,6 +14,7 @@ mod fork;
 mod generate;
 mod measure;
 mod memory;
+mod serve;
 mod stack;
 mod table;
 
@@ -27,6 +28,7 @@ const SUITES: &[(&str, Suite)] = &[
     ("memory", memory::run),
     ("cancel", cancel::run),
     ("context", context::run),
+    ("serve", serve::run),
     ("boot", boot::run),
     ("eager", eager::run),
     ("compile", compile::run),
