@@ -40,7 +40,7 @@ async fn ready(State(handle): State<Handle>) -> Response {
 async fn plan(State(handle): State<Handle>) -> Response {
     match handle.plan() {
         Some(plan) => {
-            respond(StatusCode::OK, JSON, plan.to_string())
+            respond(StatusCode::OK, JSON, crate::report::PlanReport::new(&plan).to_json())
         }
         None => respond(StatusCode::SERVICE_UNAVAILABLE, TEXT, "no plan yet\n"),
     }
