@@ -32,3 +32,7 @@ pub use boot::Get;
 pub use kernel_core::{Input, Replacement};
 pub use kernel_macros::{Providers, config, input, subsystem};
 pub mod report;
+#[cfg(feature = "cli")]
+pub mod cli;
+#[cfg(feature = "metrics")]
+mod metrics;

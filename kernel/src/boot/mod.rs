@@ -15,6 +15,7 @@ mod lifecycle;
 mod log;
 pub(crate) mod polling;
 mod process;
+mod reports;
 mod restart;
 mod settings;
 mod signals;

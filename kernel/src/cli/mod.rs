@@ -1,0 +1,106 @@
+//! Command-line flags to flatten into an application's own clap parser.
+//!
+//! ```no_run
+//! use clap::Parser;
+//!
+//! #[derive(Parser)]
+//! struct Cli {
+//!     #[command(flatten)]
+//!     kernel: kernel::cli::Args,
+//! }
+//!
+//! fn main() -> std::process::ExitCode {
+//!     kernel::Kernel::builder().env_prefix("APP").args(Cli::parse().kernel).main()
+//! }
+//! ```
+
+mod flags;
+mod inspect;
+mod reports;
+
+use clap::{ArgMatches, Command, CommandFactory, FromArgMatches};
+
+use crate::Builder;
+use flags::Flags;
+
+/// The kernel's flags. Flatten them into a parser, or parse them alone with `Args::parse()`, and
+/// pass them to [`Builder::args`].
+///
+/// | Flag | Does |
+/// |---|---|
+/// | `--config PATH`, `--set KEY=VALUE` | Adds a config file, or overrides one key |
+/// | `--only A,B`, `--without A,B` | Chooses subsystems by name, in any letter case |
+/// | `--policy`, `--schedule` | Overrides the builder's |
+/// | `--plan [FORMAT]` | Prints the plan and exits, running no user code |
+/// | `--check` | Resolves the plan and the config, lists each key's source, and exits |
+/// | `--report [FORMAT]`, `--report-file PATH` | Writes the boot report |
+/// | `--shutdown-report [FORMAT]`, `--shutdown-report-file PATH` | Writes the shutdown report |
+// A wrapper, because a derive would make this text the application's own `--help`.
+#[derive(Clone, Debug, Default)]
+pub struct Args(Flags);
+
+impl FromArgMatches for Args {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        Flags::from_arg_matches(matches).map(Self)
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        self.0.update_from_arg_matches(matches)
+    }
+}
+
+impl clap::Args for Args {
+    fn augment_args(command: Command) -> Command {
+        Flags::augment_args(command)
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Flags::augment_args_for_update(command)
+    }
+}
+
+impl CommandFactory for Args {
+    fn command() -> Command {
+        <Self as clap::Args>::augment_args(Command::new("kernel"))
+    }
+
+    fn command_for_update() -> Command {
+        <Self as clap::Args>::augment_args_for_update(Command::new("kernel"))
+    }
+}
+
+impl clap::Parser for Args {}
+
+impl Builder {
+    /// Applies the command line. Call it last, so that flags override what the code chose:
+    /// `--only` replaces earlier calls of [`select`](Self::select), and `--config` files come
+    /// after the others.
+    ///
+    /// `--plan` and `--check` need [`main`](Self::main). With `run` or `boot` they are an error,
+    /// so that asking for the plan never starts the service.
+    pub fn args(mut self, args: Args) -> Self {
+        let Args(flags) = args;
+        if !flags.only.is_empty() {
+            self.selection.roots.clear();
+        }
+        self = flags.only.into_iter().fold(self, Builder::select_named);
+        self = flags.without.into_iter().fold(self, Builder::without_named);
+        self = flags.config.into_iter().fold(self, Builder::config_file);
+        self = flags.set.into_iter().fold(self, |builder, set| builder.set(set.key, set.value));
+        if let Some(policy) = flags.policy {
+            self = self.policy(policy.into());
+        }
+        if let Some(schedule) = flags.schedule {
+            self = self.schedule(schedule.into());
+        }
+        match flags.plan {
+            Some(format) => inspect::plan(self, format),
+            None if flags.check => inspect::check(self),
+            None => reports::attach(
+                self,
+                reports::Output::new(flags.report, flags.report_file),
+                reports::Output::new(flags.shutdown_report, flags.shutdown_report_file),
+            ),
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! The plan, on graphs that are made at run time.
+
+mod errors;
+mod graph;
+mod model;
+mod order;
+mod selection;

@@ -1,0 +1,9 @@
+//! Boot and shutdown reports, their forms, and the same figures as metrics.
+
+mod boot;
+mod escaping;
+mod flags;
+mod forms;
+mod metrics;
+mod shop;
+mod shutdown;
