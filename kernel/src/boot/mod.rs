@@ -13,7 +13,7 @@ mod hook_context;
 mod journal;
 mod lifecycle;
 mod log;
-pub(crate) mod polling;
+mod polling;
 mod process;
 mod reports;
 mod restart;

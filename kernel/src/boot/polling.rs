@@ -7,14 +7,14 @@ use std::time::{Duration, Instant};
 
 pin_project_lite::pin_project! {
     /// Tells `observe` how long each poll held the thread.
-    pub(crate) struct Timed<F, O> {
+    pub(super) struct Timed<F, O> {
         #[pin]
         future: F,
         observe: O,
     }
 }
 
-pub(crate) fn timed<F: Future, O: FnMut(Duration)>(future: F, observe: O) -> Timed<F, O> {
+pub(super) fn timed<F: Future, O: FnMut(Duration)>(future: F, observe: O) -> Timed<F, O> {
     Timed { future, observe }
 }
 
@@ -32,7 +32,7 @@ impl<F: Future, O: FnMut(Duration)> Future for Timed<F, O> {
 }
 
 /// Turns a panic in `future` into an `Err`. The future is not polled again after one.
-pub(crate) async fn catch_panic<F: Future>(future: F) -> std::thread::Result<F::Output> {
+pub(super) async fn catch_panic<F: Future>(future: F) -> std::thread::Result<F::Output> {
     let mut future = pin!(future);
     std::future::poll_fn(|cx| match catch_unwind(AssertUnwindSafe(|| future.as_mut().poll(cx))) {
         Ok(poll) => poll.map(Ok),

@@ -1,6 +1,7 @@
 //! One connection, from its first byte to its orderly end.
 
 use std::pin::{Pin, pin};
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Body;
@@ -39,7 +40,7 @@ pub(super) async fn serve<L: Listener, S: HttpService>(
         Held::new(service.call(request), requests.busy())
     });
 
-    let mut http = auto::Builder::new(Streams { tasks: tasks.clone(), activity: activity.clone() });
+    let mut http = auto::Builder::new(Streams(Arc::new((tasks.clone(), activity.clone()))));
     // WebSockets over HTTP/2 need it.
     http.http2().enable_connect_protocol();
     let io = TokioIo::new(Watched::new(io, activity.clone()));
@@ -79,20 +80,15 @@ async fn quiet_for(period: Duration, activity: &Activity) {
     }
 }
 
-/// Runs HTTP/2 streams, which hyper would otherwise hand to `tokio::spawn`.
+/// Runs HTTP/2 streams, which hyper would otherwise hand to `tokio::spawn`. hyper clones it for
+/// each one, and this `Arc` keeps that off the counts that all connections share.
 #[derive(Clone)]
-struct Streams {
-    tasks: Tasks,
-    activity: Activity,
-}
+struct Streams(Arc<(Tasks, Activity)>);
 
 impl<F: Future<Output = ()> + Send + 'static> hyper::rt::Executor<F> for Streams {
     fn execute(&self, stream: F) {
+        let (tasks, activity) = &*self.0;
         // An upgraded stream has no response body left to hold the connection open.
-        let busy = self.activity.busy();
-        self.tasks.spawn("http/2 stream", async move {
-            let _busy = busy;
-            stream.await;
-        });
+        tasks.spawn("http/2 stream", Some(activity.busy()), stream);
     }
 }

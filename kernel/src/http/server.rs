@@ -147,7 +147,8 @@ impl Server {
             let name = format!("connection {peer:?}");
             let peer = self.connect_info.then_some(peer);
             let (service, idle) = (service.clone(), self.idle_timeout);
-            tasks.spawn(name, connection::serve::<L, S>(io, peer, service, idle, tasks.clone()));
+            let connection = connection::serve::<L, S>(io, peer, service, idle, tasks.clone());
+            tasks.spawn(name, None, connection);
         }
     }
 }

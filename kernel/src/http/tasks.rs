@@ -1,12 +1,15 @@
 //! The tasks of one server: forks of one scope, whose panics stay their own.
 
 use std::borrow::Cow;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
+use std::task::{self, Poll};
+use std::time::{Duration, Instant};
 
+use super::activity::Busy;
 use crate::Context;
-use crate::boot::polling::{catch_panic, timed};
 use crate::error::Cause;
 use crate::event::BLOCKING_POLL;
 use crate::scope::{Scope, Stopping};
@@ -61,20 +64,54 @@ pub(super) struct Tasks {
 impl Context for Tasks {}
 
 impl Tasks {
+    /// `held` is dropped once the task has ended.
     #[track_caller]
     pub(super) fn spawn(
         &self,
         name: impl Into<Cow<'static, str>>,
+        held: Option<Busy>,
         task: impl Future<Output = ()> + Send + 'static,
     ) {
-        let host = self.host.clone();
-        // Boxed, because each async wrapper would hold another copy of hyper's large futures.
-        let task = timed(Box::pin(task), move |took| host.polled(took));
-        self.scope.named(name).fork(async move {
-            if let Err(payload) = catch_panic(task).await {
-                tracing::error!("an HTTP task {}", Cause::panic(&*payload));
-            }
-            Ok(())
+        self.scope.named(name).fork(Contained {
+            task: Some(task),
+            host: self.host.clone(),
+            _held: held,
         });
     }
+}
+
+pin_project_lite::pin_project! {
+    /// Times each poll and logs a panic. Not an `async` block, which would hold hyper's large
+    /// futures twice and copy them for each HTTP/2 request.
+    struct Contained<F> {
+        // `None` only during the drop.
+        #[pin]
+        task: Option<F>,
+        host: Arc<Host>,
+        _held: Option<Busy>,
+    }
+
+    impl<F> PinnedDrop for Contained<F> {
+        fn drop(this: Pin<&mut Self>) {
+            // An abandoned handler's destructors run here.
+            contain(|| this.project().task.set(None));
+        }
+    }
+}
+
+impl<F: Future<Output = ()>> Future for Contained<F> {
+    type Output = crate::Result<()>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<Self::Output> {
+        let this = self.project();
+        let began = Instant::now();
+        let poll = contain(|| this.task.as_pin_mut().map(|task| task.poll(cx))).flatten();
+        this.host.polled(began.elapsed());
+        poll.unwrap_or(Poll::Ready(())).map(Ok)
+    }
+}
+
+fn contain<T>(run: impl FnOnce() -> T) -> Option<T> {
+    let log = |payload: Box<_>| tracing::error!("an HTTP task {}", Cause::panic(&*payload));
+    catch_unwind(AssertUnwindSafe(run)).map_err(log).ok()
 }

@@ -33,7 +33,7 @@ where
     };
     let (hand_over, upgraded) = oneshot::channel();
     // Spawned before the response leaves, so the drain cannot end between request and session.
-    tasks.spawn("websocket", async move {
+    tasks.spawn("websocket", None, async move {
         if let Ok(socket) = upgraded.await
             && let Err(error) = session(socket, stopping).await
         {

@@ -83,6 +83,33 @@ async fn a_client_that_leaves_takes_its_handler_with_it() {
 }
 
 #[tokio::test]
+async fn a_panic_in_the_destructor_of_an_abandoned_handler_is_not_the_subsystems() {
+    struct Brittle;
+    impl Drop for Brittle {
+        fn drop(&mut self) {
+            log().push("dropped");
+            panic!("a bug in a destructor");
+        }
+    }
+    let router = hello().fallback(async || {
+        let _brittle = Brittle;
+        log().push("entered");
+        future::pending::<()>().await
+    });
+    for version in VERSIONS {
+        let Running { app, address, log } = serve(router.clone()).await;
+        let mut client = Client::connect(address, version).await;
+        tokio::select! {
+            answer = client.get("/brittle") => panic!("{answer:?}"),
+            () = log.seen("entered") => drop(client),
+        }
+        log.seen("dropped").await;
+        assert_eq!(client::get(address, "/").await, ok("hello"));
+        app.shutdown().await.unwrap();
+    }
+}
+
+#[tokio::test]
 async fn connect_info_gives_the_peers_address() {
     let router =
         Router::new().fallback(async |ConnectInfo(peer): ConnectInfo<SocketAddr>| peer.to_string());
