@@ -19,6 +19,8 @@ pub mod prelude;
 pub mod scope;
 #[cfg(feature = "watch")]
 mod watch;
+#[cfg(feature = "systemd")]
+mod systemd;
 
 pub use anyhow::{Error, Result};
 pub use context::Context;

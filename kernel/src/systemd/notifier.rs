@@ -1,0 +1,115 @@
+//! The socket. `sd_notify::notify` is not used: it blocks, and cannot reach an abstract address.
+
+use std::collections::VecDeque;
+use std::ffi::OsStr;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use sd_notify::NotifyState;
+use tokio::sync::Notify;
+use tokio::time::{MissedTickBehavior, interval, sleep};
+
+const RETRY: Duration = Duration::from_millis(20);
+
+/// One datagram.
+pub(super) struct Message {
+    text: String,
+    /// systemd waits for a change of state, so one is never dropped. Anything else is, if there
+    /// is no room for it.
+    essential: bool,
+}
+
+impl Message {
+    pub(super) fn new(states: &[NotifyState<'_>]) -> Self {
+        use NotifyState::{Ready, Reloading, Stopping};
+        Self {
+            text: states.iter().map(|state| format!("{state}\n")).collect(),
+            essential: states.iter().any(|state| matches!(state, Ready | Reloading | Stopping)),
+        }
+    }
+}
+
+pub(super) struct Notifier {
+    socket: UnixDatagram,
+    address: SocketAddr,
+    backlog: Mutex<VecDeque<Message>>,
+    congested: Notify,
+    warned: AtomicBool,
+}
+
+impl Notifier {
+    pub(super) fn new(name: &OsStr) -> io::Result<Self> {
+        let address = address(name)?;
+        let socket = UnixDatagram::unbound()?;
+        socket.set_nonblocking(true)?;
+        let (backlog, congested, warned) = Default::default();
+        Ok(Self { socket, address, backlog, congested, warned })
+    }
+
+    pub(super) fn send(&self, message: Message) {
+        self.backlog().push_back(message);
+        self.flush();
+    }
+
+    /// Sends again what systemd had no room for. Never returns.
+    pub(super) async fn resend(&self) {
+        loop {
+            self.congested.notified().await;
+            sleep(RETRY).await;
+            self.flush();
+        }
+    }
+
+    /// Pings at half the timeout, as `sd_watchdog_enabled(3)` recommends.
+    pub(super) async fn feed_watchdog(&self) {
+        let period = sd_notify::watchdog_enabled().map(|timeout| timeout / 2);
+        let Some(period) = period.filter(|period| !period.is_zero()) else { return };
+        let mut ticks = interval(period);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            ticks.tick().await;
+            self.send(Message::new(&[NotifyState::Watchdog]));
+        }
+    }
+
+    fn flush(&self) {
+        let mut backlog = self.backlog();
+        while let Some(message) = backlog.front() {
+            match self.socket.send_to_addr(message.text.as_bytes(), &self.address) {
+                Ok(_) => {}
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                    backlog.retain(|message| message.essential);
+                    drop(backlog);
+                    return self.congested.notify_one();
+                }
+                Err(_) if self.warned.swap(true, Ordering::Relaxed) => {}
+                Err(error) => {
+                    tracing::warn!(%error, socket = ?self.address, "cannot notify systemd");
+                }
+            }
+            backlog.pop_front();
+        }
+    }
+
+    fn backlog(&self) -> MutexGuard<'_, VecDeque<Message>> {
+        self.backlog.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn address(name: &OsStr) -> io::Result<SocketAddr> {
+    match name.as_bytes() {
+        [b'/', ..] => SocketAddr::from_pathname(name),
+        #[cfg(target_os = "linux")]
+        [b'@', name @ ..] => {
+            <SocketAddr as std::os::linux::net::SocketAddrExt>::from_abstract_name(name)
+        }
+        _ => Err(io::Error::new(
+            io::ErrorKind::Unsupported,
+            "expected an absolute path, or `@` and an abstract name",
+        )),
+    }
+}
