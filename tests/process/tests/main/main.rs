@@ -1,0 +1,32 @@
+//! What `Builder::main` promises about signals, deadlines and the exit status.
+
+#![cfg(unix)]
+
+mod endings;
+mod signals;
+mod systemd;
+
+use std::process::Command;
+
+use kernel_process_tests::{Ended, Process};
+
+const FULL_STOP: [&str; 3] = ["stop Front", "stop Worker", "stop Storage"];
+
+fn scenario(args: &str) -> Command {
+    let mut command = kernel_process_tests::command(env!("CARGO_BIN_EXE_scenarios"));
+    command.args(args.split(' '));
+    command
+}
+
+/// Starts a scenario and waits until it has printed `line`.
+#[track_caller]
+fn run_until(args: &str, line: &str) -> Process {
+    let mut process = Process::spawn(&mut scenario(args));
+    process.expect(line);
+    process
+}
+
+fn teardown(ended: &Ended) -> Vec<&str> {
+    let lines = ended.stdout.iter().map(String::as_str);
+    lines.filter(|line| line.starts_with("stop ") || line.starts_with("discard ")).collect()
+}

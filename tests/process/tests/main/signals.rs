@@ -1,0 +1,92 @@
+//! Which signals `main` handles, and that `run` and `boot` handle none.
+
+use std::os::unix::process::ExitStatusExt;
+use std::time::{Duration, Instant};
+
+use kernel_process_tests::Process;
+use libc::{SIGHUP, SIGINT, SIGTERM};
+
+use crate::{FULL_STOP, run_until, scenario, teardown};
+
+#[test]
+fn sigterm_and_ctrl_c_stop_in_reverse_order_with_status_0() {
+    for (signal, name) in [(SIGTERM, "SIGTERM"), (SIGINT, "SIGINT")] {
+        let mut process = run_until("healthy", "ready");
+        process.signal(signal);
+        assert_eq!(process.expect("shutdown "), name);
+        let ended = process.wait();
+        assert_eq!(ended.status.code(), Some(0), "{ended:#?}");
+        assert_eq!(teardown(&ended), FULL_STOP);
+        assert_eq!(ended.stderr, "");
+    }
+}
+
+#[test]
+fn a_second_signal_exits_at_once() {
+    let cases = [("stop-hangs", "ready"), ("task-never-yields --workers 1", "stuck")];
+    for (args, line) in cases {
+        let mut process = run_until(args, line);
+        process.signal(SIGTERM);
+        // Long enough not to be taken for a repeat of the first.
+        std::thread::sleep(Duration::from_secs(1));
+        process.signal(SIGINT);
+        let ended = process.wait();
+        ended.assert_failed();
+        assert!(!teardown(&ended).contains(&"stop Storage"), "{ended:#?}");
+    }
+}
+
+#[test]
+fn one_signal_delivered_twice_is_not_a_second_signal() {
+    // Only a pair that really was close together says anything, and the machine may be busy.
+    let close_pair = (0..20).find_map(|_| {
+        let mut process = run_until("healthy --drain-ms 500", "ready");
+        let began = Instant::now();
+        process.signal(SIGTERM);
+        process.expect("shutdown");
+        process.signal(SIGTERM);
+        (began.elapsed() < Duration::from_millis(20)).then(|| process.wait())
+    });
+    let ended = close_pair.expect("two signals within 20 ms");
+    assert_eq!(ended.status.code(), Some(0), "{ended:#?}");
+    assert_eq!(teardown(&ended), FULL_STOP);
+}
+
+#[test]
+fn sighup_reloads_and_a_bad_file_does_not_end_the_process() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("app.toml");
+    std::fs::write(&path, "worker.greeting = 'hello'").unwrap();
+    let mut process = Process::spawn(scenario("reloads --config").arg(&path));
+    process.expect("ready");
+
+    std::fs::write(&path, "worker.greeting = ").unwrap();
+    process.signal(SIGHUP);
+    process.expect("reload failed");
+
+    std::fs::write(&path, "worker.greeting = 'welcome'").unwrap();
+    process.signal(SIGHUP);
+    assert_eq!(process.expect("greeting "), "welcome");
+
+    process.signal(SIGTERM);
+    assert_eq!(process.wait().status.code(), Some(0));
+}
+
+#[test]
+fn run_and_boot_leave_signals_to_their_default_action() {
+    for entry in ["run", "boot"] {
+        let mut process = run_until(&format!("healthy --entry {entry}"), "inside");
+        #[cfg(target_os = "linux")]
+        {
+            // Read and not sent: `nohup` and background jobs start with these two ignored.
+            let status = std::fs::read_to_string(format!("/proc/{}/status", process.id())).unwrap();
+            let caught = status.lines().find_map(|line| line.strip_prefix("SigCgt:")).unwrap();
+            let caught = u64::from_str_radix(caught.trim(), 16).unwrap();
+            assert_eq!(caught & (1 << (SIGINT - 1) | 1 << (SIGHUP - 1)), 0, "{entry}");
+        }
+        process.signal(SIGTERM);
+        let ended = process.wait();
+        assert_eq!(ended.status.signal(), Some(SIGTERM), "{entry}: {ended:#?}");
+        assert!(teardown(&ended).is_empty(), "{entry}: {ended:#?}");
+    }
+}
