@@ -1,6 +1,6 @@
 //! The figures of a boot.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::time::Duration;
 
@@ -237,17 +237,34 @@ fn waits(timeline: &Timeline, starts: &[Option<&HookTiming>], removed: &[Removed
             settled[index].get_or_insert(gone.at);
         }
     }
+    let ended = |name: &&str| timeline.hook(name, Stage::Start).map(HookTiming::ended);
+    // For each subsystem in a round, the latest end of a start in the round before.
+    let mut round_before = HashMap::new();
+    for pair in timeline.phases.iter().flat_map(|phase| phase.rounds.windows(2)) {
+        let end = pair[0].subsystems.iter().filter_map(ended).max();
+        round_before.extend(pair[1].subsystems.iter().filter_map(|&name| Some((name, end?))));
+    }
+    let nodes = timeline.plan.nodes();
+    let started = nodes.iter().zip(starts).filter_map(|(node, &start)| Some((node, start?)));
+    let mut waits = Vec::new();
+    let mut phase_before = None;
     let initialized = timeline.phases.first().map_or(Duration::ZERO, PhaseTiming::began);
-    let started = timeline.plan.nodes().iter().zip(starts);
-    let waits = started.filter_map(|(node, &start)| {
-        let start = start?;
-        let free = node.after().filter_map(|other| settled[other]).fold(initialized, Duration::max);
-        let phase = timeline.phases.iter().find(|timing| timing.phase == node.descriptor.phase)?;
-        Some(Wait {
-            subsystem: start.subsystem,
-            for_phase: phase.began.saturating_sub(free),
-            for_round: start.began.saturating_sub(free.max(phase.began)),
-        })
-    });
-    waits.collect()
+    for phase in &timeline.phases {
+        let members = started.clone().filter(|(node, _)| node.descriptor.phase == phase.phase);
+        for (node, start) in members.clone() {
+            let free = node.after().filter_map(|i| settled[i]).fold(initialized, Duration::max);
+            // Only another's start makes a barrier: the kernel's own microseconds do not.
+            let wait = |other_ended: Option<Duration>, from: Duration, to: Duration| {
+                if other_ended > Some(from) { to.saturating_sub(from) } else { Duration::ZERO }
+            };
+            let round_before = round_before.get(start.subsystem).copied();
+            waits.push(Wait {
+                subsystem: start.subsystem,
+                for_phase: wait(phase_before, free, phase.began),
+                for_round: wait(round_before, free.max(phase.began), start.began),
+            });
+        }
+        phase_before = members.map(|(_, start)| start.ended()).max();
+    }
+    waits
 }

@@ -175,3 +175,11 @@ async fn it_names_the_hook_and_the_task_that_blocked_but_not_one_that_only_waite
     assert!(blocked(Stage::Start).is_none_or(|hook| hook.longest_poll() < ms(60_000)));
     assert!(report.to_string().contains(" in task `crunch`\n"), "{report}");
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_kernels_own_overhead_is_no_barrier() {
+    let report = report(shop("").schedule(Schedule::Eager)).await;
+    assert!(report.waits().iter().all(|wait| wait.for_round().is_zero()), "{report}");
+    let db = report.waits().iter().find(|wait| wait.subsystem() == "Db").unwrap();
+    assert_eq!(db.for_phase(), ms(0));
+}
