@@ -111,6 +111,16 @@ pub(super) fn respell<'a>(name: &str, candidates: &[&'a str]) -> Option<&'a str>
     matching.min_by_key(|candidate| (*candidate != name, !candidate.eq_ignore_ascii_case(name)))
 }
 
+/// The variant that `text` names in another letter case or with other separators, if only one does.
+pub(super) fn variant<'a>(text: &'a str, variants: &[&'a str]) -> &'a str {
+    let plain = |name: &str| name.trim().replace(['_', '-'], "").to_lowercase();
+    let mut matching = variants.iter().filter(|variant| plain(variant) == plain(text));
+    match (matching.next(), matching.next()) {
+        (Some(variant), None) => variant,
+        _ => text,
+    }
+}
+
 /// The candidate that `name` is most likely a misspelling of.
 pub(super) fn nearest<'a>(name: &str, candidates: &[&'a str]) -> Option<&'a str> {
     let name = fold(name);

@@ -7,7 +7,7 @@ use serde::de::{DeserializeSeed, Deserializer, Expected, IntoDeserializer, MapAc
 
 use super::entry::{Entry, Origin, Value, list_origins};
 use super::fault::{Cause, Fault};
-use super::key::{Key, respell};
+use super::key::{Key, variant};
 use super::merge::{self, Stack};
 use super::pass::Pass;
 use super::{cells, scalar};
@@ -274,10 +274,8 @@ impl<'de> Deserializer<'de> for Reader<'_> {
     ) -> Result<V::Value, Fault> {
         let top = self.top()?.clone();
         let name = match &top.value {
-            Value::String(name) => name.as_str(),
-            Value::Text(name) if !name.trim_start().starts_with('{') => {
-                respell(name, variants).unwrap_or(name)
-            }
+            Value::String(name) => variant(name, variants),
+            Value::Text(name) if !name.trim_start().starts_with('{') => variant(name, variants),
             Value::Text(_) | Value::Table(_) | Value::Segment(_) => {
                 let members = Members::new(vec![self.variant(variants)?]);
                 return visitor.visit_enum(MapAccessDeserializer::new(members));

@@ -109,6 +109,8 @@ fn hint(text: &str, offset: usize) -> &'static str {
         "; the line has typographic quotes, where TOML needs straight ones"
     } else if line.contains(['\u{a0}', '\u{202f}', '\u{200b}', '\u{3000}', '\u{feff}']) {
         "; the line has a non-breaking or invisible space"
+    } else if line.starts_with("```") {
+        "; remove the Markdown fence around the file"
     } else if line.contains('\\') {
         "; a backslash starts an escape, so put a Windows path in 'single quotes'"
     } else {

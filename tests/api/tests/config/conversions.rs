@@ -135,6 +135,13 @@ async fn a_file_may_use_every_form_of_toml_number() {
     assert_eq!(all.wait, Duration::from_secs(7200));
 }
 
+#[tokio::test]
+async fn a_file_may_name_a_variant_in_any_case_but_not_with_stray_characters() {
+    let dir = Dir::new();
+    assert_eq!(load::<All>(dir.kernel::<All>("all.mode = 'Read-Only'")).await.mode, Mode::ReadOnly);
+    assert_eq!(problem(dir.kernel::<All>("all.mode = '!off'")).key(), Some("all.mode"));
+}
+
 #[test]
 fn only_an_integer_in_range_is_a_port() {
     let dir = Dir::new();

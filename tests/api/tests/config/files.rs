@@ -49,6 +49,7 @@ fn a_mistake_that_is_hard_to_see_is_named() {
         ("[db]\nurl = “x”", "typographic quotes"),
         ("[db]\nurl\u{a0}= 'x'", "non-breaking"),
         ("[db]\nurl = \"C:\\Users\"", "Windows path"),
+        ("\n```toml\n[db]\n```", "Markdown fence"),
         ("\n[db]\rurl = 'x'\r", "CR alone"),
     ] {
         let problem = dir.relative(problem(dir.kernel::<Db>(file)));
