@@ -2,46 +2,31 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Instant, SystemTime};
 use std::{env, fs};
 
 use anyhow::{Context as _, Result, ensure};
 
 use crate::generate::{Graph, Order};
-use crate::measure::interleave;
+use crate::measure::{Candidate, take_turns};
 use crate::table;
 
 /// Address space for each process, in KiB, so that a blow-up ends as an error.
 const MEMORY_LIMIT: u64 = 4 << 20;
 
 pub fn run() -> Result<()> {
-    let (hundred, five_hundred) = (Graph::layered(100), Graph::layered(500));
-    let crates = [
-        ("plain", hundred.plain()),
-        ("hundred", hundred.wired(Order::DependenciesFirst)),
-        ("forwards", five_hundred.wired(Order::DependenciesFirst)),
-        ("backwards", five_hundred.wired(Order::DependentsFirst)),
-        ("shuffled", five_hundred.wired(Order::Shuffled)),
-        ("chain", Graph::chain(200).wired(Order::Shuffled)),
-    ];
-    let root = write_workspace(&crates)?;
-    for (name, _) in &crates {
-        check(&root, name)?;
-    }
-    let timed = |name| check(&root, name).expect("it compiled a moment ago");
-    let [plain, hundred, forwards, backwards, shuffled, chain] = interleave(
-        Duration::ZERO,
-        [
-            &|| timed("plain"),
-            &|| timed("hundred"),
-            &|| timed("forwards"),
-            &|| timed("backwards"),
-            &|| timed("shuffled"),
-            &|| timed("chain"),
-        ],
-    );
+    let root = prepare()?;
+    let [plain, hundred] = take_turns(7, [&timer(&root, "plain"), &timer(&root, "hundred")]);
     let base = ("plain structs", &plain);
     table::ratio(("`cargo check`, 100 subsystems", ""), &hundred, base, Some(3.0), &[]);
+    Ok(())
+}
+
+pub fn run_large() -> Result<()> {
+    let root = prepare()?;
+    let timers = ["hundred", "forwards", "backwards", "shuffled", "chain"].map(|n| timer(&root, n));
+    let [hundred, forwards, backwards, shuffled, chain] =
+        take_turns(3, timers.each_ref().map(|timer| timer as Candidate));
     for (work, samples, limit) in [
         ("500, dependencies first", &forwards, Some(6.0)),
         ("500, dependents first", &backwards, Some(6.0)),
@@ -52,6 +37,26 @@ pub fn run() -> Result<()> {
         table::ratio((&work, ""), samples, ("the 100", &hundred), limit, &[]);
     }
     Ok(())
+}
+
+/// Writes the crates and builds their dependencies.
+fn prepare() -> Result<PathBuf> {
+    let (hundred, five_hundred) = (Graph::layered(100), Graph::layered(500));
+    let root = write_workspace(&[
+        ("plain", hundred.plain()),
+        ("hundred", hundred.wired(Order::DependenciesFirst)),
+        ("forwards", five_hundred.wired(Order::DependenciesFirst)),
+        ("backwards", five_hundred.wired(Order::DependentsFirst)),
+        ("shuffled", five_hundred.wired(Order::Shuffled)),
+        ("chain", Graph::chain(200).wired(Order::Shuffled)),
+    ])?;
+    check(&root, "plain")?;
+    check(&root, "hundred")?;
+    Ok(root)
+}
+
+fn timer(root: &Path, name: &str) -> impl Fn() -> f64 {
+    move || check(root, name).unwrap_or_else(|error| panic!("{error:#}"))
 }
 
 fn write_workspace(crates: &[(&str, String)]) -> Result<PathBuf> {

@@ -32,6 +32,7 @@ const SUITES: &[(&str, Suite)] = &[
     ("boot", boot::run),
     ("eager", eager::run),
     ("compile", compile::run),
+    ("compile-large", compile::run_large),
 ];
 
 fn main() -> ExitCode {

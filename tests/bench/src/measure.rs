@@ -28,21 +28,21 @@ impl Samples {
     }
 }
 
-/// Runs rounds until `budget` is spent, and at least five. A first round warms up and is not
-/// kept. The order rotates, as each candidate inherits its predecessor's heap and caches.
+/// Warms each candidate up, then runs about as many rounds as fit into `budget`, and at least five.
 pub fn interleave<const N: usize>(budget: Duration, candidates: [Candidate; N]) -> [Samples; N] {
-    const MIN_ROUNDS: usize = 5;
-    for candidate in candidates {
-        candidate();
-    }
+    let began = Instant::now();
+    take_turns(1, candidates);
+    take_turns((budget.div_duration_f64(began.elapsed()) as usize).max(5), candidates)
+}
+
+/// The order rotates and reverses, as each candidate inherits its predecessor's heap and caches.
+pub fn take_turns<const N: usize>(rounds: usize, candidates: [Candidate; N]) -> [Samples; N] {
     let mut samples = std::array::from_fn(|_| Samples::default());
-    let (began, mut round) = (Instant::now(), 0);
-    while round < MIN_ROUNDS || began.elapsed() < budget {
+    for round in 0..rounds {
         for turn in 0..N {
-            let index = (round + if round % 2 == 0 { turn } else { N - turn }) % N;
+            let index = (round / 2 + if round % 2 == 0 { turn } else { N - 1 - turn }) % N;
             samples[index].0.push(candidates[index]());
         }
-        round += 1;
     }
     samples
 }
