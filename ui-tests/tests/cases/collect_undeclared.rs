@@ -1,0 +1,29 @@
+use kernel::prelude::*;
+
+struct Route;
+
+#[subsystem(phase = Services)]
+struct Billing;
+
+impl Lifecycle for Billing {
+    async fn initialize(_: &Init<Self>) -> kernel::Result<Self> {
+        Ok(Self)
+    }
+
+    async fn start(&mut self, cx: &Start<Self>) -> kernel::Result<()> {
+        let _routes = cx.collect::<Route>();
+        Ok(())
+    }
+}
+
+#[subsystem(phase = Runtime, depends_on = [Billing])]
+struct Api;
+
+impl Lifecycle for Api {
+    async fn initialize(cx: &Init<Self>) -> kernel::Result<Self> {
+        cx.of::<Billing>();
+        Ok(Self)
+    }
+}
+
+fn main() {}

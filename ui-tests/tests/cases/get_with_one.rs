@@ -1,0 +1,43 @@
+use kernel::prelude::*;
+
+#[derive(Clone)]
+struct Mailer;
+
+#[derive(Clone)]
+struct Pool;
+
+#[subsystem(phase = Services)]
+#[derive(Providers)]
+struct Db {
+    #[provide]
+    pool: Pool,
+}
+
+impl Lifecycle for Db {
+    async fn initialize(_: &Init<Self>) -> kernel::Result<Self> {
+        Ok(Self { pool: Pool })
+    }
+}
+
+#[subsystem(phase = Services, depends_on = [Db])]
+struct Billing {
+    mailer: Mailer,
+}
+
+impl Lifecycle for Billing {
+    async fn initialize(cx: &Init<Self>) -> kernel::Result<Self> {
+        Ok(Self { mailer: cx.get() })
+    }
+}
+
+#[subsystem(phase = Runtime, depends_on = [Billing])]
+struct Api;
+
+impl Lifecycle for Api {
+    async fn initialize(cx: &Init<Self>) -> kernel::Result<Self> {
+        cx.of::<Billing>();
+        Ok(Self)
+    }
+}
+
+fn main() {}

@@ -1,0 +1,11 @@
+use kernel::prelude::*;
+
+struct Billing;
+
+impl Lifecycle for Billing {
+    async fn initialize(_: &Init<Self>) -> kernel::Result<Self> {
+        Ok(Self)
+    }
+}
+
+fn main() {}

@@ -1,0 +1,32 @@
+use kernel::prelude::*;
+
+#[subsystem(phase = Services)]
+struct Ledger;
+
+impl Lifecycle for Ledger {
+    async fn initialize(_: &Init<Self>) -> kernel::Result<Self> {
+        Ok(Self)
+    }
+}
+
+#[subsystem(phase = Services)]
+struct Billing;
+
+impl Lifecycle for Billing {
+    async fn initialize(cx: &Init<Self>) -> kernel::Result<Self> {
+        cx.of::<Ledger>();
+        Ok(Self)
+    }
+}
+
+#[subsystem(phase = Runtime, depends_on = [Billing])]
+struct Api;
+
+impl Lifecycle for Api {
+    async fn initialize(cx: &Init<Self>) -> kernel::Result<Self> {
+        cx.of::<Billing>();
+        Ok(Self)
+    }
+}
+
+fn main() {}

@@ -1,0 +1,8 @@
+use kernel::prelude::*;
+
+#[subsystem(phase = Services)]
+fn billing() {}
+
+fn main() {
+    billing();
+}
