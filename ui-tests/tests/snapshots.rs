@@ -1,0 +1,35 @@
+//! Holds the snapshots to the standard of a good error, and the manual to the snapshots.
+
+use std::collections::BTreeSet;
+use std::fs;
+
+const MANUAL: &str = include_str!("../../docs/errors.md");
+
+fn snapshots() -> impl Iterator<Item = (String, String)> {
+    ui_tests::cases().into_iter().map(|case| {
+        let snapshot = fs::read_to_string(case.with_extension("stderr")).unwrap();
+        (case.file_name().unwrap().to_str().unwrap().to_owned(), snapshot)
+    })
+}
+
+#[test]
+fn each_mistake_is_one_short_error_in_the_users_file() {
+    for (case, snapshot) in snapshots() {
+        let is_headline = |line: &&str| line.starts_with("error") || line.starts_with("warning");
+        assert_eq!(snapshot.lines().filter(is_headline).count(), 1, "{snapshot}");
+        let place = snapshot.lines().find(|line| line.contains("--> ")).unwrap();
+        assert!(place.contains(&case), "{snapshot}");
+        // Two providers of one type is rustc's own error.
+        let limit = if case == "get_with_two_providers.rs" { 50 } else { 25 };
+        assert!(snapshot.lines().count() <= limit, "{snapshot}");
+    }
+}
+
+#[test]
+fn the_manual_shows_exactly_the_snapshots() {
+    let blocks = MANUAL.split("```text\n").skip(1).map(|rest| rest.split("```").next().unwrap());
+    let shown: BTreeSet<_> = blocks.map(str::to_owned).collect();
+    let actual: BTreeSet<_> = snapshots().map(|(_, snapshot)| snapshot).collect();
+    let differing: String = shown.symmetric_difference(&actual).map(|b| format!("{b}\n")).collect();
+    assert!(differing.is_empty(), "in only one of docs/errors.md and the snapshots:\n{differing}");
+}
