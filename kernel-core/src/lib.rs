@@ -16,7 +16,7 @@ pub use inventory;
 pub use phase::Phase;
 pub use plan::{LeftOut, OneLine, Plan, PlanError, PlanNode, PlannedSubsystem, Selection, Target};
 pub use provide::{
-    Anything, ContextIf, DependsOn, Field, Has, Listed, Lookup, NoDerive, Providable, Providers,
+    Anything, ContextIf, DependsOn, Field, Follows, Has, Listed, Lookup, NoDerive, Providable, Providers,
     Provides, Route, Via,
 };
 pub use wiring::{

@@ -28,7 +28,19 @@ impl<S: Has<Listed, Via<D, Listed>>, D> DependsOn<D> for S {}
     note = "add a subsystem with a `#[provide]` field of this type to `depends_on = [..]` on \
             `{Self}`; a config or an input is read with `cx.of`"
 )]
-pub trait Has<T, V> {}
+pub trait Has<T, V>: Follows<T, V> {}
+
+/// [`Route`] as a supertrait of [`Has`], so that `cx.get()` has one bound, and so one error.
+pub trait Follows<T, V> {
+    /// Clones the value out of its context.
+    fn follow(lookup: Lookup<'_>) -> T;
+}
+
+impl<S, T, V: Route<T>> Follows<T, V> for S {
+    fn follow(lookup: Lookup<'_>) -> T {
+        V::follow(lookup)
+    }
+}
 
 /// Two impls that always apply. Given a single candidate, rustc would infer `T` from it and report
 /// mismatched types instead of the message above.
@@ -82,6 +94,12 @@ impl<D> Route<Listed> for Via<D, Listed> {
     }
 }
 
+impl<const N: u8> Route<Self> for Decoy<N> {
+    fn follow(_: Lookup<'_>) -> Self {
+        Self
+    }
+}
+
 impl<T> Route<T> for Anything {
     fn follow(_: Lookup<'_>) -> T {
         unreachable!("only emitted beside a compile error")
@@ -95,6 +113,10 @@ pub trait Provides<T, F> {
 }
 
 /// What `#[derive(Providers)]` implements.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` has `#[provide]` fields but no context",
+    note = "derive `Providers`, and make each provided type `Clone + Send + Sync + 'static`"
+)]
 pub trait Providers {
     /// The generated context.
     type Context;

@@ -6,6 +6,7 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use crate::NodeRef;
+use crate::provide::Decoy;
 
 /// A type marked `#[subsystem]`, `#[config]` or `#[input]`.
 ///
@@ -15,7 +16,7 @@ use crate::NodeRef;
     label = "not declared to the kernel",
     note = "put `#[subsystem(phase = ..)]`, `#[config]` or `#[kernel::input]` on `{Self}`"
 )]
-pub trait Declared: 'static {
+pub trait Declared {
     /// What dependents see: a subsystem's provided values, or a config or an input itself.
     type Context: Send + Sync + 'static;
 }
@@ -77,7 +78,7 @@ pub trait Replacement: Send + Sync + 'static {
     label = "not wanted",
     note = "add `{D}` to `wants = [..]` on `{Self}`; what is in `depends_on` is read with `cx.of`"
 )]
-pub trait Wants<D> {}
+pub trait Wants<D: ?Sized> {}
 
 /// Has no implementors: it is the bound that explains why `Init` has no usable `maybe`.
 #[diagnostic::on_unimplemented(
@@ -93,7 +94,7 @@ pub trait WantsInStart<D> {}
     label = "not declared as a contribution",
     note = "add `{T}` to `contributes = [..]` on `{Self}`"
 )]
-pub trait Contributes<T> {}
+pub trait Contributes<T: ?Sized> {}
 
 /// The subsystem lists `T` in `collects`.
 #[diagnostic::on_unimplemented(
@@ -101,7 +102,20 @@ pub trait Contributes<T> {}
     label = "not declared as collected",
     note = "add `{T}` to `collects = [..]` on `{Self}`"
 )]
-pub trait Collects<T> {}
+pub trait Collects<T: ?Sized> {}
+
+/// With fewer than two candidates, rustc settles on a type before it has read the user's, and names
+/// the wrong one in the error. The decoys are unsized so that no emitted impl overlaps them.
+macro_rules! decoys {
+    ($($permission:ident),*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<S> $permission<[Decoy<0>]> for S {}
+        #[diagnostic::do_not_recommend]
+        impl<S> $permission<[Decoy<1>]> for S {}
+    )*};
+}
+
+decoys!(Wants, Contributes, Collects);
 
 /// The context of a subsystem `S` that provides nothing.
 pub struct NoProviders<S>(PhantomData<fn() -> S>);
@@ -125,7 +139,7 @@ impl<S> fmt::Debug for NoProviders<S> {
 }
 
 #[diagnostic::do_not_recommend]
-impl<S: Node<Context = Self>> Replacement for NoProviders<S> {
+impl<S: Node<Context = Self> + 'static> Replacement for NoProviders<S> {
     const REPLACES: NodeRef = S::DESCRIPTOR;
 }
 

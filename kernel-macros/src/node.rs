@@ -1,9 +1,10 @@
 //! The expansion that the three attributes share: a registered descriptor for each node.
 
-use proc_macro2::TokenStream;
-use quote::{ToTokens, quote};
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{ToTokens, quote, quote_spanned};
 use syn::{Generics, LitStr, parse_quote};
 
+use crate::args::Macro;
 use crate::declaration::Declaration;
 
 /// One node of a declaration: the type itself, or one of its instances.
@@ -28,7 +29,8 @@ pub(crate) fn register(declaration: &Declaration, parts: impl Fn(&Node) -> Parts
         let body = quote!(
             const DESCRIPTOR: __k::NodeRef = __k::FAULTY;
         );
-        return Impls::on(declaration).of(quote!(), quote!(__k::Node), body);
+        let declared = if declaration.is_generic() { quote!(Self: __k::Declared) } else { quote!() };
+        return Impls::on(declaration).when(quote!(), quote!(__k::Node), declared, body);
     }
     if !declaration.is_generic() {
         let name = args.name.as_ref().map_or_else(|| declaration.type_name(), LitStr::value);
@@ -38,22 +40,15 @@ pub(crate) fn register(declaration: &Declaration, parts: impl Fn(&Node) -> Parts
     let instances = args.instances.iter().map(|instance| {
         let entry = &instance.entry;
         let name = instance.name.as_ref().map_or_else(|| entry.text(), LitStr::value);
-        let node = Node { ty: quote!(__Instance), name, section: instance.section.as_ref() };
-        let node = Node { ty: located(node.ty, entry.ends().0), ..node };
+        // An alias, because the parameters bound below could shadow a name in the instance.
+        let alias = Ident::new("__Instance", entry.ends().0);
+        let node = Node { ty: quote!(#alias), name, section: instance.section.as_ref() };
         let (cfg, ty) = (&entry.cfg, &entry.ty);
         let parameters = declaration.bind_parameters(entry).unwrap_or_default();
         let description = describe(&node, parts(&node));
-        quote!(#cfg const _: () = { type __Instance = #ty; #parameters #description };)
+        quote!(#cfg const _: () = { type #alias = #ty; const _: () = { #parameters #description }; };)
     });
     instances.collect()
-}
-
-fn located(tokens: TokenStream, span: proc_macro2::Span) -> TokenStream {
-    let relocate = |mut token: proc_macro2::TokenTree| {
-        token.set_span(span);
-        token
-    };
-    tokens.into_iter().map(relocate).collect()
 }
 
 fn describe(Node { ty, name, .. }: &Node, Parts { fields, items }: Parts) -> TokenStream {
@@ -74,7 +69,9 @@ fn describe(Node { ty, name, .. }: &Node, Parts { fields, items }: Parts) -> Tok
 }
 
 /// Writes impls for a declared type with all its generic parameters.
+#[derive(Clone)]
 pub(crate) struct Impls {
+    span: Span,
     parameters: TokenStream,
     ty: TokenStream,
     predicates: TokenStream,
@@ -84,9 +81,11 @@ impl Impls {
     pub(crate) fn on(declaration: &Declaration) -> Self {
         let ident = &declaration.item.ident;
         let mut generics = declaration.item.generics.clone();
-        if declaration.is_generic() {
+        // A subsystem with a lifetime has its error, and the user's impls must not add more.
+        let borrows = generics.lifetimes().next().is_some();
+        if declaration.is_generic() && !(borrows && declaration.of == Macro::Subsystem) {
             let bounds = match declaration.of {
-                crate::Macro::Subsystem => quote!('static),
+                Macro::Subsystem => quote!('static),
                 _ => quote!(__k::Send + __k::Sync + 'static),
             };
             generics.make_where_clause().predicates.push(parse_quote!(Self: #bounds));
@@ -105,7 +104,12 @@ impl Impls {
             parameter
         });
         let predicates = generics.where_clause.iter().flat_map(|clause| &clause.predicates);
-        Self { parameters: quote!(#(#parameters,)*), ty, predicates: quote!(#(#predicates,)*) }
+        Self { span: Span::call_site(), parameters: quote!(#(#parameters,)*), ty, predicates: quote!(#(#predicates,)*) }
+    }
+
+    /// Places the impls at `span`, for errors that point at one.
+    pub(crate) fn at(&self, span: Span) -> Self {
+        Self { span, ..self.clone() }
     }
 
     /// `impl<.., extra> name for Type<..> { body }`.
@@ -126,7 +130,7 @@ impl Impls {
         predicate: TokenStream,
         body: TokenStream,
     ) -> TokenStream {
-        let Self { parameters, ty, predicates } = self;
-        quote!(impl<#parameters #extra> #name for #ty where #predicates #predicate { #body })
+        let Self { span, parameters, ty, predicates } = self;
+        quote_spanned!(*span=> impl<#parameters #extra> #name for #ty where #predicates #predicate { #body })
     }
 }

@@ -1,21 +1,36 @@
 //! Expands `#[subsystem]`.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::{Data, Field, parse_quote};
 
 use crate::args::Args;
 use crate::declaration::Declaration;
-use crate::list::Entry;
+use crate::list::{Entry, replace_self};
 use crate::node::{self, Impls, Node, Parts};
 use crate::{providers, site};
 
 pub(crate) fn expand(declaration: &mut Declaration) -> TokenStream {
+    let provided = provided_types(declaration);
     let mut glue = context(declaration);
     let impls = Impls::on(declaration);
     glue.extend(if declaration.faulty { permit_all(&impls) } else { permit(declaration, &impls) });
-    glue.extend(node::register(declaration, |node| parts(&declaration.args, node)));
+    glue.extend(node::register(declaration, |node| parts(&declaration.args, &provided, node)));
     glue
+}
+
+/// The types of the fields that are provided under every `cfg`.
+fn provided_types(declaration: &Declaration) -> Vec<TokenStream> {
+    let (Data::Struct(data), false) = (&declaration.item.data, declaration.is_generic()) else {
+        return Vec::new();
+    };
+    let ident = &declaration.item.ident;
+    let is_provided = |field: &&Field| {
+        field.attrs.iter().any(providers::is_mark)
+            && field.attrs.iter().all(|attribute| !attribute.path().is_ident("cfg"))
+    };
+    let types = data.fields.iter().filter(is_provided).map(|field| &field.ty);
+    types.map(|ty| replace_self(quote!(#ty), &quote!(#ident))).collect()
 }
 
 /// Implements `Declared` and `Subsystem`, which depend on whether `Providers` is derived.
@@ -47,15 +62,25 @@ fn context(declaration: &mut Declaration) -> TokenStream {
         glue = derive_above_or_missing(declaration, &marked);
         Some(quote!(__k::ContextIf<__DERIVED>))
     };
+    // The derive's impl for a generic type holds only where the provided types allow.
+    let derived = match &source {
+        Some(source) if declaration.is_generic() => {
+            quote!(Self: #source<Context: __k::Send + __k::Sync + 'static>)
+        }
+        _ => quote!(),
+    };
+    let borrows = declaration.item.generics.lifetimes().next().is_some();
     let (context, provide) = match source {
         Some(source) => {
             (quote!(<Self as #source>::Context), quote!(<Self as #source>::context(self)))
         }
+        None if borrows => (quote!(()), quote!()),
         None => (quote!(__k::NoProviders<Self>), quote!(__k::Default::default())),
     };
-    glue.extend(impls.of(quote!(), quote!(__k::Declared), quote!(type Context = #context;)));
+    let context = quote!(type Context = #context;);
+    glue.extend(impls.when(quote!(), quote!(__k::Declared), derived.clone(), context));
     let provide = quote!(fn provide(&self) -> Self::Context { #provide });
-    glue.extend(impls.of(quote!(), quote!(__k::Subsystem), provide));
+    glue.extend(impls.when(quote!(), quote!(__k::Subsystem), derived, provide));
     glue
 }
 
@@ -75,7 +100,7 @@ fn derive_above_or_missing(declaration: &Declaration, marked: &[Field]) -> Token
     let fields = marked.iter().filter(|field| field.ident.is_some()).map(|field| {
         let cfg = field.attrs.iter().filter(|attribute| attribute.path().is_ident("cfg"));
         let (name, ty) = (&field.ident, &field.ty);
-        let ty = crate::list::replace_self(quote!(#ty), &quote!(#ident));
+        let ty = replace_self(quote!(#ty), &quote!(#ident));
         quote!(#(#cfg)* pub #name: #ty)
     });
     let (vis, thread_safe) = (&declaration.item.vis, providers::thread_safe(&quote!(__Missing)));
@@ -98,10 +123,11 @@ fn derive_above_or_missing(declaration: &Declaration, marked: &[Field]) -> Token
 fn permit(declaration: &Declaration, impls: &Impls) -> TokenStream {
     let args = &declaration.args;
     let mut glue = TokenStream::new();
-    for Entry { cfg, ty } in &args.depends_on {
+    for entry @ Entry { cfg, ty } in &args.depends_on {
+        let span = Span::call_site().located_at(entry.ends().0);
         let via = quote!(__k::Via<#ty, __F>);
-        let leads = quote!(#via: __k::Route<__T>);
-        let has = impls.when(quote!(__T, __F), quote!(__k::Has<__T, #via>), leads, quote!());
+        let leads = quote_spanned!(span=> #via: __k::Route<__T>);
+        let has = impls.at(span).when(quote!(__T, __F), quote!(__k::Has<__T, #via>), leads, quote!());
         glue.extend(quote!(#cfg #[diagnostic::do_not_recommend] #has));
     }
     let lists = [
@@ -137,12 +163,12 @@ fn permit_all(impls: &Impls) -> TokenStream {
 }
 
 /// Fields that keep their default are left out: every token here is paid for in each user's build.
-fn parts(args: &Args, Node { ty: this, name, .. }: &Node) -> Parts {
+fn parts(args: &Args, provided: &[TokenStream], Node { ty: this, name, .. }: &Node) -> Parts {
     let (phase, site) = (&args.phase, site::next(name));
     let mut fields = quote! {
         phase: __k::Phase::#phase,
         site: #site,
-        hooks: __k::subsystem_hooks::<#this>,
+        hooks: __k::Hooks::<(#(#provided,)*)>::of::<#this>,
     };
     fields.extend(args.optional.then(|| quote!(optional: true,)));
     fields.extend(args.on_demand.then(|| quote!(on_demand: true,)));
@@ -166,7 +192,9 @@ fn parts(args: &Args, Node { ty: this, name, .. }: &Node) -> Parts {
     );
     list(quote!(contributes), &args.contributes, &group);
     list(quote!(collects), &args.collects, &group);
-    Parts { fields, items: checks(args) }
+    let fallback = quote!(#[allow(unused_imports)] use __k::AlreadyReported as _;);
+    let (fallback, checks) = ((!provided.is_empty()).then_some(fallback), checks(args));
+    Parts { fields, items: quote!(#fallback #checks) }
 }
 
 fn group(entry: &Entry) -> TokenStream {

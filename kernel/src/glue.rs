@@ -2,6 +2,7 @@
 
 use std::any::{Any, TypeId};
 use std::fmt;
+use std::marker::PhantomData;
 use std::time::Duration;
 
 use kernel_core::{Declared, NoProviders};
@@ -18,10 +19,39 @@ pub fn context_id<N: Declared>() -> TypeId {
     TypeId::of::<N::Context>()
 }
 
-/// `Descriptor::hooks` of the subsystem `S`.
-pub fn subsystem_hooks<S: Lifecycle>() -> &'static (dyn Any + Send + Sync) {
-    const { &SubsystemHooks::of::<S>() }
+/// `Lifecycle`, under a message that spares the user a list of every other subsystem.
+#[diagnostic::on_unimplemented(
+    message = "subsystem `{Self}` does not implement `Lifecycle`",
+    label = "this subsystem has no `initialize`",
+    note = "add `impl Lifecycle for {Self}` with \
+            `async fn initialize(cx: &Init<Self>) -> kernel::Result<Self>`"
+)]
+pub trait HasLifecycle: Lifecycle {}
+
+#[diagnostic::do_not_recommend]
+impl<S: Lifecycle> HasLifecycle for S {}
+
+/// Gives `Descriptor::hooks` of a subsystem whose provided fields have the types in `Provided`.
+#[derive(Debug)]
+pub struct Hooks<Provided>(PhantomData<Provided>);
+
+impl<Provided: Send> Hooks<Provided> {
+    /// The hooks of `S`.
+    pub fn of<S: HasLifecycle + Send + 'static>() -> &'static (dyn Any + Send + Sync) {
+        const { &SubsystemHooks::of::<S>() }
+    }
 }
+
+/// What `Hooks::of` resolves to when a provided field is not `Send`. The derive reports that field,
+/// and the subsystem need not be reported for holding it.
+pub trait AlreadyReported {
+    /// Never runs, as the program does not compile.
+    fn of<S>() -> &'static (dyn Any + Send + Sync) {
+        unreachable!("only chosen beside a compile error")
+    }
+}
+
+impl<Provided> AlreadyReported for Hooks<Provided> {}
 
 /// `DeserializeOwned`, under a message that spares the user serde's list of implementors.
 #[diagnostic::on_unimplemented(

@@ -34,7 +34,7 @@ impl Lifecycle for Migrator {
 
     async fn start(&mut self, cx: &Start<Self>) -> kernel::Result<()> {
         // In plan order, so `users` comes before the table that refers to it.
-        for Migration(statement) in cx.collect() {
+        for Migration(statement) in cx.collect::<Migration>() {
             println!("{statement}");
         }
         Ok(())

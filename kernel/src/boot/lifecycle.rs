@@ -14,12 +14,8 @@ use crate::Result;
 /// Implement the methods as `async fn`. Each hook runs as a task of its own, inside the
 /// subsystem's span and contexts, and has a deadline. An error, a panic and a missed deadline are
 /// all failures.
-#[diagnostic::on_unimplemented(
-    message = "subsystem `{Self}` does not implement `Lifecycle`",
-    label = "this subsystem has no `initialize`",
-    note = "add `impl Lifecycle for {Self}` with `async fn initialize(cx: &Init<Self>) -> kernel::Result<Self>`"
-)]
-pub trait Lifecycle: Subsystem + Sized + Send + 'static {
+// `#[subsystem]` requires `Send + 'static`. As supertraits they would repeat each of its errors.
+pub trait Lifecycle: Subsystem {
     /// Builds the value. Every `initialize` runs, one at a time, before any `start`.
     ///
     /// Provided fields are cloned into the context when this returns. So bind a port here, and
@@ -67,7 +63,7 @@ pub(super) trait Instance: Send {
     fn discard(self: Box<Self>, env: HookEnv) -> BoxFuture<'static, Result<()>>;
 }
 
-impl<S: Lifecycle> Instance for S {
+impl<S: Lifecycle + Send + 'static> Instance for S {
     fn context(&self) -> Arc<dyn Any + Send + Sync> {
         Arc::new(self.provide())
     }
@@ -95,7 +91,7 @@ type Initializing = BoxFuture<'static, Result<Box<dyn Instance>>>;
 
 impl SubsystemHooks {
     /// The hooks of `S`.
-    pub const fn of<S: Lifecycle>() -> Self {
+    pub const fn of<S: Lifecycle + Send + 'static>() -> Self {
         Self {
             initialize: |env| {
                 Box::pin(async move {

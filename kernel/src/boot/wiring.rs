@@ -3,7 +3,7 @@
 use std::any::{Any, TypeId};
 
 use kernel_core::{
-    Collects, Contributes, Declared, DependsOn, Has, NodeRef, Optional, Route, Wants, WantsInStart,
+    Collects, Contributes, Declared, DependsOn, Has, NodeRef, Optional, Wants, WantsInStart,
 };
 
 use super::hook_context::{HookEnv, Init, Start, Stop};
@@ -19,8 +19,7 @@ pub trait Get<S, Via>: sealed::Sealed {
     /// the one you mean: `cx.of::<Primary>().pool.clone()`.
     fn get<T>(&self) -> T
     where
-        S: Has<T, Via>,
-        Via: Route<T>;
+        S: Has<T, Via>; // Needs exactly one provider of `T`. With two, use `cx.of`.
 }
 
 mod sealed {
@@ -39,39 +38,41 @@ impl HookEnv {
         self.follow(self.unit().descriptor.depends_on, context)
             .expect("a dependency is initialized before its dependents and stops after them")
     }
+
+    fn of<D: Declared>(&self) -> &D::Context {
+        let context = self.dependency(TypeId::of::<D::Context>());
+        context.downcast_ref().expect("a context is looked up by its type")
+    }
 }
 
-macro_rules! reads_dependencies {
+// `of` is written out three times: from a macro, its errors would carry the macro's backtrace.
+macro_rules! impl_get {
     ($($hook:ident),*) => {$(
-        impl<S> $hook<S> {
-            /// Returns the context of `D`, which must be in `depends_on`: the values that a
-            /// subsystem provides, or a config or an input itself.
-            pub fn of<D: Declared>(&self) -> &D::Context
-            where
-                S: DependsOn<D>,
-            {
-                let context = self.env.dependency(TypeId::of::<D::Context>());
-                context.downcast_ref().expect("a context is looked up by its type")
-            }
-        }
-
         impl<S> sealed::Sealed for $hook<S> {}
 
         impl<S, Via> Get<S, Via> for $hook<S> {
             fn get<T>(&self) -> T
             where
                 S: Has<T, Via>,
-                Via: Route<T>,
             {
-                Via::follow(&|context| self.env.dependency(context))
+                S::follow(&|context| self.env.dependency(context))
             }
         }
     )*};
 }
 
-reads_dependencies!(Init, Start, Stop);
+impl_get!(Init, Start, Stop);
 
 impl<S> Init<S> {
+    /// Returns the context of `D`, which must be in `depends_on`: the values that a subsystem
+    /// provides, or a config or an input itself.
+    pub fn of<D: Declared>(&self) -> &D::Context
+    where
+        S: DependsOn<D>,
+    {
+        self.env.of::<D>()
+    }
+
     /// Adds `value` to the group of its type, which must be in `contributes`.
     ///
     /// The collector gets it only if this subsystem starts.
@@ -107,6 +108,15 @@ impl<S> Init<S> {
 }
 
 impl<S> Start<S> {
+    /// Returns the context of `D`, which must be in `depends_on`: the values that a subsystem
+    /// provides, or a config or an input itself.
+    pub fn of<D: Declared>(&self) -> &D::Context
+    where
+        S: DependsOn<D>,
+    {
+        self.env.of::<D>()
+    }
+
     /// Returns the context of `D`, which must be in `wants`, if it has started or was replaced.
     ///
     /// `None` if it was left out of the plan, switched itself off, or was removed after a failure.
@@ -136,5 +146,16 @@ impl<S> Start<S> {
         S: Collects<T>,
     {
         self.env.collect()
+    }
+}
+
+impl<S> Stop<S> {
+    /// Returns the context of `D`, which must be in `depends_on`: the values that a subsystem
+    /// provides, or a config or an input itself.
+    pub fn of<D: Declared>(&self) -> &D::Context
+    where
+        S: DependsOn<D>,
+    {
+        self.env.of::<D>()
     }
 }
