@@ -29,7 +29,8 @@ pub(crate) fn register(declaration: &Declaration, parts: impl Fn(&Node) -> Parts
         let body = quote!(
             const DESCRIPTOR: __k::NodeRef = __k::FAULTY;
         );
-        let declared = if declaration.is_generic() { quote!(Self: __k::Declared) } else { quote!() };
+        let declared =
+            if declaration.is_generic() { quote!(Self: __k::Declared) } else { quote!() };
         return Impls::on(declaration).when(quote!(), quote!(__k::Node), declared, body);
     }
     if !declaration.is_generic() {
@@ -104,7 +105,12 @@ impl Impls {
             parameter
         });
         let predicates = generics.where_clause.iter().flat_map(|clause| &clause.predicates);
-        Self { span: Span::call_site(), parameters: quote!(#(#parameters,)*), ty, predicates: quote!(#(#predicates,)*) }
+        Self {
+            span: Span::call_site(),
+            parameters: quote!(#(#parameters,)*),
+            ty,
+            predicates: quote!(#(#predicates,)*),
+        }
     }
 
     /// Places the impls at `span`, for errors that point at one.

@@ -127,7 +127,8 @@ fn permit(declaration: &Declaration, impls: &Impls) -> TokenStream {
         let span = Span::call_site().located_at(entry.ends().0);
         let via = quote!(__k::Via<#ty, __F>);
         let leads = quote_spanned!(span=> #via: __k::Route<__T>);
-        let has = impls.at(span).when(quote!(__T, __F), quote!(__k::Has<__T, #via>), leads, quote!());
+        let has =
+            impls.at(span).when(quote!(__T, __F), quote!(__k::Has<__T, #via>), leads, quote!());
         glue.extend(quote!(#cfg #[diagnostic::do_not_recommend] #has));
     }
     let lists = [
@@ -192,7 +193,10 @@ fn parts(args: &Args, provided: &[TokenStream], Node { ty: this, name, .. }: &No
     );
     list(quote!(contributes), &args.contributes, &group);
     list(quote!(collects), &args.collects, &group);
-    let fallback = quote!(#[allow(unused_imports)] use __k::AlreadyReported as _;);
+    let fallback = quote!(
+        #[allow(unused_imports)]
+        use __k::AlreadyReported as _;
+    );
     let (fallback, checks) = ((!provided.is_empty()).then_some(fallback), checks(args));
     Parts { fields, items: quote!(#fallback #checks) }
 }

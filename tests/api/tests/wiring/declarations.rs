@@ -129,7 +129,8 @@ impl Limits {
 
 #[test]
 fn a_config_is_checked_by_its_validator() {
-    let with = |workers| Kernel::builder().select::<Limits>().set("limits.workers", workers).check();
+    let with =
+        |workers| Kernel::builder().select::<Limits>().set("limits.workers", workers).check();
     with("1").unwrap();
     assert!(with("0").unwrap_err().to_string().contains("needs a worker"));
 }

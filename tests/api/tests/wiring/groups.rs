@@ -1,7 +1,7 @@
 use std::sync::{Arc, OnceLock};
 
-use kernel::prelude::*;
 use kernel::Builder;
+use kernel::prelude::*;
 
 use crate::lifecycle;
 
