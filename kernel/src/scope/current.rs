@@ -1,6 +1,6 @@
 //! The place in the tree of the code that is running on this thread.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::iter::successors;
 use std::mem;
 use std::sync::Arc;
@@ -12,7 +12,12 @@ use super::label::Label;
 use super::node::{Lease, Node};
 use super::tree::TaskTree;
 
+/// How many forks share one reading of the clock, which costs a tenth of a fork.
+const FORKS_PER_READING: u8 = 16;
+
 thread_local! {
+    /// A reading of the clock, and how many more forks may use it.
+    static BURST: Cell<Option<(Instant, u8)>> = const { Cell::new(None) };
     static CURRENT: RefCell<Lease> = const { RefCell::new(Lease::NOWHERE) };
 }
 
@@ -41,6 +46,26 @@ pub(super) fn enter<R>(lease: &mut Lease, run: impl FnOnce() -> R) -> R {
     run()
 }
 
+/// As [`enter`], for a scope's body, whose forks in one poll make a burst.
+pub(super) fn enter_body<R>(lease: &mut Lease, run: impl FnOnce() -> R) -> R {
+    BURST.set(None);
+    let result = enter(lease, run);
+    BURST.set(None);
+    result
+}
+
+/// The time of a fork into `scope`.
+#[inline]
+pub(super) fn fork_time(scope: &Arc<Node>) -> Instant {
+    if !with(|lease| lease.is_body_of(scope)) {
+        return Instant::now();
+    }
+    let (now, left) = BURST.get().unwrap_or_else(|| (Instant::now(), FORKS_PER_READING));
+    BURST.set((left > 1).then(|| (now, left - 1)));
+    now
+}
+
+#[inline]
 fn with<R>(read: impl Fn(&mut Lease) -> R) -> R {
     CURRENT
         .try_with(|current| read(&mut current.borrow_mut()))

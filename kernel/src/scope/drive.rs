@@ -136,7 +136,7 @@ impl<F> Run<'_, F> {
     /// Runs the user's code as this scope. A panic becomes the scope's fault.
     fn guarded<R>(&mut self, run: impl FnOnce(Pin<&mut Option<F>>) -> R) -> Option<R> {
         let run = AssertUnwindSafe(|| run(self.future.as_mut()));
-        let result = current::enter(&mut self.lease, || catch_unwind(run));
+        let result = current::enter_body(&mut self.lease, || catch_unwind(run));
         result.map_err(|panic| self.node.fail(Fault::Panic(panic))).ok()
     }
 

@@ -3,12 +3,14 @@
 use std::fmt;
 use std::future::poll_fn;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
 use super::current;
+use super::node::{Node, Ticket};
 
 /// A child's value, to be awaited. Dropping it does not cancel the child, and the scope still
 /// waits for it.
@@ -19,15 +21,11 @@ use super::current;
 /// # Panics
 /// When the child gave no value and the awaiting code is not being cancelled with it: after
 /// [`Scope::cancel`](super::Scope::cancel), or outside the scope. Waiting would never end.
-pub struct Fork<T>(pub(super) Carrier<T>);
-
-pub(super) enum Carrier<T> {
-    /// The task's own output, which costs no allocation.
-    Task(JoinHandle<Option<T>>),
-    /// For a value with a destructor. tokio drops an unwanted output after the task has left the
-    /// tree, which could be after the scope has returned.
-    Channel(oneshot::Receiver<T>),
-    Nothing,
+pub struct Fork<T> {
+    /// `None` if the child never ran, or once it has been awaited.
+    pub(super) task: Option<JoinHandle<Option<T>>>,
+    /// The child's place, if `T` has a destructor.
+    pub(super) place: Option<(Arc<Node>, Ticket)>,
 }
 
 impl<T> Future for Fork<T> {
@@ -35,13 +33,27 @@ impl<T> Future for Fork<T> {
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<T> {
-        let value = match &mut self.0 {
-            Carrier::Task(task) => ready!(Pin::new(task).poll(cx)).ok().flatten(),
-            Carrier::Channel(channel) => ready!(Pin::new(channel).poll(cx)).ok(),
-            Carrier::Nothing => None,
-        };
-        self.0 = Carrier::Nothing;
+        let Some(task) = &mut self.task else { return await_drop() };
+        let value = ready!(Pin::new(task).poll(cx)).ok().flatten();
+        self.task = None;
         value.map_or_else(await_drop, Poll::Ready)
+    }
+}
+
+/// Left to itself, tokio drops an unwanted output after the task has left the tree, which could be
+/// after the scope has returned. So either the child drops the value before it leaves, or this does.
+impl<T> Drop for Fork<T> {
+    #[inline]
+    fn drop(&mut self) {
+        if let (Some(task), Some((scope, ticket))) = (&self.task, &self.place)
+            && !task.is_finished()
+            && !scope.pass_value(*ticket)
+        {
+            // The child's code is gone and its value is on the way out, on another thread.
+            while !task.is_finished() && tokio::task::try_id() != Some(task.id()) {
+                std::thread::yield_now();
+            }
+        }
     }
 }
 

@@ -9,14 +9,12 @@ use std::time::Duration;
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
+use super::current;
 use super::fault::{Fault, Interrupted};
 use super::label::{Label, Name, Role};
 use super::node::Node;
 use super::stopping::Stopping;
 use super::task::{Blocking, Done, Seat, Task, TaskEnd};
-
-/// `None` if the scope was already cancelled.
-pub(super) type Spawned<R> = Option<JoinHandle<Option<R>>>;
 
 #[derive(Clone)]
 pub(super) struct Forker {
@@ -45,7 +43,8 @@ impl Forker {
         location: &'static Location<'static>,
     ) -> Option<Seat> {
         let name = self.name.clone().unwrap_or_else(Name::of::<N>);
-        self.node.admit(Label::new(name, location), role).map(Seat::inherit)
+        let born = current::fork_time(&self.node);
+        self.node.admit(Label { name, location, born }, role).map(Seat::inherit)
     }
 
     #[inline]

@@ -5,15 +5,16 @@ use std::fmt::{self, Debug};
 use std::marker::PhantomData;
 use std::mem::needs_drop;
 
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
 
 use super::fault::Fault;
-use super::fork::{Carrier, Completions, Fork};
-use super::forker::{Forker, Spawned, returned};
+use super::fork::{Completions, Fork};
+use super::forker::{Forker, returned};
 use super::label::Role;
-use super::node::{Level, Node};
+use super::node::{Level, Node, Ticket};
 use super::stopping::Stopping;
-use super::task::{Done, TaskEnd};
+use super::task::{Done, Seat, TaskEnd};
 use super::tree::TaskTree;
 
 /// Forks children into a scope whose error type is `E`.
@@ -52,7 +53,7 @@ impl<E: Debug + Send + 'static> Scope<E> {
         F: Future<Output = Result<T, X>> + Send + 'static,
     {
         let seat = self.forker.seat::<F>(Role::Task);
-        Self::deliver(|done| Some(self.forker.task(seat?, future, done)))
+        self.deliver(seat, |seat, done| self.forker.task(seat, future, done))
     }
 
     /// Forks a child that cleans up asynchronously. On cancellation it is signalled, runs on for
@@ -64,7 +65,7 @@ impl<E: Debug + Send + 'static> Scope<E> {
         F: Future<Output = Result<T, E>> + Send + 'static,
     {
         let seat = self.forker.seat::<F>(Role::Graceful);
-        Self::deliver(|done| Some(self.forker.graceful(seat?, start, done)))
+        self.deliver(seat, |seat, done| self.forker.graceful(seat, start, done))
     }
 
     /// Runs `work` on the blocking pool, with the current contexts. It cannot be dropped, so the
@@ -76,7 +77,7 @@ impl<E: Debug + Send + 'static> Scope<E> {
         F: FnOnce(Stopping) -> Result<T, E> + Send + 'static,
     {
         let seat = self.forker.seat::<F>(Role::Blocking);
-        Self::deliver(|done| Some(self.forker.blocking(seat?, work, done)))
+        self.deliver(seat, |seat, done| self.forker.blocking(seat, work, done))
     }
 
     /// Forks every future, and gives their values in the order they complete.
@@ -122,31 +123,27 @@ impl<E: Debug + Send + 'static> Scope<E> {
     }
 
     #[inline]
-    fn deliver<T>(spawn: impl FnOnce(Deliver<T, E>) -> Spawned<T>) -> Fork<T> {
-        if needs_drop::<T>() {
-            let (sender, receiver) = oneshot::channel();
-            spawn(Deliver(Some(sender), PhantomData));
-            Fork(Carrier::Channel(receiver))
-        } else {
-            Fork(spawn(Deliver(None, PhantomData)).map_or(Carrier::Nothing, Carrier::Task))
-        }
+    fn deliver<T>(
+        &self,
+        seat: Option<Seat>,
+        spawn: impl FnOnce(Seat, Deliver<E>) -> JoinHandle<Option<T>>,
+    ) -> Fork<T> {
+        let Some(seat) = seat else { return Fork { task: None, place: None } };
+        let ticket = seat.lease.ticket;
+        let place = needs_drop::<T>().then(|| (self.forker.node.clone(), ticket));
+        Fork { task: Some(spawn(seat, Deliver(ticket, PhantomData))), place }
     }
 }
 
-/// Sends a child's value down the channel if there is one, and else makes it the task's output.
-struct Deliver<T, E>(Option<oneshot::Sender<T>>, PhantomData<fn(E)>);
+/// Makes a child's value the output of its task, unless its [`Fork`] has left it to the child.
+struct Deliver<E>(Ticket, PhantomData<fn(E)>);
 
-impl<T: Send + 'static, X: Into<E>, E: Debug + Send + 'static> Done<Result<T, X>>
-    for Deliver<T, E>
-{
+impl<T: Send + 'static, X: Into<E>, E: Debug + Send + 'static> Done<Result<T, X>> for Deliver<E> {
     type Output = T;
 
     #[inline]
     fn done(self, end: TaskEnd<Result<T, X>>, scope: &Node) -> Option<T> {
-        let value = value::<T, X, E>(end, scope)?;
-        let Some(sender) = self.0 else { return Some(value) };
-        drop(sender.send(value));
-        None
+        value::<T, X, E>(end, scope).filter(|_| !needs_drop::<T>() || scope.pass_value(self.0))
     }
 }
 

@@ -195,6 +195,27 @@ fn a_scope_revoked_and_dropped_at_once_leaves_its_parent_once() {
 }
 
 #[test]
+fn exactly_one_of_a_finishing_child_and_its_dropped_fork_is_left_with_the_value() {
+    model(|| {
+        let (_lease, scope) = open(&mut Lease::default());
+        let child = fork(&scope).unwrap();
+        let ticket = child.ticket;
+        let finisher = thread::spawn({
+            let scope = scope.clone();
+            move || {
+                let passed = scope.pass_value(ticket);
+                drop(child);
+                // A successor takes over the key.
+                (passed, fork(&scope))
+            }
+        });
+        let passed_by_fork = scope.pass_value(ticket);
+        let (passed_by_child, _successor) = finisher.join().unwrap();
+        assert_ne!(passed_by_fork, passed_by_child);
+    });
+}
+
+#[test]
 fn a_panic_that_races_an_error_is_the_verdict() {
     model(|| {
         let (_lease, scope) = open(&mut Lease::default());

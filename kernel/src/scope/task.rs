@@ -66,24 +66,22 @@ impl Seat {
         self.lease.parent().expect("a task's lease is in its parent")
     }
 
-    /// `discard` drops the child's code, which may panic as any other part of it.
+    /// `discard` drops the child's code if that is still to do, and may panic as any part of it.
     #[inline]
     fn finish<T, D: Done<T>>(
         mut self,
         mut end: TaskEnd<T>,
-        discard: impl FnOnce(),
+        discard: Option<impl FnOnce()>,
         done: D,
     ) -> Option<D::Output> {
-        let dropped = self.run(discard);
+        let dropped = discard.map_or(Ok(()), |discard| self.run(discard));
         let _span = self.span.enter();
         let parent = self.parent();
         let report = || {
             match (dropped, &end) {
                 (Ok(()), _) => {}
-                (Err(panic), TaskEnd::Panicked(_)) => Fault::Panic(panic).log(&parent.label),
-                // What the child returned may be an error, which must not vanish either.
-                (Err(panic), TaskEnd::Returned(_)) => parent.fail(Fault::Panic(panic)),
                 (Err(panic), TaskEnd::Cancelled) => end = TaskEnd::Panicked(panic),
+                (Err(panic), _) => Fault::Panic(panic).log(&parent.label),
             }
             done.done(end, parent)
         };
@@ -135,7 +133,7 @@ impl<F: Future, D: Done<F::Output>> Task<F, D> {
     fn finish(self: Pin<&mut Self>, end: TaskEnd<F::Output>) -> Option<D::Output> {
         let mut this = self.project();
         let (seat, done) = this.rest.take()?;
-        seat.finish(end, || this.future.set(None), done)
+        seat.finish(end, this.future.is_some().then_some(|| this.future.set(None)), done)
     }
 }
 
@@ -144,21 +142,32 @@ impl<F: Future, D: Done<F::Output>> Future for Task<F, D> {
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.as_mut().project();
-        let (Some(future), Some((seat, _))) = (this.future.as_pin_mut(), this.rest) else {
-            unreachable!("tokio does not poll a finished task");
-        };
+        let (seat, _) = this.rest.as_mut().expect("tokio does not poll a finished task");
+        let mut future = this.future;
+        let mut returned = None;
         let end = if *this.cancel != OnCancel::Ignore && seat.parent().is_cancelled() {
             TaskEnd::Cancelled
         } else {
-            match seat.run(|| future.poll(cx)) {
-                Ok(Poll::Ready(value)) => TaskEnd::Returned(value),
-                Err(panic) => TaskEnd::Panicked(panic),
-                Ok(Poll::Pending) if *this.cancel != OnCancel::Drop => return Poll::Pending,
-                Ok(Poll::Pending) if seat.lease.park(cx.waker()) => {
+            let polled = seat.run(|| {
+                if let Some(Poll::Ready(value)) = future.as_mut().as_pin_mut().map(|f| f.poll(cx)) {
+                    returned = Some(value);
+                    future.set(None);
+                }
+            });
+            match (returned, polled) {
+                (Some(value), Ok(())) => TaskEnd::Returned(value),
+                // What the child returned may be an error, which must not vanish either.
+                (Some(value), Err(panic)) => {
+                    seat.parent().fail(Fault::Panic(panic));
+                    TaskEnd::Returned(value)
+                }
+                (None, Err(panic)) => TaskEnd::Panicked(panic),
+                (None, Ok(())) if *this.cancel != OnCancel::Drop => return Poll::Pending,
+                (None, Ok(())) if seat.lease.park(cx.waker()) => {
                     *this.cancel = OnCancel::DropWhenWoken;
                     return Poll::Pending;
                 }
-                Ok(Poll::Pending) => TaskEnd::Cancelled,
+                (None, Ok(())) => TaskEnd::Cancelled,
             }
         };
         Poll::Ready(self.finish(end))
@@ -176,14 +185,14 @@ impl<F: FnOnce() -> T, T, D: Done<T>> Blocking<F, T, D> {
     pub(super) fn run(mut self) -> Option<D::Output> {
         let (work, mut seat, done) = self.0.take()?;
         let end = seat.run(work).map_or_else(TaskEnd::Panicked, TaskEnd::Returned);
-        seat.finish(end, || (), done)
+        seat.finish(end, None::<fn()>, done)
     }
 }
 
 impl<F: FnOnce() -> T, T, D: Done<T>> Drop for Blocking<F, T, D> {
     fn drop(&mut self) {
         if let Some((work, seat, done)) = self.0.take() {
-            seat.finish(TaskEnd::Cancelled, || drop(work), done);
+            seat.finish(TaskEnd::Cancelled, Some(|| drop(work)), done);
         }
     }
 }

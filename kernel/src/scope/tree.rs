@@ -142,10 +142,9 @@ type Queued = (Seen, Option<usize>, TaskState);
 
 /// Queues the members so that the oldest is taken first. Returns whether `node` is draining.
 fn queue_members(node: &Node, id: Option<usize>, pending: &mut Vec<Queued>) -> bool {
-    let mut contents = node.contents();
+    let contents = node.contents();
     let cancelled = node.is_cancelled();
-    contents.members.sort_by_key(|member| member.label.born);
-    pending.extend(contents.members.into_iter().rev().map(|member| {
+    pending.extend(contents.members.into_iter().map(|member| {
         let state = match member.role {
             Role::Task | Role::Signalled if cancelled => TaskState::Cancelling,
             Role::Signalled | Role::Graceful | Role::Blocking if contents.signalled => {
@@ -189,7 +188,8 @@ impl TaskNode {
         self.label.location
     }
 
-    /// How long it had existed, on tokio's clock.
+    /// How long it had existed, on tokio's clock. Up to 16 children that a body forks without
+    /// awaiting in between count from the first of them.
     pub fn age(&self) -> Duration {
         self.age
     }

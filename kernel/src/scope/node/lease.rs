@@ -5,7 +5,7 @@ use std::task::Waker;
 
 use tokio::time::Instant;
 
-use super::{Level, Node, end_all};
+use super::{Level, Node, Ticket, end_all};
 use crate::scope::label::{Label, Role};
 use crate::scope::sync::lock;
 
@@ -13,17 +13,24 @@ use crate::scope::sync::lock;
 #[derive(Default)]
 pub(in crate::scope) struct Lease {
     pub(super) parent: Option<Arc<Node>>,
-    pub(super) key: usize,
+    pub(in crate::scope) ticket: Ticket,
     pub(super) inner: Option<Arc<Node>>,
 }
 
 impl Lease {
-    pub(in crate::scope) const NOWHERE: Self = Self { parent: None, key: 0, inner: None };
+    pub(in crate::scope) const NOWHERE: Self =
+        Self { parent: None, ticket: Ticket { key: 0, serial: 0 }, inner: None };
 
     /// The node that this member was admitted to.
     #[inline]
     pub(in crate::scope) fn parent(&self) -> Option<&Arc<Node>> {
         self.parent.as_ref()
+    }
+
+    /// Whether this is the lease of `scope`'s body.
+    #[inline]
+    pub(in crate::scope) fn is_body_of(&self, scope: &Arc<Node>) -> bool {
+        self.inner.as_ref().is_some_and(|inner| Arc::ptr_eq(inner, scope))
     }
 
     /// The closest node: this member's own if it has one.
@@ -52,7 +59,7 @@ impl Lease {
         let mut state = lock(&parent.state);
         let open = !parent.is_cancelled();
         if open {
-            state.members[self.key].waker = Some(waker);
+            state.members[self.ticket.key()].waker = Some(waker);
         }
         drop(state);
         open
@@ -68,21 +75,26 @@ impl Lease {
             None => Node::new(None, Role::Scope, label, deadline),
             Some(owner) => {
                 let mut state = lock(&owner.state);
-                let key = state.insert(label.clone(), Role::Scope);
+                let key = state.insert(label.clone(), Role::Scope).key();
                 let node = Node::new(Some((owner, key)), Role::Scope, label, deadline);
                 state.members[key].inner = Some(node.clone());
                 state.scopes += 1;
                 node
             }
         };
-        (Self { parent: None, key: 0, inner: Some(node.clone()) }, node)
+        (Self { parent: None, ticket: Ticket::default(), inner: Some(node.clone()) }, node)
     }
 
     fn own_node(&mut self) -> Option<&Arc<Node>> {
         if let (None, Some(parent)) = (&self.inner, &self.parent) {
             let mut state = lock(&parent.state);
-            let member = &mut state.members[self.key];
-            let node = Node::new(Some((parent, self.key)), member.role, member.label.clone(), None);
+            let member = &mut state.members[self.ticket.key()];
+            let node = Node::new(
+                Some((parent, self.ticket.key())),
+                member.role,
+                member.label.clone(),
+                None,
+            );
             member.inner = Some(node.clone());
             self.inner = Some(node);
         }
@@ -95,7 +107,7 @@ impl Drop for Lease {
     fn drop(&mut self) {
         match (&self.inner, &self.parent) {
             (Some(inner), _) => end_all(inner.end()),
-            (None, Some(parent)) => parent.release(self.key),
+            (None, Some(parent)) => parent.release(self.ticket.key()),
             (None, None) => {}
         }
     }

@@ -64,6 +64,8 @@ struct State {
     members: Slab<Member>,
     /// How many members are scopes, to spare the search when there are none.
     scopes: usize,
+    /// Counts admissions, and wraps.
+    serial: u32,
     tenure: Tenure,
     /// Woken when the node is doomed and, if `draining`, when it becomes empty.
     watcher: Option<Waker>,
@@ -84,10 +86,28 @@ enum Tenure {
 struct Member {
     label: Label,
     role: Role,
+    /// Tells this member from others that had its key, and gives the order of admission.
+    serial: u32,
+    /// Whether the task or its `Fork` has already said that the other is to drop the value.
+    value_passed: bool,
     /// Set when the task first parks.
     waker: Option<Waker>,
     /// A task gets a node of its own only once it opens a scope.
     inner: Option<Arc<Node>>,
+}
+
+/// Names one member of a node.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Ticket {
+    key: u32,
+    serial: u32,
+}
+
+impl Ticket {
+    #[inline]
+    fn key(self) -> usize {
+        self.key as usize
+    }
 }
 
 /// A copy of one member, for a snapshot.
@@ -99,6 +119,7 @@ pub(super) struct Seen {
 
 /// A copy of one node, for a snapshot.
 pub(super) struct Contents {
+    /// From the youngest.
     pub(super) members: Vec<Seen>,
     pub(super) signalled: bool,
     pub(super) draining: bool,
@@ -111,13 +132,17 @@ impl State {
     }
 
     #[inline]
-    fn insert(&mut self, label: Label, role: Role) -> usize {
+    fn insert(&mut self, label: Label, role: Role) -> Ticket {
         let len = self.members.len();
         if len == self.members.capacity() {
             // Doubling would make the spare room the largest cost of a parked child.
-            self.members.reserve_exact(if len < 256 { len.max(4) } else { len / 4 });
+            self.members.reserve_exact(if len < 256 { len.max(4) } else { len / 2 });
         }
-        self.members.insert(Member { label, role, waker: None, inner: None })
+        self.serial = self.serial.wrapping_add(1);
+        let serial = self.serial;
+        let member = Member { label, role, serial, value_passed: false, waker: None, inner: None };
+        let key = self.members.insert(member).try_into().expect("fewer than 2^32 live children");
+        Ticket { key, serial }
     }
 }
 
@@ -178,9 +203,20 @@ impl Node {
         if self.is_cancelled() && role != Role::Inline {
             return None;
         }
-        let key = state.insert(label, role);
+        let ticket = state.insert(label, role);
         drop(state);
-        Some(Lease { parent: Some(self.clone()), key, inner: None })
+        Some(Lease { parent: Some(self.clone()), ticket, inner: None })
+    }
+
+    /// A finishing task and its dropped `Fork` each try to leave the value to the other. Only the
+    /// first succeeds, and none does once the member has left.
+    #[inline]
+    pub(super) fn pass_value(&self, ticket: Ticket) -> bool {
+        let mut state = lock(&self.state);
+        let member = state.members.get_mut(ticket.key());
+        member.is_some_and(|member| {
+            member.serial == ticket.serial && !mem::replace(&mut member.value_passed, true)
+        })
     }
 
     /// Raises the level of this node and of the descendants that it reaches.
@@ -266,15 +302,19 @@ impl Node {
 
     pub(super) fn contents(&self) -> Contents {
         let state = lock(&self.state);
-        let members = state.members.iter().map(|(_, member)| Seen {
-            label: member.label.clone(),
-            role: member.role,
-            inner: member.inner.clone(),
-        });
+        let copy = |(_, member): (_, &Member)| {
+            let (label, inner) = (member.label.clone(), member.inner.clone());
+            (state.serial.wrapping_sub(member.serial), Seen { label, role: member.role, inner })
+        };
+        let mut members: Vec<_> = state.members.iter().map(copy).collect();
+        let signalled = state.stopping.as_ref().is_some_and(Stopping::is_requested);
+        let draining = state.tenure != Tenure::Holder || state.draining;
+        drop(state);
+        members.sort_unstable_by_key(|&(admitted_since, _)| admitted_since);
         Contents {
-            members: members.collect(),
-            signalled: state.stopping.as_ref().is_some_and(Stopping::is_requested),
-            draining: state.tenure != Tenure::Holder || state.draining,
+            members: members.into_iter().map(|(_, seen)| seen).collect(),
+            signalled,
+            draining,
         }
     }
 
