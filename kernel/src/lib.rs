@@ -17,6 +17,8 @@ mod policy;
 pub mod context;
 pub mod prelude;
 pub mod scope;
+#[cfg(feature = "testing")]
+pub mod testing;
 #[cfg(feature = "watch")]
 mod watch;
 #[cfg(feature = "systemd")]

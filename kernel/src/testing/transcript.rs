@@ -1,0 +1,42 @@
+//! The events of a run as lines of text.
+
+use crate::Cause;
+use crate::event::{Event, EventKind, HookOutcome};
+
+/// One line for each hook that ended, in order, such as `start Cache: timeout`.
+///
+/// A line is `<stage> <subsystem>: <ending>`, and the ending is one of `ok`, `error`, `panic`,
+/// `timeout`, `cancelled` and `disabled`. The wait for a subsystem's tasks appears only when it
+/// failed (`drain Flow: timeout`), and so does a task (`task Flow/fulfil: panic`). The lines hold
+/// no times and no error texts, so they can be compared as they are.
+pub fn transcript(events: &[Event]) -> Vec<String> {
+    events.iter().filter_map(|event| line(event.kind())).collect()
+}
+
+fn line(event: &EventKind) -> Option<String> {
+    match event {
+        EventKind::HookEnded { subsystem, stage, outcome, .. } => {
+            let ending = match outcome {
+                HookOutcome::Succeeded if *stage == crate::Stage::Drain => return None,
+                HookOutcome::Succeeded => "ok",
+                HookOutcome::Failed(cause) => word(cause),
+                HookOutcome::Cancelled => "cancelled",
+                HookOutcome::Disabled => "disabled",
+            };
+            Some(format!("{stage} {subsystem}: {ending}"))
+        }
+        EventKind::Failed { failure, .. } => {
+            let task = failure.task()?;
+            Some(format!("task {}/{task}: {}", failure.subsystem(), word(failure.cause())))
+        }
+        _ => None,
+    }
+}
+
+fn word(cause: &Cause) -> &'static str {
+    match cause {
+        Cause::Error(_) => "error",
+        Cause::Panic(_) => "panic",
+        Cause::Timeout(_) => "timeout",
+    }
+}
