@@ -4,6 +4,7 @@ use std::any::Any;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use kernel_core::{Descriptor, Kind, Phase, Plan, PlanNode};
+use tokio::sync::oneshot;
 use tracing::Span;
 
 use super::lifecycle::Instance;
@@ -50,8 +51,8 @@ pub(super) struct Unit {
 /// Under one lock, because a task can fail at the moment that `start` returns.
 pub(super) struct Progress {
     pub(super) state: State,
-    /// The hook in flight.
-    pub(super) hook: Option<Owner>,
+    /// Dropping it interrupts the hook in flight.
+    hook: Option<oneshot::Sender<()>>,
     /// The first tolerated failure of a task before `start` had returned.
     pub(super) early_failure: Option<Failure>,
 }
@@ -80,6 +81,17 @@ impl Unit {
     /// Marks it as leaving, and returns what it was.
     pub(super) fn leave(&self) -> State {
         std::mem::replace(&mut lock(&self.progress).state, State::Leaving)
+    }
+
+    /// Resolves at the next [`interrupt_hook`](Self::interrupt_hook).
+    pub(super) fn hook_interruption(&self) -> oneshot::Receiver<()> {
+        let (sender, interruption) = oneshot::channel();
+        let _of_the_last_hook = lock(&self.progress).hook.replace(sender);
+        interruption
+    }
+
+    pub(super) fn interrupt_hook(&self) {
+        let _dropped_outside_the_lock = lock(&self.progress).hook.take();
     }
 
     pub(super) fn tasks(&self) -> &Owner {
@@ -131,10 +143,9 @@ impl Graph {
         match progress.state {
             State::Pending => {
                 progress.early_failure.get_or_insert(failure);
-                let start = progress.hook.clone();
                 drop(progress);
-                // It may be waiting for the very task that failed.
-                start.inspect(Owner::signal);
+                // Its `start` may be waiting for the very task that failed.
+                unit.interrupt_hook();
             }
             State::Started => {
                 drop(progress);

@@ -19,7 +19,8 @@ use super::step::{Ending, Step};
 use crate::Result;
 use crate::context::Viewer;
 use crate::error::{Cause, Failure, Stage};
-use crate::scope::{Owner, Stopping, TaskEnd, TaskSpec};
+use crate::event::{EventKind, HookOutcome};
+use crate::scope::{TaskEnd, TaskSpec};
 
 /// How long cancelled code has to be dropped. Only code that does not yield needs more.
 pub(super) const CANCEL_GRACE: Duration = Duration::from_secs(1);
@@ -35,8 +36,26 @@ struct Report {
 /// A hook in flight.
 pub(super) struct Hook {
     step: Step,
-    owner: Owner,
     report: oneshot::Receiver<Report>,
+}
+
+/// Ends a stage in place if the subsystem has no code for it, and says whether it did.
+pub(super) fn pass_if_empty(graph: &Arc<Graph>, index: usize, stage: Stage) -> bool {
+    let unit = graph.unit(index);
+    let empty = graph.settings.interceptors.is_empty()
+        && lock(&unit.instance).as_ref().is_some_and(|instance| instance.is_empty(stage));
+    if empty {
+        let (subsystem, zero) = (unit.descriptor.name, Duration::ZERO);
+        graph.handle.emit(EventKind::HookBegan { subsystem, stage });
+        graph.handle.emit(EventKind::HookEnded {
+            subsystem,
+            stage,
+            outcome: HookOutcome::Succeeded,
+            elapsed: zero,
+            longest_poll: zero,
+        });
+    }
+    empty
 }
 
 impl Hook {
@@ -49,9 +68,6 @@ impl Hook {
         let env = HookEnv { graph: graph.clone(), index };
         let step = Step::begin(env.clone(), stage, cutoff);
         let unit = graph.unit(index);
-        let owner = unit.owner.group();
-        lock(&unit.progress).hook = Some(owner.clone());
-
         let viewer = match stage {
             Stage::Initialize => Viewer::Initializing(index),
             _ => Viewer::Started(index),
@@ -76,8 +92,8 @@ impl Hook {
                 super::log::late_failure(&Failure::new(subsystem, stage, cause));
             }
         };
-        owner.spawn_graceful(spec, move |interrupt| run(env, stage, interrupt), done);
-        Self { step, owner, report }
+        unit.owner.spawn(spec, run(env, stage, unit.hook_interruption()), done);
+        Self { step, report }
     }
 
     /// Waits for the hook's end or its deadline. A shutdown request interrupts a boot's hooks.
@@ -100,8 +116,6 @@ impl Hook {
             Some(Err(_runtime_is_gone)) => (Ending::Cancelled, Duration::ZERO),
             None => self.overrun().await,
         };
-        let hook = lock(&self.step.env.unit().progress).hook.take();
-        drop(hook);
         self.step.end(&ending, longest_poll);
         ending
     }
@@ -110,7 +124,7 @@ impl Hook {
         &mut self,
         graph: &Graph,
     ) -> Option<Result<Report, oneshot::error::RecvError>> {
-        self.owner.signal();
+        self.step.env.unit().interrupt_hook();
         let now = Instant::now();
         let patience = graph.settings.limit(self.step.env.unit().descriptor, Stage::Drain);
         let until = after(now, patience).min(graph.handle.cutoff(&graph.settings));
@@ -124,7 +138,7 @@ impl Hook {
 
     /// Drops a hook that ran out of time, so that it is gone before the next one begins.
     async fn overrun(&mut self) -> (Ending, Duration) {
-        self.owner.signal();
+        self.step.env.unit().interrupt_hook();
         let grace = Instant::now() + CANCEL_GRACE;
         let late = timeout_at(grace, &mut self.report).await.ok().and_then(Result::ok);
         if let Some(Report { result: Some(Err(cause)), .. }) = &late {
@@ -132,8 +146,6 @@ impl Hook {
         }
         // A hook that could not even be dropped has been inside one poll for the whole grace.
         let longest_poll = late.map_or(CANCEL_GRACE, |report| report.longest_poll);
-        self.owner.cancel();
-        let _ = timeout_at(grace, self.owner.drained()).await;
         (Ending::Failed(self.step.timeout()), longest_poll)
     }
 
@@ -149,7 +161,7 @@ impl Hook {
     }
 }
 
-async fn run(env: HookEnv, stage: Stage, interrupt: Stopping) -> Report {
+async fn run(env: HookEnv, stage: Stage, interruption: oneshot::Receiver<()>) -> Report {
     let mut longest_poll = Duration::ZERO;
     let hook = timed(catch_panic(call(env, stage)), |poll| longest_poll = longest_poll.max(poll));
     // The hook goes first, so that two failures of one moment are both reported.
@@ -159,7 +171,7 @@ async fn run(env: HookEnv, stage: Stage, interrupt: Stopping) -> Report {
             Ok(returned) => returned.map_err(Cause::error),
             Err(payload) => Err(Cause::panic(&*payload)),
         }),
-        () = interrupt.requested() => None,
+        _ = interruption => None,
     };
     Report { result, ended: Instant::now(), longest_poll }
 }

@@ -66,7 +66,9 @@ impl Journal {
     }
 
     fn deliver(&self, event: &Event, listeners: &[Listener]) {
-        self.health.send_if_modified(|health| health.observe(event));
+        // Waking nobody costs as much as the rest of an event.
+        self.health
+            .send_if_modified(|health| health.observe(event) && self.health.receiver_count() > 0);
         super::log::event(event);
         for listener in listeners {
             // The panic hook has printed it, and a broken listener must not stop a shutdown.

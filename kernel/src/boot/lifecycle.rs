@@ -1,13 +1,17 @@
 //! The hooks that a subsystem implements, and their type-erased form.
 
-use std::any::Any;
+use std::any::{Any, type_name};
+use std::mem::needs_drop;
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 
 use kernel_core::Subsystem;
 
 use super::BoxFuture;
 use super::hook_context::{HookEnv, Init, Start, Stop};
 use crate::Result;
+use crate::error::Stage;
 
 /// The life of a subsystem: `initialize`, then `start`, then exactly one of `stop` and `discard`.
 ///
@@ -32,7 +36,7 @@ pub trait Lifecycle: Subsystem {
     /// or the deadline passes. The value survives, for [`discard`](Self::discard).
     fn start(&mut self, cx: &Start<Self>) -> impl Future<Output = Result<()>> + Send {
         let _ = cx;
-        async { Ok(()) }
+        Nothing
     }
 
     /// Cleans up after a `start` that succeeded. Its tasks have ended and its dependents have
@@ -42,7 +46,7 @@ pub trait Lifecycle: Subsystem {
     /// Dropped at any await if the deadline passes.
     fn stop(self, cx: &Stop<Self>) -> impl Future<Output = Result<()>> + Send {
         let _ = cx;
-        async { Ok(()) }
+        Nothing
     }
 
     /// Cleans up a value whose `start` never ran, failed or was cancelled.
@@ -51,13 +55,31 @@ pub trait Lifecycle: Subsystem {
     /// Dropped at any await if the deadline passes.
     fn discard(self, cx: &Stop<Self>) -> impl Future<Output = Result<()>> + Send {
         let _ = cx;
-        async { Ok(()) }
+        Nothing
     }
+}
+
+/// The future of a hook that was left at its default.
+struct Nothing;
+
+impl Future for Nothing {
+    type Output = Result<()>;
+
+    fn poll(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+}
+
+/// Compares names, since a hook's future is not `'static` and so has no `TypeId`.
+fn is_default<S, C, F>(_hook: impl FnOnce(S, C) -> F) -> bool {
+    size_of::<F>() == 0 && type_name::<F>() == type_name::<Nothing>()
 }
 
 /// An initialized subsystem of any type.
 pub(super) trait Instance: Send {
     fn context(&self) -> Arc<dyn Any + Send + Sync>;
+    /// Whether `stage` would run none of the user's code, not even a destructor.
+    fn is_empty(&self, stage: Stage) -> bool;
     fn start(&mut self, env: HookEnv) -> BoxFuture<'_, Result<()>>;
     fn stop(self: Box<Self>, env: HookEnv) -> BoxFuture<'static, Result<()>>;
     fn discard(self: Box<Self>, env: HookEnv) -> BoxFuture<'static, Result<()>>;
@@ -66,6 +88,14 @@ pub(super) trait Instance: Send {
 impl<S: Lifecycle + Send + 'static> Instance for S {
     fn context(&self) -> Arc<dyn Any + Send + Sync> {
         Arc::new(self.provide())
+    }
+
+    fn is_empty(&self, stage: Stage) -> bool {
+        match stage {
+            Stage::Start => is_default(<S as Lifecycle>::start),
+            Stage::Stop => !needs_drop::<S>() && is_default(<S as Lifecycle>::stop),
+            _ => false,
+        }
     }
 
     fn start(&mut self, env: HookEnv) -> BoxFuture<'_, Result<()>> {

@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 
 use super::frontier::Frontier;
 use super::graph::{Graph, State};
-use super::hook::Hook;
+use super::hook::{Hook, pass_if_empty};
 use super::step::Ending;
 use super::{lock, teardown};
 use crate::Result;
@@ -71,7 +71,11 @@ async fn start_rounds(graph: &Arc<Graph>, phase: Phase, rounds: impl Iterator<It
     }
 }
 
-async fn start_together(graph: &Arc<Graph>, members: Vec<usize>) -> Vec<Casualty> {
+async fn start_together(graph: &Arc<Graph>, mut members: Vec<usize>) -> Vec<Casualty> {
+    members.retain(|&index| !started_in_place(graph, index));
+    if members.is_empty() {
+        return Vec::new();
+    }
     if let [only] = members[..] {
         // Nothing runs beside it, so there is nothing to fork.
         let ending = Hook::launch(graph, only, Stage::Start, None).finish().await;
@@ -124,7 +128,9 @@ async fn start_eagerly(graph: &Arc<Graph>, members: &[usize]) {
         for _ in members {
             let mut ready = frontier.take_ready();
             ready.sort_unstable();
-            let (runs, skipped): (Vec<_>, _) = ready.into_iter().partition(|&i| may_run(graph, i));
+            let (runs, skipped): (Vec<_>, _) = ready
+                .into_iter()
+                .partition(|&index| may_run(graph, index) && !started_in_place(graph, index));
             for index in skipped {
                 let _ = ended.send((index, None));
             }
@@ -147,6 +153,14 @@ async fn start_eagerly(graph: &Arc<Graph>, members: &[usize]) {
     if phase.await.is_err() {
         graph.handle.request_shutdown();
     }
+}
+
+fn started_in_place(graph: &Arc<Graph>, index: usize) -> bool {
+    let passed = pass_if_empty(graph, index, Stage::Start);
+    if passed {
+        lock(&graph.unit(index).progress).state = State::Started;
+    }
+    passed
 }
 
 fn judge_start(graph: &Graph, index: usize, ending: Ending) -> Option<Casualty> {

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use kernel_core::Phase;
 use tokio::sync::mpsc;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use super::frontier::Frontier;
 use super::graph::{Graph, State};
-use super::hook::{CANCEL_GRACE, Hook};
+use super::hook::{CANCEL_GRACE, Hook, pass_if_empty};
 use super::hook_context::HookEnv;
 use super::lock;
 use super::step::{Ending, Step};
@@ -107,13 +107,17 @@ async fn take_down(graph: &Arc<Graph>, index: usize, last_hook: Stage, cutoff: O
     if unit.tasks.get().is_some() || !unit.owner.is_idle() {
         report(drain(Step::begin(env.clone(), Stage::Drain, cutoff), unit.tasks()).await);
     }
-    if lock(&unit.instance).is_some() {
+    if lock(&unit.instance).is_some() && !pass_if_empty(graph, index, last_hook) {
         report(match cutoff {
             Some(cutoff) if Instant::now() >= cutoff => forgo(env, last_hook),
             _ => Hook::launch(graph, index, last_hook, cutoff).finish().await,
         });
     }
     unit.owner.cancel();
+    if !unit.owner.is_idle() {
+        // What the last hook forked, if it was dropped.
+        let _ = timeout(CANCEL_GRACE, unit.owner.drained()).await;
+    }
 
     // These may hold a `Spawner`, so they must not wait for the graph to be dropped.
     let unclaimed = std::mem::take(&mut *lock(&unit.contributions));
