@@ -1,1 +1,41 @@
-fn main() {}
+//! The command line. Signals, shutdown and the exit status are the kernel's.
+
+use std::net::SocketAddr;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::Parser;
+use orders::LogFilter;
+
+/// Takes orders over HTTP and fulfils them.
+///
+/// One process does both. For separate roles on one database, run `--only transport` and
+/// `--only flow`.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    /// Also answer /livez and /readyz here, from before the boot until after the shutdown
+    #[arg(long, value_name = "ADDR")]
+    probes: Option<SocketAddr>,
+
+    /// Go on serving this long after reporting "not ready", so that load balancers can notice
+    #[arg(long, value_name = "DURATION", default_value = "0s")]
+    #[arg(value_parser = humantime::parse_duration)]
+    drain_delay: Duration,
+
+    #[command(flatten)]
+    kernel: kernel::cli::Args,
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let mut service = orders::service(LogFilter::install())
+        .optional_config_file("orders.toml")
+        .watch_config()
+        .drain_delay(cli.drain_delay)
+        .systemd();
+    if let Some(addr) = cli.probes {
+        service = service.probes(addr);
+    }
+    service.args(cli.kernel).main()
+}

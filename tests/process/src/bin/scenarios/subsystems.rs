@@ -3,7 +3,6 @@
 use std::future::pending;
 use std::time::Duration;
 
-use kernel::config::Reloadable;
 use kernel::health::Health;
 use kernel::prelude::*;
 

@@ -1,0 +1,134 @@
+//! Every setting, with its default. `ORDERS_DB__PATH` sets `db.path`, and so on.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use kernel::config::invalid;
+use kernel::prelude::*;
+use serde::Deserialize;
+
+#[config(validate = Config::validate)]
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Config {
+    pub db: Db,
+    pub events: Events,
+    pub graph: Graph,
+    pub http: Http,
+    pub log: Log,
+    pub memory: Memory,
+}
+
+impl Config {
+    fn validate(&self) -> kernel::Result<()> {
+        if self.memory.budget_bytes < self.memory.max_body_bytes {
+            return Err(invalid("memory.budget_bytes", "must be at least `memory.max_body_bytes`"));
+        }
+        // SQLite gives these two names to a database that vanishes with its connection.
+        if matches!(self.db.path.to_str(), Some("" | ":memory:")) {
+            return Err(invalid("db.path", "must name a file"));
+        }
+        for (key, duration) in [
+            ("events.poll_interval", self.events.poll_interval),
+            ("graph.refresh_interval", self.graph.refresh_interval),
+            ("memory.body_timeout", self.memory.body_timeout),
+        ] {
+            if duration.is_zero() {
+                return Err(invalid(key, "must be more than zero"));
+            }
+        }
+        Ok(())
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(default)]
+pub struct Db {
+    pub path: PathBuf,
+}
+
+impl Default for Db {
+    fn default() -> Self {
+        Self { path: "orders.db".into() }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(default)]
+pub struct Events {
+    /// How often to look for events that another process stored.
+    pub poll_interval: Duration,
+}
+
+impl Default for Events {
+    fn default() -> Self {
+        Self { poll_interval: Duration::from_millis(200) }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(default)]
+pub struct Graph {
+    pub enabled: bool,
+    /// Where the index is kept between runs. By default `db.path` with `.graph` added.
+    pub index_path: Option<PathBuf>,
+    pub refresh_interval: Duration,
+}
+
+impl Default for Graph {
+    fn default() -> Self {
+        Self { enabled: true, index_path: None, refresh_interval: Duration::from_secs(1) }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(default)]
+pub struct Http {
+    pub addr: SocketAddr,
+}
+
+impl Default for Http {
+    fn default() -> Self {
+        Self { addr: (Ipv4Addr::LOCALHOST, 8080).into() }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Log {
+    pub level: Reloadable<Level>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Level {
+    Off,
+    Error,
+    Warn,
+    #[default]
+    Info,
+    Debug,
+    Trace,
+}
+
+#[derive(Deserialize)]
+#[serde(default)]
+pub struct Memory {
+    /// For all request bodies in flight together.
+    pub budget_bytes: NonZeroU32,
+    pub max_body_bytes: NonZeroU32,
+    /// How long a client may hold its share of the budget while it sends a body.
+    pub body_timeout: Duration,
+}
+
+impl Default for Memory {
+    fn default() -> Self {
+        Self {
+            budget_bytes: const { NonZeroU32::new(16 << 20).unwrap() },
+            max_body_bytes: const { NonZeroU32::new(64 << 10).unwrap() },
+            body_timeout: Duration::from_secs(5),
+        }
+    }
+}
