@@ -114,7 +114,10 @@ impl fmt::Display for Graph<'_> {
         let rows = self.columns.iter().copied().max().unwrap_or(0);
         let (right, height) = self.corner((self.columns.len(), rows));
         let width = (right + MARGIN).saturating_sub(COLUMN_GAP);
-        writeln!(f, r#"<svg width="{width}" height="{height}" aria-label="Dependency graph">"#)?;
+        // It shrinks to fit the page while its text stays legible, and scrolls after that.
+        let style = format!("max-width:{width}px;min-width:{}px", width * 2 / 3);
+        write!(f, r#"<svg viewBox="0 0 {width} {height}" style="{style}" "#)?;
+        writeln!(f, r#"aria-label="Dependency graph">"#)?;
         write!(f, r#"<marker id="arrow" markerWidth="7" markerHeight="7" refX="7" refY="3.5" "#)?;
         writeln!(f, r#"orient="auto"><path d="M0 0L7 3.5L0 7z"/></marker>"#)?;
         for &(phase, first, count) in &self.bands {

@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use kernel::prelude::*;
 use metrics::{Counter, Gauge, Histogram, Key, KeyName, Metadata, Recorder, SharedString, Unit};
@@ -103,4 +104,29 @@ async fn failures_and_removals_are_published_and_a_failed_boot_has_no_time_to_re
     finished(shop("Index").policy(FailurePolicy::Degrade).metrics()).await;
     assert_eq!(store.count("kernel_failures_total subsystem=Index stage=start"), Some(2));
     assert_eq!(store.gauge("kernel_removed subsystem=Search reason=dependency_failed"), Some(1.0));
+}
+
+#[subsystem(phase = Runtime)]
+struct Flaky;
+
+impl Lifecycle for Flaky {
+    async fn initialize(_: &Init<Self>) -> kernel::Result<Self> {
+        Ok(Self)
+    }
+
+    async fn start(&mut self, cx: &Start<Self>) -> kernel::Result<()> {
+        let restart = kernel::Restart::new().limit(3, Duration::from_secs(3600));
+        cx.spawn_supervised("poll", restart, || async { anyhow::bail!("no answer") });
+        Ok(())
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn restarts_are_counted_apart_from_the_failure_that_ends_them() {
+    let store = Store::default();
+    let _installed = metrics::set_default_local_recorder(&store);
+    let app = Kernel::builder().select::<Flaky>().metrics().boot().await.unwrap();
+    app.wait().await.unwrap_err();
+    assert_eq!(store.count("kernel_task_restarts_total subsystem=Flaky"), Some(3));
+    assert_eq!(store.count("kernel_failures_total subsystem=Flaky stage=task"), Some(1));
 }
