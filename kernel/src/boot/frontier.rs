@@ -1,4 +1,4 @@
-//! Which subsystems of a phase may go next, under the eager schedule.
+//! Which subsystems of a phase may go next.
 
 use std::collections::HashMap;
 

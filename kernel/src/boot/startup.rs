@@ -40,12 +40,13 @@ pub(super) async fn boot(graph: &Arc<Graph>) {
             continue;
         }
         graph.handle.emit(EventKind::PhaseBegan { phase });
-        match graph.settings.schedule {
-            Schedule::Eager if phase != Phase::Foundation => start_eagerly(graph, &members).await,
+        let schedule = graph.settings.schedule;
+        match if phase == Phase::Foundation { Schedule::Sequential } else { schedule } {
             Schedule::Sequential => {
                 start_rounds(graph, phase, members.into_iter().map(|index| vec![index])).await;
             }
-            _ => start_rounds(graph, phase, graph.plan.rounds(phase).into_iter()).await,
+            Schedule::Rounds => start_rounds(graph, phase, ready_sets(graph, &members)).await,
+            Schedule::Eager => start_eagerly(graph, &members).await,
         }
         graph.handle.emit(EventKind::PhaseEnded { phase });
     }
@@ -53,6 +54,25 @@ pub(super) async fn boot(graph: &Arc<Graph>) {
 
 fn may_run(graph: &Graph, index: usize) -> bool {
     !graph.handle.is_shutting_down() && graph.unit(index).state() == State::Pending
+}
+
+/// Each set is computed when the round before has ended, so nothing waits for what was removed.
+fn ready_sets(graph: &Graph, members: &[usize]) -> impl Iterator<Item = Vec<usize>> {
+    let mut frontier = Frontier::starting(&graph.plan, members);
+    std::iter::from_fn(move || {
+        let (mut round, mut ready) = (Vec::new(), frontier.take_ready());
+        while let Some(index) = ready.pop() {
+            if may_run(graph, index) {
+                round.push(index);
+            } else {
+                frontier.settle(index);
+                ready.append(&mut frontier.take_ready());
+            }
+        }
+        round.sort_unstable();
+        round.iter().for_each(|&index| frontier.settle(index));
+        (!round.is_empty()).then_some(round)
+    })
 }
 
 async fn start_rounds(graph: &Arc<Graph>, phase: Phase, rounds: impl Iterator<Item = Vec<usize>>) {

@@ -26,6 +26,8 @@ pub(super) struct Step {
     pub(super) began: Instant,
     pub(super) limit: Duration,
     next_notice: Instant,
+    /// Part of a removal, which a shutdown's deadline cuts short once one is requested.
+    awaits_cutoff: bool,
 }
 
 impl Step {
@@ -36,7 +38,8 @@ impl Step {
         let began = Instant::now();
         let own = env.graph.settings.limit(descriptor, stage);
         let limit = cutoff.map_or(own, |cutoff| own.min(cutoff - began));
-        Self { env, stage, began, limit, next_notice: began + SLOW_NOTICE_EVERY }
+        let awaits_cutoff = cutoff.is_none() && matches!(stage, Stage::Drain | Stage::Discard);
+        Self { env, stage, began, limit, next_notice: began + SLOW_NOTICE_EVERY, awaits_cutoff }
     }
 
     pub(super) fn deadline(&self) -> Instant {
@@ -46,14 +49,22 @@ impl Step {
     /// Awaits `future` until `deadline`, saying now and then what is being waited for.
     pub(super) async fn wait<F: Future>(
         &mut self,
-        deadline: Instant,
+        mut deadline: Instant,
         future: F,
     ) -> Option<F::Output> {
         let mut future = std::pin::pin!(future);
         loop {
+            let graph = &self.env.graph;
             tokio::select! {
                 biased;
                 output = &mut future => return Some(output),
+                _ = graph.handle.shutdown_requested(), if self.awaits_cutoff => {
+                    let cutoff = graph.handle.cutoff(&graph.settings);
+                    self.awaits_cutoff = false;
+                    self.limit = self.limit.min(cutoff - self.began);
+                    deadline = deadline.min(cutoff);
+                    continue;
+                }
                 () = sleep_until(deadline.min(self.next_notice)) => {}
             }
             let now = Instant::now();

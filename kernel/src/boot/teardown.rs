@@ -126,7 +126,6 @@ async fn take_down(graph: &Arc<Graph>, index: usize, last_hook: Stage, cutoff: O
 
 async fn drain(mut step: Step, tasks: &Owner) -> Ending {
     let subsystem = step.env.unit().owner.clone();
-    let deadline = step.deadline();
     let stuck = |step: &Step| Failure {
         stuck: Some(subsystem.tree().to_string().into()),
         ..step.timeout()
@@ -134,11 +133,11 @@ async fn drain(mut step: Step, tasks: &Owner) -> Ending {
 
     tasks.signal();
     let mut failure = None;
-    if step.wait(deadline, tasks.graceful_ended()).await.is_none() {
+    if step.wait(step.deadline(), tasks.graceful_ended()).await.is_none() {
         failure = Some(stuck(&step));
     }
     tasks.cancel();
-    let deadline = deadline.max(Instant::now() + CANCEL_GRACE);
+    let deadline = step.deadline().max(Instant::now() + CANCEL_GRACE);
     if step.wait(deadline, subsystem.drained()).await.is_none() {
         failure = Some(stuck(&step));
     }
