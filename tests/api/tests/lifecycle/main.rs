@@ -1,0 +1,42 @@
+//! The life of a kernel: order, failures, rollback, shutdown and the tasks of subsystems.
+
+/// Runs each named `async fn(Schedule)` as three tests, on paused time.
+macro_rules! under_every_schedule {
+    ($($test:ident),+ $(,)?) => { $(under_every_schedule!(@ [start_paused = true] $test);)+ };
+    (on threads: $($test:ident),+ $(,)?) => {
+        $(under_every_schedule!(@ [flavor = "multi_thread", worker_threads = 2] $test);)+
+    };
+    (@ [$($runtime:tt)*] $test:ident) => {
+        mod $test {
+            #[tokio::test($($runtime)*)]
+            async fn rounds() {
+                super::$test(kernel::Schedule::Rounds).await;
+            }
+
+            #[tokio::test($($runtime)*)]
+            async fn sequential() {
+                super::$test(kernel::Schedule::Sequential).await;
+            }
+
+            #[tokio::test($($runtime)*)]
+            async fn eager() {
+                super::$test(kernel::Schedule::Eager).await;
+            }
+        }
+    };
+}
+
+mod deadlines;
+mod degrade;
+mod endings;
+mod interruption;
+mod logs;
+mod model;
+mod order;
+mod rollback;
+mod script;
+mod selection;
+mod service;
+mod shutdown;
+mod supervision;
+mod tasks;
