@@ -1,0 +1,9 @@
+//! The test kit.
+
+mod graph;
+mod injection;
+mod rehearsal;
+
+#[expect(dead_code, reason = "only the example's subsystems are used")]
+#[path = "../../../../examples/ideas/examples/rehearsal.rs"]
+mod faulty;
