@@ -8,7 +8,7 @@ use anyhow::Result;
 use kernel::Kernel;
 use tokio_graceful_shutdown::{SubsystemBuilder, SubsystemHandle, Toplevel};
 
-use crate::catalogue::{self, Catalogue, Empty};
+use crate::catalogue::{self, Catalogue, Empty, WithHooks};
 use crate::generate::Graph;
 use crate::measure::{Flavor, interleave};
 use crate::{alloc, table};
@@ -20,6 +20,14 @@ pub fn run() -> Result<()> {
         for flavor in Flavor::both()? {
             compare(&flavor, shape, &small, &large);
         }
+    }
+    let with_hooks = catalogue::of::<WithHooks>(&Graph::independent(1_000));
+    for flavor in Flavor::both()? {
+        let ours = || flavor.run(boot_and_stop(with_hooks.clone()));
+        let peer = || flavor.run(ordered_peer(with_hooks.len()));
+        let [ours, peer] = interleave(Duration::from_secs(1), [&ours, &peer]);
+        let title = ("Boot and stop 1,000, each with a `start` and a `stop`", flavor.name);
+        table::ratio(title, &ours, ("tokio-graceful-shutdown", &peer), None, &[]);
     }
     Ok(())
 }

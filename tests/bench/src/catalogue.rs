@@ -3,13 +3,13 @@
 use std::any::TypeId;
 
 use kernel::__private::{Declared, Descriptor, NodeRef, Subsystem, SubsystemHooks};
-use kernel::{Init, Lifecycle, Phase};
+use kernel::{Init, Lifecycle, Phase, Start, Stop};
 
 use crate::generate::Graph;
 
 pub type Catalogue = Vec<&'static Descriptor>;
 
-/// A subsystem with no hooks of its own, whose context is a `T`.
+/// A subsystem with only `initialize`, whose context is a `T`.
 #[derive(Default)]
 pub struct Empty<T = ()>(std::marker::PhantomData<T>);
 
@@ -26,6 +26,31 @@ impl<T: Default + Send + Sync + 'static> Subsystem for Empty<T> {
 impl<T: Default + Send + Sync + 'static> Lifecycle for Empty<T> {
     async fn initialize(_: &Init<Self>) -> kernel::Result<Self> {
         Ok(Self::default())
+    }
+}
+
+/// A subsystem that writes out all three hooks, so that each has to be run against its deadline.
+pub struct WithHooks;
+
+impl Declared for WithHooks {
+    type Context = ();
+}
+
+impl Subsystem for WithHooks {
+    fn provide(&self) {}
+}
+
+impl Lifecycle for WithHooks {
+    async fn initialize(_: &Init<Self>) -> kernel::Result<Self> {
+        Ok(Self)
+    }
+
+    async fn start(&mut self, _: &Start<Self>) -> kernel::Result<()> {
+        Ok(())
+    }
+
+    async fn stop(self, _: &Stop<Self>) -> kernel::Result<()> {
+        Ok(())
     }
 }
 

@@ -3,6 +3,7 @@
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use kernel::context::{Bindings, Context};
+use kernel::scope::join_all;
 
 struct Key<const ROW: usize, const COLUMN: usize>(u64);
 impl<const ROW: usize, const COLUMN: usize> Context for Key<ROW, COLUMN> {}
@@ -45,8 +46,7 @@ fn descend(levels: u32, model: [Option<u64>; 16], seed: u64) -> BoxFuture<'stati
             inner = (KEYS[key].bind)(below[key].unwrap(), inner);
         }
         if random.bool() {
-            let forked = kernel::scope(async |s| Ok(s.fork(inner.map(Ok)).await));
-            forked.await.unwrap();
+            join_all([inner.map(Ok)]).await.unwrap();
         } else {
             inner.await;
         }

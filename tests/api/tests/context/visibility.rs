@@ -123,7 +123,11 @@ impl Lifecycle for Reader {
         cx.spawn("reader", async {
             let _destructor = NoteOnDrop("cancelled task");
             note("task");
-            kernel::scope(async |s| Ok(s.fork(async { Ok(note("fork")) }).await)).await?;
+            let child = async {
+                note("fork");
+                Ok(())
+            };
+            kernel::scope::join_all([child]).await?;
             running.send(()).unwrap();
             pending().await
         });
