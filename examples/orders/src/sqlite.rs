@@ -4,7 +4,7 @@ use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::Context as _;
+use anyhow::anyhow;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions};
 use sqlx::{SqliteConnection, SqlitePool};
 use tokio::sync::watch;
@@ -52,7 +52,9 @@ impl SqliteStore {
             let _lock = self.migration_lock().await?;
             anyhow::Ok(sqlx::migrate!().run(&self.writer).await?)
         };
-        migrate.await.with_context(|| format!("cannot open the database {}", self.path.display()))
+        // Not `context`: sqlx's errors already quote their sources, which would then be repeated.
+        let path = self.path.display();
+        migrate.await.map_err(|error| anyhow!("cannot open the database {path}: {error}"))
     }
 
     /// sqlx takes no lock on SQLite, so two roles starting together would both migrate.

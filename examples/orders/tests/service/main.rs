@@ -6,4 +6,5 @@ mod api;
 mod failures;
 mod harness;
 mod operations;
+mod rehearsal;
 mod restarts;
