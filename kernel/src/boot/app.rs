@@ -52,7 +52,11 @@ impl Builder {
         async move {
             let app = self.boot().await?;
             let handle = app.handle();
-            let job = catch_panic(app.booted.job.enter("run", location, app.enter(job)));
+            // Checked with its place in the tree taken: from then on, the shutdown waits for it.
+            let job = app.enter(async {
+                if handle.is_shutting_down() { std::future::pending().await } else { job.await }
+            });
+            let job = catch_panic(app.booted.job.enter("run", location, job));
             let ended = tokio::select! {
                 biased;
                 ended = job => Some(ended),

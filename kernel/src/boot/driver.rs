@@ -9,9 +9,8 @@ use tracing::{Instrument, Span};
 
 use super::builder::{Companion, configs_to_resolve};
 use super::graph::Graph;
-use super::hook::CANCEL_GRACE;
 use super::polling::catch_panic;
-use super::settings::after;
+use super::settings::{CANCEL_GRACE, after};
 use super::{Builder, Handle, startup, teardown};
 use crate::context::{Bindings, Viewer};
 use crate::error::{Cause, ErrorKind, KernelError};
@@ -44,6 +43,7 @@ impl Drop for Conclusion {
             let cause = anyhow::anyhow!("the runtime shut down before the kernel did");
             self.0.shut_down(ShutdownReason::Failed);
             self.0.root().cancel();
+            self.0.shared.journal.release_listeners();
             let _ = self.0.shared.outcome.set(Err(KernelError::new(ErrorKind::Platform, cause)));
         }
     }
@@ -62,6 +62,8 @@ async fn drive(builder: Builder, ready: oneshot::Sender<Booted>, conclusion: Con
 
     let failed = outcome.as_ref().err().filter(|error| !error.is_interrupted());
     handle.emit(EventKind::Finished { error: failed.map(KernelError::to_string) });
+    handle.shared.journal.delivered().await;
+    handle.shared.journal.release_listeners();
     handle.root().cancel();
     let _ = timeout_at(Instant::now() + CANCEL_GRACE, companions.drained()).await;
     let _ = handle.shared.outcome.set(outcome);
@@ -80,6 +82,7 @@ async fn live(
     let booted = !handle.is_shutting_down();
     if booted {
         handle.emit(EventKind::Ready);
+        handle.shared.journal.delivered().await;
         // A caller that has gone has also asked for the shutdown.
         let _ = ready.send(Booted { bindings: graph.slots.view(Viewer::All), job: job.clone() });
     }

@@ -5,10 +5,11 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use kernel_core::{Descriptor, Kind, Phase, Plan, PlanNode};
 use tokio::sync::oneshot;
+use tokio::time::Instant;
 use tracing::Span;
 
 use super::lifecycle::Instance;
-use super::settings::Settings;
+use super::settings::{CANCEL_GRACE, Settings};
 use super::{Handle, lock};
 use crate::context::{SlotSpec, Slots, Viewer};
 use crate::error::Failure;
@@ -124,6 +125,14 @@ impl Graph {
     /// Those of them that belong to `phase`.
     pub(super) fn members(&self, phase: Phase) -> Vec<usize> {
         self.subsystems().filter(|&index| self.unit(index).descriptor.phase == phase).collect()
+    }
+
+    /// How long to wait for what has just been cancelled. Past the end of a shutdown, all that is
+    /// left shares one grace.
+    pub(super) fn grace(&self) -> Instant {
+        let now = Instant::now();
+        let cutoff = self.handle.is_shutting_down().then(|| self.handle.cutoff(&self.settings));
+        cutoff.map_or(now, |cutoff| cutoff.min(now)) + CANCEL_GRACE
     }
 
     /// Whether the kernel can go on after a failure of `unit`.

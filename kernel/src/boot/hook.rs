@@ -14,16 +14,13 @@ use super::hook_context::{Disabled, HookEnv};
 use super::lifecycle::{Instance, SubsystemHooks};
 use super::lock;
 use super::polling::{catch_panic, timed};
-use super::settings::after;
+use super::settings::{CANCEL_GRACE, after};
 use super::step::{Ending, Step};
 use crate::Result;
 use crate::context::Viewer;
 use crate::error::{Cause, Failure, Stage};
 use crate::event::{EventKind, HookOutcome};
 use crate::scope::{TaskEnd, TaskSpec};
-
-/// How long cancelled code has to be dropped. Only code that does not yield needs more.
-pub(super) const CANCEL_GRACE: Duration = Duration::from_secs(1);
 
 /// What a hook's task hands back.
 struct Report {
@@ -128,7 +125,7 @@ impl Hook {
         let now = Instant::now();
         let patience = graph.settings.limit(self.step.env.unit().descriptor, Stage::Drain);
         let until = after(now, patience).min(graph.handle.cutoff(&graph.settings));
-        let until = until.min(self.step.deadline()).max(now + CANCEL_GRACE);
+        let until = until.min(self.step.deadline()).max(graph.grace());
         let report = self.step.wait(until, &mut self.report).await;
         if report.is_none() {
             self.step.limit = self.step.limit.min(self.step.began.elapsed());
@@ -139,7 +136,7 @@ impl Hook {
     /// Drops a hook that ran out of time, so that it is gone before the next one begins.
     async fn overrun(&mut self) -> (Ending, Duration) {
         self.step.env.unit().interrupt_hook();
-        let grace = Instant::now() + CANCEL_GRACE;
+        let grace = self.step.env.graph.grace();
         let late = timeout_at(grace, &mut self.report).await.ok().and_then(Result::ok);
         if let Some(Report { result: Some(Err(cause)), .. }) = &late {
             super::log::late_failure(&self.step.failure(cause.clone()));

@@ -65,12 +65,6 @@ impl HookEnv {
         Disabled.into()
     }
 
-    /// The owner of the subsystem's tasks.
-    #[cfg(feature = "http")]
-    pub(crate) fn owner(&self) -> &crate::scope::Owner {
-        self.unit().tasks()
-    }
-
     pub(crate) fn emit(&self, kind: EventKind) {
         self.graph.handle.emit(kind);
     }

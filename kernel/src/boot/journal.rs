@@ -4,10 +4,11 @@ use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use tokio::sync::watch;
-use tokio::time::Instant;
+use tokio::sync::{Notify, watch};
+use tokio::time::{Instant, timeout};
 
 use super::lock;
+use super::settings::CANCEL_GRACE;
 use crate::event::{Event, EventKind};
 use crate::health::Health;
 
@@ -17,7 +18,8 @@ const RECURRING_KEPT: usize = 1024;
 pub(super) type Listener = Arc<dyn Fn(&Event) + Send + Sync>;
 
 pub(super) struct Journal {
-    opened: OnceLock<(Instant, Vec<Listener>)>,
+    began: OnceLock<Instant>,
+    caught_up: Notify,
     pub(super) health: watch::Sender<Health>,
     entries: Mutex<Entries>,
 }
@@ -30,38 +32,65 @@ struct Entries {
     recurring: VecDeque<(usize, Event)>,
     undelivered: VecDeque<Event>,
     delivering: bool,
+    /// Someone waits for `caught_up`.
+    awaited: bool,
+    listeners: Option<Arc<[Listener]>>,
 }
 
 impl Journal {
     pub(super) fn new() -> Self {
         let health = watch::Sender::new(Health::new());
-        Self { opened: OnceLock::new(), health, entries: Mutex::default() }
+        Self { began: OnceLock::new(), caught_up: Notify::new(), health, entries: Mutex::default() }
     }
 
     /// Starts the clock.
     pub(super) fn open(&self, listeners: Vec<Listener>) {
-        self.opened.get_or_init(|| (Instant::now(), listeners));
+        lock(&self.entries).listeners = (!listeners.is_empty()).then(|| listeners.into());
+        self.began.get_or_init(Instant::now);
+    }
+
+    /// A listener often holds a `Handle`, which would keep this journal alive for good.
+    pub(super) fn release_listeners(&self) {
+        let _dropped_outside_the_lock = lock(&self.entries).listeners.take();
+    }
+
+    /// Waits for another thread to deliver what has been recorded, unless a listener is stuck.
+    pub(super) async fn delivered(&self) {
+        let caught_up = self.caught_up.notified();
+        let behind = {
+            let mut entries = lock(&self.entries);
+            entries.awaited = entries.delivering;
+            entries.awaited
+        };
+        if behind {
+            let _ = timeout(CANCEL_GRACE, caught_up).await;
+        }
     }
 
     /// Whoever finds nobody delivering delivers for all. Listeners thus see one order, hold no
     /// lock, and may cause events themselves.
     pub(super) fn record(&self, kind: EventKind) {
-        let Some((began, listeners)) = self.opened.get() else { return };
+        let Some(began) = self.began.get() else { return };
         let mut entries = lock(&self.entries);
         let event = Event { at: began.elapsed(), kind };
         entries.undelivered.push_back(event.clone());
         let forgotten = entries.keep(event);
         if !std::mem::replace(&mut entries.delivering, true) {
             while let Some(event) = entries.undelivered.pop_front() {
+                let listeners = entries.listeners.clone();
                 drop(entries);
-                self.deliver(&event, listeners);
-                drop(event);
+                self.deliver(&event, listeners.as_deref().unwrap_or_default());
+                drop((event, listeners));
                 entries = lock(&self.entries);
             }
             entries.delivering = false;
         }
-        // It may hold a user's error, whose destructor must not run under the lock.
+        let wake = !entries.delivering && std::mem::take(&mut entries.awaited);
         drop(entries);
+        if wake {
+            self.caught_up.notify_waiters();
+        }
+        // It may hold a user's error, whose destructor must not run under the lock.
         drop(forgotten);
     }
 

@@ -10,6 +10,9 @@ use super::BoxFuture;
 use crate::error::Stage;
 use crate::policy::{FailurePolicy, Schedule};
 
+/// How long cancelled code has to be dropped. Only code that does not yield needs more.
+pub(super) const CANCEL_GRACE: Duration = Duration::from_secs(1);
+
 /// Lets the test kit step in before a hook.
 pub(crate) trait Interceptor: Send + Sync {
     /// Runs inside the hook, before the user's code. An `Err` is the hook's.

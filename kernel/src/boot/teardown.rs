@@ -1,20 +1,21 @@
 //! Takes subsystems down: all of them in a shutdown, or those that a failure removes.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
 use kernel_core::Phase;
 use tokio::sync::mpsc;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, timeout_at};
 
 use super::frontier::Frontier;
 use super::graph::{Graph, State};
-use super::hook::{CANCEL_GRACE, Hook, pass_if_empty};
+use super::hook::{Hook, pass_if_empty};
 use super::hook_context::HookEnv;
 use super::lock;
 use super::step::{Ending, Step};
 use crate::context::{Closed, Viewer};
-use crate::error::{Failure, Stage};
+use crate::error::{Cause, Failure, Stage};
 use crate::event::{EventKind, Removal};
 use crate::policy::Schedule;
 use crate::scope::Owner;
@@ -55,10 +56,13 @@ async fn stop_eagerly(graph: &Arc<Graph>, members: &[usize], cutoff: Instant) {
 }
 
 async fn stop(graph: &Arc<Graph>, index: usize, cutoff: Instant) {
-    let last_hook = match graph.unit(index).leave() {
+    let unit = graph.unit(index);
+    let last_hook = match unit.leave() {
         State::Started => Stage::Stop,
         State::Pending => Stage::Discard,
-        State::Leaving => return,
+        State::Leaving if unit.owner.is_idle() && lock(&unit.instance).is_none() => return,
+        // It was removed while a hook or a task was stuck.
+        State::Leaving => Stage::Discard,
     };
     take_down(graph, index, last_hook, Some(cutoff)).await;
     graph.slots.close(index, Closed::Stopped);
@@ -108,20 +112,39 @@ async fn take_down(graph: &Arc<Graph>, index: usize, last_hook: Stage, cutoff: O
         report(drain(Step::begin(env.clone(), Stage::Drain, cutoff), unit.tasks()).await);
     }
     if lock(&unit.instance).is_some() && !pass_if_empty(graph, index, last_hook) {
-        report(match cutoff {
-            Some(cutoff) if Instant::now() >= cutoff => forgo(env, last_hook),
-            _ => Hook::launch(graph, index, last_hook, cutoff).finish().await,
-        });
+        if cutoff.is_some_and(|cutoff| Instant::now() >= cutoff) {
+            report(forgo(env.clone(), last_hook));
+            let instance = lock(&unit.instance).take();
+            report(dispose(&env, last_hook, instance));
+        } else {
+            report(Hook::launch(graph, index, last_hook, cutoff).finish().await);
+            if !unit.owner.is_idle() {
+                // The hook's task is on its way out, and so is what it forked.
+                unit.owner.cancel();
+                let _ = timeout_at(graph.grace(), unit.owner.drained()).await;
+            }
+        }
     }
-    unit.owner.cancel();
-    if !unit.owner.is_idle() {
-        // What the last hook forked, if it was dropped.
-        let _ = timeout(CANCEL_GRACE, unit.owner.drained()).await;
+    // A removed subsystem whose value is still out may yet have its `discard`.
+    if cutoff.is_some() || unit.owner.is_idle() {
+        unit.owner.cancel();
     }
 
-    // These may hold a `Spawner`, so they must not wait for the graph to be dropped.
     let unclaimed = std::mem::take(&mut *lock(&unit.contributions));
-    drop(unclaimed);
+    if !unclaimed.is_empty() {
+        report(dispose(&env, last_hook, unclaimed));
+    }
+}
+
+/// Drops users' values inside the subsystem's contexts. A destructor's panic must not end the walk.
+fn dispose(env: &HookEnv, stage: Stage, values: impl Sized) -> Ending {
+    let contexts = env.graph.slots.view(Viewer::Started(env.index));
+    match contexts.enter_sync(|| catch_unwind(AssertUnwindSafe(|| drop(values)))) {
+        Ok(()) => Ending::Succeeded,
+        Err(payload) => {
+            Ending::Failed(Failure::new(env.unit().descriptor.name, stage, Cause::panic(&*payload)))
+        }
+    }
 }
 
 async fn drain(mut step: Step, tasks: &Owner) -> Ending {
@@ -137,7 +160,7 @@ async fn drain(mut step: Step, tasks: &Owner) -> Ending {
         failure = Some(stuck(&step));
     }
     tasks.cancel();
-    let deadline = step.deadline().max(Instant::now() + CANCEL_GRACE);
+    let deadline = step.deadline().max(step.env.graph.grace());
     if step.wait(deadline, subsystem.drained()).await.is_none() {
         failure = Some(stuck(&step));
     }
@@ -147,13 +170,11 @@ async fn drain(mut step: Step, tasks: &Owner) -> Ending {
     ending
 }
 
-/// Drops the value and reports its hook, for which the shutdown has no time left.
+/// Reports a hook for which the shutdown has no time left.
 fn forgo(env: HookEnv, stage: Stage) -> Ending {
     let spent = env.graph.settings.shutdown_timeout;
-    let instance = lock(&env.unit().instance).take();
-    env.graph.slots.view(Viewer::Started(env.index)).enter_sync(|| drop(instance));
     let step = Step::begin(env, stage, None);
-    let ending = Ending::Failed(step.failure(crate::Cause::Timeout(spent)));
+    let ending = Ending::Failed(step.failure(Cause::Timeout(spent)));
     step.end(&ending, Duration::ZERO);
     ending
 }

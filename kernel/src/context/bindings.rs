@@ -33,6 +33,9 @@ impl Bindings {
     }
 
     /// What is bound here and now, a kernel's contexts included.
+    ///
+    /// It keeps them alive. Do not store it in a `#[provide]` field: that is a reference cycle,
+    /// and none of that kernel's contexts would be dropped.
     #[inline]
     pub fn capture() -> Self {
         Self(current::capture())

@@ -1,0 +1,202 @@
+//! Code that is late, stuck or panics at an awkward moment must not spoil the rest of a shutdown.
+
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::Duration;
+
+use kernel::event::EventKind;
+use kernel::prelude::*;
+use kernel::testing::transcript;
+use kernel::{Cause, Stage};
+
+#[subsystem(phase = Foundation)]
+struct Base;
+
+impl Lifecycle for Base {
+    async fn initialize(_: &Init<Self>) -> kernel::Result<Self> {
+        Ok(Self)
+    }
+}
+
+#[tokio::test]
+async fn a_job_does_not_begin_once_the_shutdown_has() {
+    let builder = Kernel::builder().select::<Base>();
+    let handle = builder.handle();
+    let builder = builder.on_event(move |event| {
+        if let EventKind::Ready = event.kind() {
+            handle.request_shutdown();
+        }
+    });
+    let ran = builder.run(async { Ok("ran after everything had stopped") }).await;
+    assert!(ran.unwrap_err().is_interrupted());
+}
+
+#[tokio::test]
+async fn a_listener_that_holds_the_handle_is_freed() {
+    let builder = Kernel::builder().select::<Base>();
+    let held = Arc::new(builder.handle());
+    let weak = Arc::downgrade(&held);
+    let builder = builder.on_event(move |_| assert_eq!(held.exit_code(), None));
+    builder.run(async { Ok(()) }).await.unwrap();
+    assert!(weak.upgrade().is_none());
+}
+
+struct Bomb;
+
+impl Drop for Bomb {
+    fn drop(&mut self) {
+        panic!("in a destructor");
+    }
+}
+
+#[subsystem(phase = Services, depends_on = [Base], contributes = [Bomb])]
+struct Donor;
+
+impl Lifecycle for Donor {
+    async fn initialize(cx: &Init<Self>) -> kernel::Result<Self> {
+        cx.contribute(Bomb);
+        Ok(Self)
+    }
+}
+
+#[tokio::test]
+async fn a_contribution_that_panics_when_dropped_does_not_end_the_walk() {
+    let app = Kernel::builder().select::<Donor>().boot().await.unwrap();
+    let error = app.shutdown().await.unwrap_err();
+    assert_eq!(error.to_string(), "`Donor` failed to stop: panicked: in a destructor");
+    assert!(transcript(&app.handle().events()).contains(&"stop Base: ok".to_owned()));
+}
+
+/// Blocks whoever passes it until the sender is dropped.
+#[kernel::input]
+#[derive(Clone)]
+struct Gate {
+    opened: Arc<Mutex<mpsc::Receiver<()>>>,
+    discarded: Arc<AtomicBool>,
+}
+
+impl Gate {
+    fn closed() -> (mpsc::Sender<()>, Self) {
+        let (key, opened) = mpsc::channel();
+        (key, Self { opened: Arc::new(opened.into()), discarded: Arc::default() })
+    }
+
+    fn pass(&self) {
+        self.opened.lock().unwrap().recv().unwrap_err();
+    }
+}
+
+#[subsystem(phase = Services, optional, depends_on = [Gate], start_timeout = "20ms")]
+struct Blocker;
+
+impl Lifecycle for Blocker {
+    async fn initialize(_: &Init<Self>) -> kernel::Result<Self> {
+        Ok(Self)
+    }
+
+    async fn start(&mut self, cx: &Start<Self>) -> kernel::Result<()> {
+        tokio::task::block_in_place(|| cx.of::<Gate>().pass());
+        Ok(())
+    }
+
+    async fn discard(self, cx: &Stop<Self>) -> kernel::Result<()> {
+        cx.of::<Gate>().discarded.store(true, SeqCst);
+        Ok(())
+    }
+}
+
+async fn boot_without_the_blocker(gate: Gate) -> kernel::App {
+    let builder = Kernel::builder().select::<Blocker>().input(gate).policy(FailurePolicy::Degrade);
+    builder.stop_timeout(Duration::from_millis(500)).boot().await.unwrap()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_removed_subsystem_whose_start_returns_late_is_still_discarded() {
+    let (key, gate) = Gate::closed();
+    let app = boot_without_the_blocker(gate.clone()).await;
+    assert!(!gate.discarded.load(SeqCst));
+    drop(key);
+    app.shutdown().await.unwrap();
+    assert!(gate.discarded.load(SeqCst));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_removed_subsystem_that_is_still_stuck_fails_the_shutdown() {
+    let (_key, gate) = Gate::closed();
+    let error = boot_without_the_blocker(gate).await.shutdown().await.unwrap_err();
+    let last = error.failures().last().unwrap();
+    assert_eq!((last.subsystem(), last.stage()), ("Blocker", Stage::Drain));
+}
+
+#[subsystem(
+    phase = Services,
+    depends_on = [Gate],
+    instances = [Stuck<1> { name = "One" }, Stuck<2> { name = "Two" }, Stuck<3> { name = "Three" }],
+)]
+struct Stuck<const N: usize>;
+
+impl<const N: usize> Lifecycle for Stuck<N> {
+    async fn initialize(_: &Init<Self>) -> kernel::Result<Self> {
+        Ok(Self)
+    }
+
+    async fn start(&mut self, cx: &Start<Self>) -> kernel::Result<()> {
+        cx.spawn_blocking("deaf", |_| Ok(Gate::try_with(Gate::pass)?));
+        Ok(())
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn stuck_subsystems_share_one_grace_after_the_total_deadline() {
+    let (_key, gate) = Gate::closed();
+    let builder = Kernel::builder().select::<Stuck<1>>().select::<Stuck<2>>().select::<Stuck<3>>();
+    let app = builder.input(gate).shutdown_timeout(Duration::from_secs(2)).boot().await.unwrap();
+    // Blocking work keeps a paused clock from advancing by itself.
+    let clock = tokio::spawn(async {
+        loop {
+            tokio::time::advance(Duration::from_millis(10)).await;
+        }
+    });
+    let began = tokio::time::Instant::now();
+    let error = app.shutdown().await.unwrap_err();
+    assert!(began.elapsed() < Duration::from_millis(3500), "{:?}", began.elapsed());
+    clock.abort();
+    let timeouts = error.failures().iter().filter(|f| matches!(f.cause(), Cause::Timeout(_)));
+    assert_eq!(timeouts.count(), 3);
+}
+
+/// Has another thread deliver an event, slowly, at the moment when the boot ends.
+#[subsystem(phase = Services, depends_on = [Gate])]
+struct Reloader;
+
+impl Lifecycle for Reloader {
+    async fn initialize(_: &Init<Self>) -> kernel::Result<Self> {
+        Ok(Self)
+    }
+
+    async fn start(&mut self, cx: &Start<Self>) -> kernel::Result<()> {
+        let handle = cx.handle();
+        cx.spawn_blocking("reload", move |_| Ok(handle.reload().map(drop)?));
+        cx.of::<Gate>().pass();
+        Ok(())
+    }
+}
+
+#[tokio::test]
+async fn boot_returns_only_once_health_says_ready() {
+    let (key, gate) = Gate::closed();
+    let key = Mutex::new(Some(key));
+    let builder = Kernel::builder().select::<Reloader>().input(gate);
+    let handle = builder.handle();
+    let builder = builder.on_event(move |event| {
+        if let EventKind::Reloaded { .. } = event.kind() {
+            key.lock().unwrap().take();
+            while !handle.events().iter().any(|event| matches!(event.kind(), EventKind::Ready)) {
+                std::thread::yield_now();
+            }
+        }
+    });
+    let app = builder.boot().await.unwrap();
+    assert!(app.handle().health().is_ready());
+    app.shutdown().await.unwrap();
+}
