@@ -46,7 +46,7 @@ async fn echo(body: axum::body::Body) -> axum::body::Bytes {
 
 fn main() -> ExitCode {
     let warnings = tracing_subscriber::fmt().with_max_level(tracing::Level::WARN);
-    warnings.without_time().with_level(false).with_ansi(false).init();
+    warnings.without_time().with_level(false).with_target(false).with_ansi(false).init();
     #[cfg(unix)]
     if std::env::args().any(|argument| argument == "few-files") {
         let limit = libc::rlimit { rlim_cur: 32, rlim_max: 32 };
