@@ -15,10 +15,12 @@ use super::world::{Act, DEADLINE, Part, Task, World};
 use super::{Ending, Time, Trace};
 use crate::script::{Break, summary};
 
+type Hook = (&'static str, Stage);
+
 struct Run {
     parts: Vec<Part>,
     began: Instant,
-    hooks: Vec<((&'static str, Stage), (Time, Time))>,
+    hooks: Vec<(Hook, (Time, Time))>,
     built: Vec<&'static str>,
     started: Vec<&'static str>,
 }
@@ -51,7 +53,7 @@ async fn perform(Act(time, how): Act) -> Result<()> {
 }
 
 async fn hook(name: &'static str, stage: Stage, act: Act) -> Result<()> {
-    struct Timer((&'static str, Stage), Time);
+    struct Timer(Hook, Time);
     impl Drop for Timer {
         fn drop(&mut self) {
             let entry = (self.0, (self.1, now()));
