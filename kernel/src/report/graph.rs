@@ -11,17 +11,23 @@ use super::sheet::{Row, Sheet};
 use super::timing::Short;
 
 const HEIGHT: usize = 42;
-const ROW_GAP: usize = 26;
+const ROW_GAP: usize = 36;
 const COLUMN_GAP: usize = 56;
 const TOP: usize = 40;
 const MARGIN: usize = 22;
 /// A longer name is cut short in its box, and given in full as a tooltip.
 const LONGEST_NAME: usize = 28;
 
+/// A column and a row.
+type Place = (usize, usize);
+/// For the gap below each row, the boxes whose edges run there. Each has a lane of its own, since
+/// edges that merged could not be followed.
+type Lanes = HashMap<usize, Vec<Place>>;
+
 pub(super) struct Graph<'a> {
     sheet: &'a Sheet<'a>,
-    /// The column and row of each node of the plan that is a subsystem.
-    places: Vec<Option<(usize, usize)>>,
+    /// The place of each node of the plan that is a subsystem.
+    places: Vec<Option<Place>>,
     /// Each phase with its first column and its number of columns.
     bands: Vec<(Phase, usize, usize)>,
     /// The number of boxes in each column.
@@ -33,7 +39,7 @@ impl<'a> Graph<'a> {
     pub(super) fn new(sheet: &'a Sheet<'a>) -> Self {
         let plan = &sheet.timeline.plan;
         let nodes = plan.nodes();
-        let mut places: Vec<Option<(usize, usize)>> = vec![None; nodes.len()];
+        let mut places: Vec<Option<Place>> = vec![None; nodes.len()];
         let (mut bands, mut columns) = (Vec::new(), Vec::new());
         for &phase in Phase::ALL {
             let first = columns.len();
@@ -55,28 +61,52 @@ impl<'a> Graph<'a> {
         Self { sheet, places, bands, columns, box_width }
     }
 
-    fn corner(&self, (column, row): (usize, usize)) -> (usize, usize) {
+    fn corner(&self, (column, row): Place) -> (usize, usize) {
         (MARGIN + column * (self.box_width + COLUMN_GAP), TOP + row * (HEIGHT + ROW_GAP))
     }
 
-    fn edge(&self, from: (usize, usize), to: (usize, usize)) -> String {
+    /// The row below which an edge runs, if it would otherwise pass behind a box and so seem to
+    /// begin or end there.
+    fn gap(&self, from: Place, to: Place) -> Option<usize> {
+        let obstructed = self.columns[from.0 + 1..to.0].iter().any(|&boxes| boxes > to.1);
+        obstructed.then(|| if to.1 > from.1 { to.1 - 1 } else { to.1 })
+    }
+
+    fn edges(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let placed = edges(&self.sheet.timeline.plan)
+            .filter_map(|(from, to, edge)| Some((self.places[from]?, self.places[to]?, edge)));
+        let placed: Vec<_> = placed.collect();
+        let mut lanes = Lanes::new();
+        for &(from, to, _) in &placed {
+            if let Some(row) = self.gap(from, to) {
+                lanes.entry(row).or_default().push(from);
+            }
+        }
+        for sources in lanes.values_mut() {
+            sources.sort_unstable();
+            sources.dedup();
+        }
+        placed.into_iter().try_for_each(|(from, to, edge)| {
+            let path = self.path(from, to, &lanes);
+            writeln!(f, r#"<path class="edge {}" d="{path}"/>"#, edge.name())
+        })
+    }
+
+    fn path(&self, from: Place, to: Place, lanes: &Lanes) -> String {
         let ((left, top), (x2, bottom)) = (self.corner(from), self.corner(to));
         let (x1, y1, y2) = (left + self.box_width, top + HEIGHT / 2, bottom + HEIGHT / 2);
         let curve = |x: usize, from_y: usize, to_y: usize| {
             let middle = x + COLUMN_GAP / 2;
             format!("C{middle} {from_y} {middle} {to_y} {} {to_y}", x + COLUMN_GAP)
         };
-        let passed = &self.columns[from.0 + 1..to.0];
-        // A long edge must not run behind a box, where it would seem to begin or end.
-        let lane = if passed.iter().all(|&boxes| boxes <= to.1) {
-            y2
-        } else {
-            let row = if to.1 > from.1 { to.1 - 1 } else { to.1 };
-            self.corner((0, row)).1 + HEIGHT + 5 + (from.0 + from.1) % 4 * 5
-        };
-        if passed.is_empty() {
+        if from.0 + 1 == to.0 {
             return format!("M{x1} {y1}{}", curve(x1, y1, y2));
         }
+        let lane = self.gap(from, to).map_or(y2, |row| {
+            let sources = &lanes[&row];
+            let rank = sources.partition_point(|&other| other < from);
+            self.corner((0, row)).1 + HEIGHT + ROW_GAP * (rank + 1) / (sources.len() + 1)
+        });
         let turn = x2 - COLUMN_GAP;
         format!("M{x1} {y1}{}H{turn}{}", curve(x1, y1, lane), curve(turn, lane, y2))
     }
@@ -130,15 +160,10 @@ impl fmt::Display for Graph<'_> {
             )?;
             writeln!(f, r#"<text class="small" x="{x}" y="24">{phase}</text>"#)?;
         }
-        let plan = &self.sheet.timeline.plan;
-        for (earlier, later, edge) in edges(plan) {
-            if let Some((from, to)) = self.places[earlier].zip(self.places[later]) {
-                writeln!(f, r#"<path class="edge {}" d="{}"/>"#, edge.name(), self.edge(from, to))?;
-            }
-        }
+        self.edges(f)?;
         let rows = self.sheet.rows.iter().filter(|row| row.is_subsystem);
         let rows: HashMap<&str, &Row> = rows.map(|row| (row.label.as_str(), row)).collect();
-        for (index, node) in plan.nodes().iter().enumerate() {
+        for (index, node) in self.sheet.timeline.plan.nodes().iter().enumerate() {
             self.node(f, index, rows.get(node.descriptor.name).copied())?;
         }
         f.write_str("</svg>")
