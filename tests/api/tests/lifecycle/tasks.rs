@@ -41,6 +41,7 @@ under_every_schedule!(
     a_failed_task_only_degrades_a_started_optional_subsystem,
     a_task_that_fails_while_its_optional_subsystem_starts_removes_it,
     a_task_that_fails_while_draining_is_reported,
+    degrade_does_not_excuse_a_task_that_fails_in_the_shutdown,
 );
 under_every_schedule!(on threads: blocking_work_is_signalled_and_awaited);
 
@@ -176,6 +177,13 @@ async fn a_task_that_fails_while_draining_is_reported(schedule: Schedule) {
     let error = script.kernel(schedule, &["Second"]).run(async { Ok(()) }).await.unwrap_err();
     assert_eq!(error.to_string(), "`Second` failed in task `outbox`: broken");
     assert_eq!(script.teardown(), ["stop Second", "stop First"]);
+}
+
+async fn degrade_does_not_excuse_a_task_that_fails_in_the_shutdown(schedule: Schedule) {
+    let script = Script::new().spawns("Index", |_| Break::Error.after(1)).takes("Api", Stop, 2);
+    let kernel = script.kernel(schedule, &["Api"]).policy(FailurePolicy::Degrade);
+    let error = kernel.run(async { Ok(()) }).await.unwrap_err();
+    assert_eq!(failures(&error), [("Index", Task, Break::Error)]);
 }
 
 async fn blocking_work_is_signalled_and_awaited(schedule: Schedule) {
