@@ -10,7 +10,7 @@ mod provide;
 mod wiring;
 mod plan;
 
-pub use checks::{FAULTY, Site, check_edge, require};
+pub use checks::{Edges, FAULTY, Site, require};
 pub use descriptor::{Descriptor, Group, Kind, NodeRef, Registration, registered};
 pub use inventory;
 pub use phase::Phase;

@@ -68,9 +68,9 @@ pub fn input(args: TokenStream, item: TokenStream) -> TokenStream {
 /// Generates the context of a struct `Foo`: a `FooContext` with a public clone of each field that
 /// is marked `#[provide]`. Those fields must be `Clone + Send + Sync + 'static`.
 ///
-/// The context is `Clone`, a `Context` and `From<&Foo>`. That of a generic struct is built with
-/// `FooContext::new(fields..)`. On a struct that is no subsystem, `#[providers(crate = path)]` says
-/// where `kernel` is.
+/// The context is `Clone`, `Debug` (without its values) and a `Context`. That of a generic struct is
+/// built with `FooContext::new(fields..)`. For a struct that is no subsystem it is also `From<&Foo>`,
+/// and `#[providers(crate = path)]` says where `kernel` is.
 #[proc_macro_derive(Providers, attributes(provide, providers))]
 pub fn providers(item: TokenStream) -> TokenStream {
     providers::expand(item.into()).into()

@@ -45,6 +45,13 @@ impl Entry {
         text
     }
 
+    /// The last name in its path, which is the type's own unless it is an alias.
+    pub(crate) fn last_name(&self) -> String {
+        let text = self.text();
+        let path = text.split('<').next().unwrap_or_default();
+        path.rsplit("::").find(|name| !name.is_empty()).unwrap_or_default().to_owned()
+    }
+
     /// Whether both are written alike and are sure to be compiled together.
     pub(crate) fn repeats(&self, other: &Self) -> bool {
         let together = self.cfg.is_empty()

@@ -256,9 +256,6 @@ impl<'a> Derive<'a> {
                 type Context = #context;
                 fn context(&self) -> #context { #from_owner }
             }
-            impl #parameters __k::From<&#owner> for #context #clause {
-                fn from(__owner: &#owner) -> Self { __k::Providers::context(__owner) }
-            }
             #[automatically_derived]
             impl #parameters __k::Clone for #context #clause {
                 fn clone(&self) -> Self { #from_context }
@@ -275,7 +272,11 @@ impl<'a> Derive<'a> {
             let body = quote!(fn provided(&self) -> #ty { #value });
             glue.extend(impls.of(quote!(), quote!(__k::Provides<#ty, __k::Field<#index>>), body));
         }
-        if self.subsystem != Subsystem::Absent {
+        if self.subsystem == Subsystem::Absent {
+            let body =
+                quote!(fn from(__owner: &#owner) -> Self { __k::Providers::context(__owner) });
+            glue.extend(impls.of(quote!(), quote!(__k::From<&#owner>), body));
+        } else {
             let is_node = if self.is_generic() { quote!(#owner: __k::Node) } else { quote!() };
             let body = quote!(const REPLACES: __k::NodeRef = <#owner as __k::Node>::DESCRIPTOR;);
             glue.extend(impls.when(quote!(), quote!(__k::Replacement), is_node, body));

@@ -1,29 +1,92 @@
-//! Numbers the subsystems of a crate, because constant evaluation cannot compare addresses.
+//! What the compile-time cycle check needs to know about a node, besides its edges.
 //!
-//! rustc loads a macro once per crate and expands in a fixed order, so the numbers are reproducible.
-//! Nothing but the compile-time checks reads them, and the plan repeats those checks.
+//! Constant evaluation cannot compare addresses, so subsystems are numbered here. It is also a
+//! thousand times slower than native code, so the search is first made here, by name, and rustc
+//! repeats it only where that found a cycle or a name turns out to be an alias.
+//!
+//! rustc loads a macro once per crate and expands in a fixed order, so the result is reproducible.
+//! No error rests on this state alone, and the plan checks for cycles again.
 
+use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{LazyLock, Mutex, PoisonError};
 
 use proc_macro2::TokenStream;
 use quote::quote;
 
-/// The `Site` of the next subsystem.
-pub(crate) fn next(name: &str) -> TokenStream {
-    static NUMBER: AtomicUsize = AtomicUsize::new(1);
-    static KRATE: OnceLock<u32> = OnceLock::new();
+use crate::declaration::Declaration;
 
-    let number = NUMBER.fetch_add(1, Ordering::Relaxed);
-    let krate = KRATE.get_or_init(|| {
-        let mut hasher = DefaultHasher::new();
-        // The first subsystem's name tells crates apart where cargo's variables do not.
-        name.hash(&mut hasher);
-        for key in ["CARGO_PKG_NAME", "CARGO_PKG_VERSION", "CARGO_CRATE_NAME", "CARGO_BIN_NAME"] {
-            std::env::var_os(key).hash(&mut hasher);
+/// The subsystems that this crate has declared so far.
+#[derive(Default)]
+struct Seen {
+    krate: Option<u32>,
+    count: usize,
+    indices: HashMap<u32, usize>,
+    /// Types of one name share their edges, which can only add cycles.
+    edges: Vec<Vec<usize>>,
+}
+
+impl Seen {
+    fn index(&mut self, name: u32) -> usize {
+        *self.indices.entry(name).or_insert_with(|| {
+            self.edges.push(Vec::new());
+            self.edges.len() - 1
+        })
+    }
+
+    /// Adds edges from `name`, and returns whether it is then in a cycle.
+    fn closes_cycle(&mut self, name: u32, targets: &[u32]) -> bool {
+        let is_listed = self.indices.contains_key(&name) || targets.contains(&name);
+        let start = self.index(name);
+        let mut pending: Vec<_> = targets.iter().map(|&target| self.index(target)).collect();
+        self.edges[start].extend(&pending);
+        // An editor expands one item many times.
+        self.edges[start].sort_unstable();
+        self.edges[start].dedup();
+        let mut visited = vec![false; self.edges.len()];
+        while let (true, Some(node)) = (is_listed, pending.pop()) {
+            if node == start {
+                return true;
+            }
+            if !std::mem::replace(&mut visited[node], true) {
+                pending.extend_from_slice(&self.edges[node]);
+            }
         }
-        hasher.finish() as u32
+        false
+    }
+}
+
+fn hash(value: impl Hash) -> u32 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish() as u32
+}
+
+/// The `Site` of a config or an input.
+pub(crate) fn of_value(declaration: &Declaration) -> TokenStream {
+    let name = hash(declaration.type_name());
+    quote!(__k::Site { name: #name, ..__k::Site::UNCHECKED })
+}
+
+/// The `Site` of the next subsystem.
+pub(crate) fn of_subsystem(declaration: &Declaration) -> TokenStream {
+    static SEEN: LazyLock<Mutex<Seen>> = LazyLock::new(Mutex::default);
+    let mut seen = SEEN.lock().unwrap_or_else(PoisonError::into_inner);
+
+    let name = hash(declaration.type_name());
+    seen.count += 1;
+    let number = seen.count;
+    let krate = *seen.krate.get_or_insert_with(|| {
+        let keys = ["CARGO_PKG_NAME", "CARGO_PKG_VERSION", "CARGO_CRATE_NAME", "CARGO_BIN_NAME"];
+        // The first subsystem's name tells crates apart where cargo's variables do not.
+        hash((name, keys.map(std::env::var_os)))
     });
-    quote!(__k::Site { krate: #krate, number: #number })
+
+    let entries = declaration.args.depends_on.iter().chain(&declaration.args.wants);
+    let targets: Vec<_> = entries.map(|entry| hash(entry.last_name())).collect();
+    let cleared = match seen.closes_cycle(name, &targets) {
+        true => u64::MAX,
+        false => targets.into_iter().map(u64::from).sum(),
+    };
+    quote!(__k::Site { krate: #krate, number: #number, name: #name, cleared: #cleared })
 }

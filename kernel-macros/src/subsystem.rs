@@ -15,7 +15,7 @@ pub(crate) fn expand(declaration: &mut Declaration) -> TokenStream {
     let mut glue = context(declaration);
     let impls = Impls::on(declaration);
     glue.extend(if declaration.faulty { permit_all(&impls) } else { permit(declaration, &impls) });
-    glue.extend(node::register(declaration, |node| parts(&declaration.args, &provided, node)));
+    glue.extend(node::register(declaration, |node| parts(declaration, &provided, node)));
     glue
 }
 
@@ -164,8 +164,9 @@ fn permit_all(impls: &Impls) -> TokenStream {
 }
 
 /// Fields that keep their default are left out: every token here is paid for in each user's build.
-fn parts(args: &Args, provided: &[TokenStream], Node { ty: this, name, .. }: &Node) -> Parts {
-    let (phase, site) = (&args.phase, site::next(name));
+fn parts(declaration: &Declaration, provided: &[TokenStream], node: &Node) -> Parts {
+    let (args, this) = (&declaration.args, &node.ty);
+    let (phase, site) = (&args.phase, site::of_subsystem(declaration));
     let mut fields = quote! {
         phase: __k::Phase::#phase,
         site: #site,
@@ -211,15 +212,15 @@ fn checks(args: &Args) -> TokenStream {
     if args.depends_on.is_empty() && args.wants.is_empty() {
         return TokenStream::new();
     }
-    let index = quote!(__index);
+    let edges = quote!(__edges);
     let calls = args.depends_on.iter().chain(&args.wants).map(|entry| {
         let (cfg, (first, last)) = (&entry.cfg, entry.ends());
-        let function = quote_spanned!(first=> __k::check_edge);
-        let arguments = quote_spanned!(last=> (&__NODE, #index));
-        quote!(#cfg let #index = #function #arguments;)
+        let function = quote_spanned!(first=> __k::Edges::check);
+        let arguments = quote_spanned!(last=> (&mut #edges));
+        quote!(#cfg #function #arguments;)
     });
     quote! {
         #[allow(long_running_const_eval)]
-        const _: () = { let #index = 0; #(#calls)* };
+        const _: () = { let mut #edges = __k::Edges::of(&__NODE); #(#calls)* };
     }
 }

@@ -6,6 +6,7 @@ use quote::quote;
 use crate::args::Macro;
 use crate::declaration::Declaration;
 use crate::node::{self, Impls, Node, Parts};
+use crate::site;
 
 pub(crate) fn expand(declaration: &mut Declaration) -> TokenStream {
     let declaration = &*declaration;
@@ -28,11 +29,15 @@ pub(crate) fn expand(declaration: &mut Declaration) -> TokenStream {
     if declaration.of == Macro::Input {
         glue.extend(impls.when(quote!(), quote!(__k::Input), is_node, quote!()));
     }
-    glue.extend(node::register(declaration, |node| match declaration.of {
-        Macro::Input => {
-            Parts { fields: quote!(kind: __k::Kind::Input, on_demand: true,), items: quote!() }
-        }
-        _ => config(declaration, node),
+    let site = site::of_value(declaration);
+    glue.extend(node::register(declaration, |node| {
+        let Parts { fields, items } = match declaration.of {
+            Macro::Input => {
+                Parts { fields: quote!(kind: __k::Kind::Input, on_demand: true,), items: quote!() }
+            }
+            _ => config(declaration, node),
+        };
+        Parts { fields: quote!(site: #site, #fields), items }
     }));
     glue
 }

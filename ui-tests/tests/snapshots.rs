@@ -19,9 +19,7 @@ fn each_mistake_is_one_short_error_in_the_users_file() {
         assert_eq!(snapshot.lines().filter(is_headline).count(), 1, "{snapshot}");
         let place = snapshot.lines().find(|line| line.contains("--> ")).unwrap();
         assert!(place.contains(&case), "{snapshot}");
-        // Two providers of one type is rustc's own error.
-        let limit = if case == "get_with_two_providers.rs" { 50 } else { 25 };
-        assert!(snapshot.lines().count() <= limit, "{snapshot}");
+        assert!(snapshot.lines().count() <= 25, "{snapshot}");
     }
 }
 

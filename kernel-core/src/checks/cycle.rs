@@ -1,8 +1,8 @@
-//! Finds dependency cycles at compile time, and has exactly one edge report each tangle.
+//! Finds dependency cycles at compile time, and has exactly one node report each tangle.
 //!
-//! Every cycle has a member with the smallest number, and an edge leads down to it. So only edges
-//! that lead down are examined, and only the nodes above their target are searched. Where
-//! dependencies are declared all before or all after their dependents, that is no search at all.
+//! Searching from every node would take quadratic time in a slow interpreter. So only *suspects*
+//! search: nodes whose edges are not the ones that the macro cleared by name. Every cycle has one,
+//! because either a name in it is an alias, or the macro saw the cycle at its last member.
 
 use super::message::Message;
 use super::same;
@@ -13,155 +13,150 @@ const LIMIT: usize = 8192;
 
 type Node = &'static Descriptor;
 
-/// The error to report if the edge from `node` down to `first` is the one chosen to report a cycle.
-pub(super) const fn closed_by(node: Node, first: Node) -> Option<Message> {
-    let near = node.site.krate == first.site.krate && node.phase as u8 == first.phase as u8;
-    if !near || node.site.number >= LIMIT || !leads_up(first) {
+/// If `node` is the one to report a cycle: its successor in that cycle.
+pub(super) const fn successor(node: Node) -> Option<Node> {
+    if node.site.number >= LIMIT || !is_suspect(node) {
         return None;
     }
-    let mut above = Search::EMPTY;
-    above.run(first, first.site.number);
-    match above.last {
-        Some(last) if same(last, node) && is_smallest_of_its_tangle(first) => {
-            Some(describe(&above, first, last))
+    let search = Search::from(node);
+    let Some(mut member) = search.parents[node.site.number] else { return None };
+    if !same(search.back_at, node) || !search.starts_at_first_suspect() {
+        return None;
+    }
+    while let Some(parent) = search.parents[member.site.number]
+        && parent.site.number != node.site.number
+    {
+        member = parent;
+    }
+    Some(member)
+}
+
+/// The error for a shortest cycle through `node`, spelled from the member declared first.
+pub(super) const fn describe(node: Node) -> Message {
+    let search = Search::from(node);
+    let mut backwards = [node; LIMIT];
+    let (mut len, mut first) = (1, 0);
+    while let Some(parent) = search.parents[backwards[len - 1].site.number]
+        && parent.site.number != node.site.number
+    {
+        backwards[len] = parent;
+        if parent.site.number < backwards[first].site.number {
+            first = len;
         }
-        _ => None,
+        len += 1;
+    }
+    let mut message = Message::of(&["dependency cycle: ", backwards[first].name]);
+    let mut step = 1;
+    while step <= len {
+        message.push(&[" -> ", backwards[(first + len - step) % len].name]);
+        step += 1;
+    }
+    message.push(if len == 1 {
+        &["\nhelp: a subsystem cannot start after itself; remove this entry"]
+    } else {
+        &["\nhelp: remove one of these edges, or move what they share into a subsystem of its own"]
+    });
+    message
+}
+
+/// The target of an edge, counted through `depends_on` and then `wants`.
+pub(super) const fn target(node: Node, index: usize) -> Option<Node> {
+    let required = node.depends_on.len();
+    if index < required {
+        Some(node.depends_on[index].get())
+    } else if index - required < node.wants.len() {
+        Some(node.wants[index - required].get())
+    } else {
+        None
     }
 }
 
-/// Spares most edges the cost of setting up a search.
-const fn leads_up(node: Node) -> bool {
-    let (mut edges, mut more) = (node.depends_on, node.wants);
-    loop {
-        match (edges, more) {
-            ([edge, rest @ ..], _) => {
-                if edge.get().site.number >= node.site.number {
-                    return true;
-                }
-                edges = rest;
-            }
-            ([], []) => return false,
-            ([], _) => (edges, more) = (more, &[]),
-        }
+const fn is_suspect(node: Node) -> bool {
+    let (mut index, mut names) = (0, 0);
+    while let Some(target) = target(node, index) {
+        names += target.site.name as u64;
+        index += 1;
     }
+    names != node.site.cleared
 }
 
-/// A breadth-first search within one crate and phase. An edge that leaves either is in no cycle, or
-/// in one that already has an error.
+/// An edge that leaves its crate or phase is in no cycle, or in one that already has an error.
+const fn is_near(node: Node, target: Node) -> bool {
+    target.site.number != 0
+        && target.site.number < LIMIT
+        && target.site.krate == node.site.krate
+        && target.phase as u8 == node.phase as u8
+}
+
+/// A breadth-first search of all that one node reaches.
 struct Search {
+    start: Node,
     found: [Option<Node>; LIMIT],
     len: usize,
-    /// By number: the node through which each was found.
+    /// By number: the node through which each was found. The start has one only in a cycle.
     parents: [Option<Node>; LIMIT],
-    /// The nearest node with an edge back to the start.
-    last: Option<Node>,
+    /// What was found under the start's number.
+    back_at: Node,
 }
 
 impl Search {
-    const EMPTY: Self = Self { found: [None; LIMIT], len: 0, parents: [None; LIMIT], last: None };
-
-    /// Visits what `start` reaches through numbers of `floor` or more. Written without helper
-    /// calls, which are what the evaluator is slowest at.
-    #[expect(clippy::redundant_pattern_matching, reason = "`is_some` is a call")]
-    const fn run(&mut self, start: Node, floor: usize) {
-        self.found[0] = Some(start);
-        self.len = 1;
+    const fn from(start: Node) -> Self {
+        let (found, parents) = ([None; LIMIT], [None; LIMIT]);
+        let mut search = Self { start, found, len: 1, parents, back_at: start };
+        search.found[0] = Some(start);
         let mut next = 0;
-        while let Some(node) = self.found[next] {
+        while let Some(node) = search.found[next] {
+            let mut index = 0;
+            while let Some(target) = target(node, index) {
+                if is_near(node, target) && search.parents[target.site.number].is_none() {
+                    search.parents[target.site.number] = Some(node);
+                    if target.site.number == start.site.number {
+                        search.back_at = target;
+                    } else {
+                        search.found[search.len] = Some(target);
+                        search.len += 1;
+                    }
+                }
+                index += 1;
+            }
             next += 1;
-            let (mut edges, mut more) = (node.depends_on, node.wants);
-            loop {
-                let [edge, rest @ ..] = edges else {
-                    let [_, ..] = more else { break };
-                    (edges, more) = (more, edges);
-                    continue;
-                };
-                edges = rest;
-                let target = edge.get();
-                let number = target.site.number;
-                if number < floor
-                    || number >= LIMIT
-                    || matches!(self.parents[number], Some(_))
-                    || target.site.krate != start.site.krate
-                    || target.phase as u8 != start.phase as u8
-                {
-                    continue;
-                }
-                self.parents[number] = Some(node);
-                if number == start.site.number {
-                    self.last = Some(node);
-                } else {
-                    self.found[self.len] = Some(target);
-                    self.len += 1;
-                }
-            }
         }
+        search
     }
-}
 
-/// One wrong edge can close many cycles. Of all the nodes in them, only the smallest reports.
-const fn is_smallest_of_its_tangle(first: Node) -> bool {
-    let mut all = Search::EMPTY;
-    all.run(first, 1);
-    let mut leads_back = [false; LIMIT];
-    leads_back[first.site.number] = true;
-    let mut grew = true;
-    while grew {
-        grew = false;
-        let mut index = all.len;
-        while index > 0 {
-            index -= 1;
-            if let Some(node) = all.found[index]
-                && !leads_back[node.site.number]
-                && has_edge_into(node, &leads_back)
-            {
-                if node.site.number < first.site.number {
-                    return false;
+    /// One wrong edge can close many cycles. Of all the suspects in them, only the first reports.
+    const fn starts_at_first_suspect(&self) -> bool {
+        let mut leads_back = [false; LIMIT];
+        leads_back[self.start.site.number] = true;
+        let mut grew = true;
+        while grew {
+            grew = false;
+            let mut index = self.len;
+            while index > 0 {
+                index -= 1;
+                if let Some(node) = self.found[index]
+                    && !leads_back[node.site.number]
+                    && has_edge_into(node, &leads_back)
+                {
+                    if node.site.number < self.start.site.number && is_suspect(node) {
+                        return false;
+                    }
+                    leads_back[node.site.number] = true;
+                    grew = true;
                 }
-                leads_back[node.site.number] = true;
-                grew = true;
             }
         }
+        true
     }
-    true
 }
 
 const fn has_edge_into(node: Node, set: &[bool; LIMIT]) -> bool {
-    let required = node.depends_on.len();
     let mut index = 0;
-    while index < required + node.wants.len() {
-        let edge =
-            if index < required { node.depends_on[index] } else { node.wants[index - required] };
-        let site = edge.get().site;
-        if site.krate == node.site.krate && site.number < LIMIT && set[site.number] {
+    while let Some(target) = target(node, index) {
+        if is_near(node, target) && set[target.site.number] {
             return true;
         }
         index += 1;
     }
     false
-}
-
-const fn describe(search: &Search, first: Node, last: Node) -> Message {
-    let mut backwards = [""; LIMIT];
-    let mut len = 0;
-    let mut node = last;
-    while let (true, Some(parent)) =
-        (node.site.number != first.site.number, search.parents[node.site.number])
-    {
-        backwards[len] = node.name;
-        len += 1;
-        node = parent;
-    }
-    let help = if len == 0 {
-        "\nhelp: a subsystem cannot start after itself; remove this entry"
-    } else {
-        "\nhelp: remove one of these edges, or move what they share into a subsystem of its own"
-    };
-    let mut message = Message::of(&["dependency cycle: ", first.name]);
-    while len > 0 {
-        len -= 1;
-        message.push(&[" -> ", backwards[len]]);
-    }
-    message.push(&[" -> ", first.name, help]);
-    message
 }

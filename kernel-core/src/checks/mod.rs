@@ -5,7 +5,7 @@ mod cycle;
 mod message;
 
 use self::message::Message;
-use crate::{Descriptor, Kind, NodeRef};
+use crate::{Descriptor, NodeRef};
 
 /// Tells nodes apart while constants are evaluated.
 #[derive(Clone, Copy, Debug)]
@@ -14,45 +14,64 @@ pub struct Site {
     pub krate: u32,
     /// Counts the crate's subsystems from 1, in the order of expansion.
     pub number: usize,
+    /// A hash of the type's name.
+    pub name: u32,
+    /// The sum of the `name`s as its edges spell them, if those names close no cycle.
+    pub cleared: u64,
 }
 
 impl Site {
     /// The site of a node that no rule is applied to: a config, an input, or a subsystem whose own
     /// declaration has an error.
-    pub const UNCHECKED: Site = Site { krate: 0, number: 0 };
+    pub const UNCHECKED: Site = Site { krate: 0, number: 0, name: 0, cleared: 0 };
 }
 
 /// Stands in for a declaration that has a compile error, so that its dependents add none.
 pub const FAULTY: NodeRef = NodeRef::new(&Descriptor::BLANK);
 
-/// Checks one edge of `node`, counted through `depends_on` and then `wants`, and returns the index
-/// of the next. The macro cannot count them itself, because `cfg` may remove some.
-///
-/// # Panics
-/// If the edge breaks a rule.
-#[track_caller]
-pub const fn check_edge(node: &'static Descriptor, index: usize) -> usize {
-    let required = node.depends_on.len();
-    let wanted = index >= required;
-    let target = if wanted { node.wants[index - required] } else { node.depends_on[index] }.get();
-    if target.site.number == 0 {
-        return index + 1;
+/// Checks a subsystem's edges in turn: `depends_on`, then `wants`. The macro cannot count them
+/// itself, because `cfg` may remove some.
+#[derive(Debug)]
+pub struct Edges {
+    node: &'static Descriptor,
+    next: usize,
+    into_cycle: Option<&'static Descriptor>,
+}
+
+impl Edges {
+    /// The edges of `node`.
+    pub const fn of(node: &'static Descriptor) -> Self {
+        Self { node, next: 0, into_cycle: cycle::successor(node) }
     }
-    if target.phase as u8 > node.phase as u8 {
-        later_phase(node, target, wanted).fail();
+
+    /// Checks the next edge.
+    ///
+    /// # Panics
+    /// If it breaks a rule.
+    #[track_caller]
+    pub const fn check(&mut self) {
+        let (node, index) = (self.node, self.next);
+        self.next += 1;
+        let Some(target) = cycle::target(node, index) else { return };
+        if target.site.number == 0 {
+            return;
+        }
+        let wanted = index >= node.depends_on.len();
+        if target.phase as u8 > node.phase as u8 {
+            later_phase(node, target, wanted).fail();
+        }
+        if wanted && lists(node.depends_on, target) {
+            in_both_lists(node, target).fail();
+        }
+        if target.optional && !node.optional && !wanted {
+            mandatory_on_optional(node, target).fail();
+        }
+        if let Some(successor) = self.into_cycle
+            && same(successor, target)
+        {
+            cycle::describe(node).fail();
+        }
     }
-    if wanted && lists(node.depends_on, target) {
-        in_both_lists(node, target).fail();
-    }
-    if target.optional && !node.optional && !wanted {
-        mandatory_on_optional(node, target).fail();
-    }
-    if target.site.number <= node.site.number
-        && let Some(path) = cycle::closed_by(node, target)
-    {
-        path.fail();
-    }
-    index + 1
 }
 
 /// Fails the build with `message` unless `condition` holds.
@@ -74,7 +93,7 @@ const fn same(a: &Descriptor, b: &Descriptor) -> bool {
 
 const fn lists(mut edges: &[NodeRef], target: &Descriptor) -> bool {
     while let [edge, rest @ ..] = edges {
-        if matches!(edge.get().kind, Kind::Subsystem) && same(edge.get(), target) {
+        if same(edge.get(), target) {
             return true;
         }
         edges = rest;

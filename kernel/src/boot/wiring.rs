@@ -26,6 +26,15 @@ mod sealed {
     pub trait Sealed {}
 }
 
+// Every `async` hook holds a `HookEnv`. Without these impls rustc walks all the types of the kernel
+// for each one, in every user's build, to see that its future is `Send`.
+// SAFETY: each field is `Send` and `Sync`, as the function below has rustc prove.
+unsafe impl Send for HookEnv {}
+// SAFETY: as above.
+unsafe impl Sync for HookEnv {}
+
+const _: fn(HookEnv) -> Box<dyn Send + Sync> = |HookEnv { graph, index }| Box::new((graph, index));
+
 impl HookEnv {
     /// Finds an edge by the type of its context, which generic code knows even where it cannot name
     /// the node.

@@ -21,8 +21,8 @@ lifecycle!(Store, |_| Self { url: "db://".into(), low: 1, high: 9, _private: 0.i
 
 #[derive(Providers)]
 #[subsystem(phase = Services, optional)]
-struct Cache(String, #[provide] u32, #[provide] bool);
-lifecycle!(Cache, |_| Self("private".into(), 64, true));
+struct Cache((), #[provide] u32, #[provide] bool);
+lifecycle!(Cache, |_| Self((), 64, true));
 
 #[subsystem(phase = Runtime, optional, depends_on = [Store, #[cfg(any())] Absent, Cache])]
 #[derive(Providers)]
