@@ -46,9 +46,10 @@ pub(super) fn enter<R>(lease: &mut Lease, run: impl FnOnce() -> R) -> R {
     run()
 }
 
-/// As [`enter`], for a scope's body, whose forks in one poll make a burst.
-pub(super) fn enter_body<R>(lease: &mut Lease, run: impl FnOnce() -> R) -> R {
-    BURST.set(None);
+/// As [`enter`], for a scope's body, whose forks in one poll make a burst. `now` is a reading
+/// of the clock, if the caller has just taken one.
+pub(super) fn enter_body<R>(lease: &mut Lease, now: Option<Instant>, run: impl FnOnce() -> R) -> R {
+    BURST.set(now.map(|now| (now, FORKS_PER_READING)));
     let result = enter(lease, run);
     BURST.set(None);
     result

@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::fmt::Debug;
 use std::future::poll_fn;
+use std::mem;
 use std::panic::{AssertUnwindSafe, Location, catch_unwind, resume_unwind};
 use std::pin::{Pin, pin};
 use std::sync::Arc;
@@ -50,7 +51,8 @@ where
     let runtime = Handle::current();
     let (lease, node) = current::open(&label, deadline);
     let future = pin!(None);
-    let mut run = Run { future, timer: None, watching: None, node, lease };
+    let mut run =
+        Run { future, timer: None, watching: None, now: None, judged: false, node, lease };
 
     // An inherited deadline needs no timer: the scope that set it cancels this one.
     match deadline {
@@ -62,10 +64,18 @@ where
     if let Some(future) = run.guarded(|_| body(forker)) {
         run.future.set(Some(future));
     }
+    run.now = Some(label.born);
     let value = poll_fn(|cx| run.poll_body(cx)).await;
     run.drop_body();
-    run.node.revoke_scopes();
-    let level = poll_fn(|cx| run.node.poll_empty(cx.waker(), true)).await;
+    let mut revoked = false;
+    let level = poll_fn(|cx| {
+        let closed = run.node.poll_empty(cx.waker(), true);
+        if closed.is_pending() && !mem::replace(&mut revoked, true) {
+            run.node.revoke_scopes();
+        }
+        closed
+    })
+    .await;
 
     // Code that blocks its thread can keep the timer from firing.
     if level != Level::Doomed && deadline.is_some_and(|deadline| deadline <= Instant::now()) {
@@ -75,6 +85,7 @@ where
         timer.abort();
         let _ = timer.await;
     }
+    run.judged = true;
     let interrupted = match (run.node.take_verdict(), value) {
         (Verdict::Failed(Fault::Panic(panic)), _) => resume_unwind(panic),
         (Verdict::Failed(Fault::Error(error)), _) => {
@@ -128,6 +139,10 @@ struct Run<'a, F> {
     timer: Option<JoinHandle<()>>,
     /// The waker that the node has, to spare the lock on later polls.
     watching: Option<Waker>,
+    /// The time of the opening, until the body's first poll.
+    now: Option<Instant>,
+    /// Whether the verdict has been taken.
+    judged: bool,
     node: Arc<Node>,
     lease: Lease,
 }
@@ -136,7 +151,7 @@ impl<F> Run<'_, F> {
     /// Runs the user's code as this scope. A panic becomes the scope's fault.
     fn guarded<R>(&mut self, run: impl FnOnce(Pin<&mut Option<F>>) -> R) -> Option<R> {
         let run = AssertUnwindSafe(|| run(self.future.as_mut()));
-        let result = current::enter_body(&mut self.lease, || catch_unwind(run));
+        let result = current::enter_body(&mut self.lease, self.now.take(), || catch_unwind(run));
         result.map_err(|panic| self.node.fail(Fault::Panic(panic))).ok()
     }
 
@@ -179,7 +194,9 @@ impl<F> Drop for Run<'_, F> {
             self.node.cancel(Level::Doomed);
             self.drop_body();
         }
-        if let Verdict::Failed(fault) = self.node.take_verdict() {
+        if !self.judged
+            && let Verdict::Failed(fault) = self.node.take_verdict()
+        {
             fault.log(&self.node.label);
         }
         if let Some(timer) = &self.timer {

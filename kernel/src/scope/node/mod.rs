@@ -287,12 +287,12 @@ impl Node {
     /// Ready when no descendant is left. With `close`, the same step refuses later members, and
     /// the level returned is the one from before.
     pub(super) fn poll_empty(&self, waker: &Waker, close: bool) -> Poll<Level> {
-        let waker = waker.clone();
         let mut state = lock(&self.state);
         let empty = state.members.is_empty();
         let level = self.level();
         state.draining = !empty;
-        let _previous = if empty { state.watcher.take() } else { state.watcher.replace(waker) };
+        let _previous =
+            if empty { state.watcher.take() } else { state.watcher.replace(waker.clone()) };
         if empty && close {
             self.level.store(level.max(Level::Cancelled) as u8, Release);
         }

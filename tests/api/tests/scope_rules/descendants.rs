@@ -84,11 +84,18 @@ async fn a_scope_that_escapes_its_owner_returns_an_error() {
 
 async fn an_unwanted_value_is_dropped_before_the_scope_returns() {
     let census = Census::default();
-    for _ in 0..500 {
+    for round in 0..2_000 {
         scope(async |s| {
             let value = (OnDrop(std::thread::yield_now), census.clone());
-            s.fork(async { Ok(value) });
-            Ok(())
+            let fork = s.fork(async { Ok(value) });
+            // Moves the drop of the fork across the child's last moments.
+            for _ in 0..round % 200 {
+                let _ = std::hint::black_box(s.is_cancelled());
+            }
+            if round % 7 == 0 {
+                yield_now().await;
+            }
+            Ok(drop(fork))
         })
         .await
         .unwrap();
