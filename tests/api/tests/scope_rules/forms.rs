@@ -108,7 +108,7 @@ async fn every_form(words: &[&str]) -> Result<usize> {
     let word =
         scope(async |s| Ok((words[0], s.fork(race([async { Ok("static") }])).await))).await?;
     assert_eq!(word, (words[0], "static"));
-    total += join_all(words.iter().map(|word| length(word))).await?.iter().sum::<usize>();
+    total += join_all(words.iter().map(length)).await?.iter().sum::<usize>();
     Ok(total + race(words[..1].iter().map(length)).await?)
 }
 

@@ -1,5 +1,7 @@
 //! The guarantees of a scope, and the ugly ways in which one can end.
 
+#![allow(clippy::unit_arg, reason = "`Ok(step())` keeps a one-line body on one line")]
+
 /// Runs each `async fn` as a test on both runtimes. A hang fails the test.
 macro_rules! on_both_runtimes {
     ($($name:ident),* $(,)?) => {
