@@ -55,7 +55,10 @@ impl Lifecycle for WithHooks {
 }
 
 /// Describes `S` as a Services subsystem whose name is its index.
-pub fn describe<S: Lifecycle>(index: usize, depends_on: Vec<NodeRef>) -> &'static Descriptor {
+pub fn describe<S: Lifecycle + Send + 'static>(
+    index: usize,
+    depends_on: Vec<NodeRef>,
+) -> &'static Descriptor {
     Box::leak(Box::new(Descriptor {
         name: format!("{index:05}").leak(),
         module: module_path!(),
@@ -68,7 +71,7 @@ pub fn describe<S: Lifecycle>(index: usize, depends_on: Vec<NodeRef>) -> &'stati
 }
 
 /// One `S` for each node of `graph`.
-pub fn of<S: Lifecycle>(graph: &Graph) -> Catalogue {
+pub fn of<S: Lifecycle + Send + 'static>(graph: &Graph) -> Catalogue {
     let mut catalogue = Catalogue::new();
     for (index, edges) in graph.0.iter().enumerate() {
         let depends_on = edges.iter().map(|&edge| NodeRef::new(catalogue[edge])).collect();

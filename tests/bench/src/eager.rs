@@ -32,8 +32,10 @@ impl Lifecycle for Sleeper {
     }
 }
 
+/// One in each layer is slow, so that a schedule with barriers is far off the critical path.
 fn nap(node: usize) -> Duration {
-    Duration::from_millis(fastrand::Rng::with_seed(node as u64).u64(10..200))
+    let quick = fastrand::Rng::with_seed(node as u64).u64(10..60);
+    Duration::from_millis(if node.is_multiple_of(10) { 250 } else { quick })
 }
 
 pub fn run() -> Result<()> {
