@@ -154,7 +154,8 @@ async fn a_zero_duration_or_a_repeated_name_fails_the_start() {
     fn check(cx: &Start<Api>, period: Duration, timeout: Duration) {
         cx.check("db", period, timeout, || async { Ok(()) });
     }
-    let mistakes: [(fn(&Start<Api>), _); 3] = [
+    type Mistake = fn(&Start<Api>);
+    let mistakes: [(Mistake, _); 3] = [
         (|cx| check(cx, Duration::ZERO, TIMEOUT), "the period of check `db` must be longer"),
         (|cx| check(cx, PERIOD, Duration::ZERO), "the timeout of check `db` must be longer"),
         (|cx| (0..2).for_each(|_| check(cx, PERIOD, TIMEOUT)), "already has a check named `db`"),
