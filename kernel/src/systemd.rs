@@ -20,7 +20,6 @@ impl Builder {
     ///
     /// Does nothing where `NOTIFY_SOCKET` is not set, so one binary serves every platform. Sending
     /// never blocks, and a socket that cannot be reached is logged and does not stop the kernel.
-    #[must_use]
     pub fn systemd(self) -> Self {
         #[cfg(unix)]
         if let Some(socket) = std::env::var_os("NOTIFY_SOCKET").filter(|name| !name.is_empty()) {
