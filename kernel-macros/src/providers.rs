@@ -321,3 +321,21 @@ impl<'a> Derive<'a> {
         )
     }
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_context_carries_the_docs_of_its_fields() {
+        let item = quote::quote!(
+            struct Db {
+                #[doc = "Open connections."]
+                #[provide]
+                pool: Pool,
+            }
+        );
+        let file: syn::File = syn::parse2(super::expand(item)).unwrap();
+        let syn::Item::Struct(context) = &file.items[0] else { panic!("the context comes first") };
+        let docs = &context.fields.iter().next().unwrap().attrs;
+        assert_eq!(quote::quote!(#(#docs)*).to_string(), r#"# [doc = "Open connections."]"#);
+    }
+}
