@@ -16,7 +16,7 @@ pub trait Value: From<usize> + Into<usize> + Send + 'static {}
 impl<T: From<usize> + Into<usize> + Send + 'static> Value for T {}
 
 /// Stands for a `String` or a `Vec`, without the allocation. A scope has to drop such a value
-/// before it returns, even one that nobody awaits, so it takes another path than a number.
+/// before it returns, even one that nobody awaits, which a number spares it.
 pub struct Owned(usize);
 
 impl Drop for Owned {
