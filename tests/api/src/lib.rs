@@ -1,1 +1,4 @@
 //! Tests of kernel through its public API.
+
+#[cfg(doctest)]
+mod manual;

@@ -1,0 +1,52 @@
+#!/usr/bin/env bash
+# Follows docs/tutorial.md in an empty folder, against a git URL of this repository's HEAD. Then
+# builds the same program from the three crates as `cargo package` makes them.
+set -euo pipefail
+
+repo=$(cd "$(dirname "$0")/../.." && pwd)
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+export CARGO_TARGET_DIR="$repo/target/outside"
+
+# Prints the tutorial's code blocks in one language.
+blocks() {
+    awk -v fence='```'"$1" '/^```/ { inside = !inside && index($0, fence) == 1; next } inside' \
+        "$repo/docs/tutorial.md"
+}
+
+boots() {
+    cargo build --quiet
+    VISITS_ADDR=127.0.0.1:0 "$CARGO_TARGET_DIR/debug/visits" > log 2>&1 &
+    local pid=$!
+    for _ in $(seq 100); do grep -q ' ready' log && break; sleep 0.1; done
+    kill -TERM "$pid"
+    wait "$pid"
+    cat log
+    # Only an ordered stop after a whole boot saves the count.
+    test "$(cat visits.txt)" = 0
+    rm visits.txt
+}
+
+echo "== from a git URL"
+git init --quiet --bare --initial-branch=main "$work/kernel.git"
+git -C "$work/kernel.git" fetch --quiet --update-shallow "$repo" HEAD:refs/heads/main
+export KERNEL_GIT="file://$work/kernel.git"
+cd "$work"
+eval "$(blocks sh)"
+blocks rust > src/main.rs
+blocks toml > visits.toml
+cargo test
+boots
+
+echo "== from the packages"
+(cd "$repo" && cargo package --allow-dirty --package kernel-core --package kernel-macros --package kernel)
+sed -i.git "s|git = \"$KERNEL_GIT\", ||; s|, git = \"$KERNEL_GIT\"||" Cargo.toml
+echo '[patch.crates-io]' >> Cargo.toml
+for crate in kernel-core kernel-macros kernel; do
+    mkdir "$work/$crate"
+    tar -xzmf "$CARGO_TARGET_DIR/package/$crate"-[0-9]*.crate -C "$work/$crate" --strip-components=1
+    ls "$work/$crate"/{README.md,LICENSE-APACHE,LICENSE-MIT} > /dev/null
+    echo "$crate = { path = \"$work/$crate\" }" >> Cargo.toml
+done
+cargo tree --package kernel --depth 0 | grep -F "$work/kernel)"
+boots

@@ -1,0 +1,21 @@
+//! Compiles the Rust snippets of the README and the manual as doctests.
+
+macro_rules! pages {
+    ($($name:ident = $path:literal,)*) => {$(
+        #[doc = include_str!(concat!("../../../", $path))]
+        mod $name {}
+    )*};
+}
+
+pages! {
+    readme = "README.md",
+    config = "docs/config.md",
+    context = "docs/context.md",
+    deployment = "docs/deployment.md",
+    http = "docs/http.md",
+    lifecycle = "docs/lifecycle.md",
+    reports = "docs/reports.md",
+    scopes = "docs/scopes.md",
+    testing = "docs/testing.md",
+    wiring = "docs/wiring.md",
+}
