@@ -1,42 +1,90 @@
 //! Compile-time dependency wiring and structured start-up for tokio services.
+//!
+//! Mark structs with [`#[subsystem]`](macro@subsystem) and implement [`Lifecycle`]. The compiler
+//! checks their dependencies, and a [`Kernel`] starts them in order and stops them in reverse.
+//!
+//! ```no_run
+//! use kernel::prelude::*;
+//!
+//! #[subsystem(phase = Foundation)]
+//! #[derive(Providers)]
+//! struct Ledger {
+//!     #[provide]
+//!     currency: &'static str,
+//! }
+//!
+//! impl Lifecycle for Ledger {
+//!     async fn initialize(_: &Init<Self>) -> kernel::Result<Self> {
+//!         Ok(Self { currency: "EUR" })
+//!     }
+//! }
+//!
+//! #[subsystem(phase = Services, depends_on = [Ledger])]
+//! struct Billing;
+//!
+//! impl Lifecycle for Billing {
+//!     async fn initialize(cx: &Init<Self>) -> kernel::Result<Self> {
+//!         println!("billing in {}", cx.of::<Ledger>().currency);
+//!         Ok(Self)
+//!     }
+//! }
+//!
+//! fn main() -> ExitCode {
+//!     Kernel::builder().main()
+//! }
+//! ```
+//!
+//! [`scope`](mod@scope) and [`context`] also work without a kernel.
+//!
+//! # Features
+//! None is on by default.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `http`, `websocket` | The `http` module, and its WebSocket helper |
+//! | `cli` | The `cli` module: flags for clap |
+//! | `systemd`, `watch`, `metrics` | `Builder::systemd`, `watch_config` and `metrics` |
+//! | `json` | The JSON and trace forms of the reports |
+//! | `testing` | The `testing` module: fault injection and rehearsal |
 
 #![warn(missing_docs, missing_debug_implementations, unreachable_pub)]
 
 #[doc(hidden)]
 #[path = "private.rs"]
 pub mod __private;
-pub mod config;
 mod boot;
+#[cfg(feature = "cli")]
+pub mod cli;
+pub mod config;
+pub mod context;
 mod error;
-mod glue;
 pub mod event;
+mod glue;
 pub mod health;
 #[cfg(feature = "http")]
 pub mod http;
+#[cfg(feature = "metrics")]
+mod metrics;
 mod policy;
-pub mod context;
 pub mod prelude;
+pub mod report;
 pub mod scope;
+#[cfg(feature = "systemd")]
+mod systemd;
 #[cfg(feature = "testing")]
 pub mod testing;
 #[cfg(feature = "watch")]
 mod watch;
-#[cfg(feature = "systemd")]
-mod systemd;
 
 pub use anyhow::{Error, Result};
+pub use boot::{App, Builder, Get, Handle, Init, Kernel, Lifecycle, Restart, Spawner, Start, Stop};
 pub use context::Context;
-pub use scope::scope;
-pub use kernel_core::{LeftOut, Phase, Plan, PlanError, PlannedSubsystem};
 pub use error::{Cause, ErrorKind, Failure, KernelError, Stage};
-pub use policy::{FailurePolicy, Schedule};
-pub use kernel_core::{Declared, NoProviders, Node, Subsystem};
-pub use boot::{App, Builder, Handle, Init, Kernel, Lifecycle, Restart, Spawner, Start, Stop};
-pub use boot::Get;
-pub use kernel_core::{Input, Replacement};
+#[doc(inline)]
+pub use kernel_core::{
+    Declared, Input, LeftOut, NoProviders, Node, Optional, Phase, Plan, PlanError,
+    PlannedSubsystem, Replacement, Subsystem,
+};
 pub use kernel_macros::{Providers, config, input, subsystem};
-pub mod report;
-#[cfg(feature = "cli")]
-pub mod cli;
-#[cfg(feature = "metrics")]
-mod metrics;
+pub use policy::{FailurePolicy, Schedule};
+pub use scope::scope;

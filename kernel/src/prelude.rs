@@ -1,11 +1,15 @@
 //! The names that nearly every service uses: `use kernel::prelude::*;`.
 
-pub use crate::config::Reloadable;
-pub use crate::context::Context;
-// Keeps the methods in scope where `anyhow::Context` or `std::task::Context` takes the name.
-pub use crate::context::Context as _;
-pub use crate::{FailurePolicy, Init, Kernel, Lifecycle, Schedule, Start, Stop};
+#[doc(no_inline)]
 pub use std::process::ExitCode;
+
+#[doc(no_inline)]
 pub use kernel_macros::{Providers, config, subsystem};
 
-pub use crate::boot::Get as _;
+#[doc(no_inline)]
+pub use crate::config::Reloadable;
+// Unnamed too, so the methods stay where `anyhow::Context` or `std::task::Context` takes the name.
+#[doc(no_inline)]
+pub use crate::{Context, Context as _};
+#[doc(no_inline)]
+pub use crate::{FailurePolicy, Get as _, Init, Kernel, Lifecycle, Schedule, Start, Stop};

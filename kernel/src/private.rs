@@ -1,8 +1,8 @@
 //! What the macros expand to. Not a stable API.
 
-pub use kernel_core::*;
-pub use crate::config::ConfigHooks;
 pub use crate::boot::SubsystemHooks;
+pub use crate::config::ConfigHooks;
+pub use kernel_core::*;
 
 // Generated code names nothing but this module, so no name that a user shadows can reach it.
 pub use std::any::TypeId;

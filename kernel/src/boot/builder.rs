@@ -178,7 +178,7 @@ impl Builder {
         self
     }
 
-    /// Calls `listener` with every event, in order. It holds up the kernel, so keep it short.
+    /// Calls `listener` with every event, in order. It holds up the kernel, so it must not block.
     pub fn on_event(mut self, listener: impl Fn(&Event) + Send + Sync + 'static) -> Self {
         self.listeners.push(Arc::new(listener));
         self

@@ -13,7 +13,8 @@ pub fn files(path: &Path, extension: &str) -> Vec<PathBuf> {
         let matches = path.extension().is_some_and(|found| found == extension);
         return matches.then(|| path.to_owned()).into_iter().collect();
     };
-    let below = |entry: std::io::Result<std::fs::DirEntry>| files(&entry.unwrap().path(), extension);
+    let below =
+        |entry: std::io::Result<std::fs::DirEntry>| files(&entry.unwrap().path(), extension);
     let mut found: Vec<_> = entries.flat_map(below).collect();
     found.sort();
     found
