@@ -40,13 +40,13 @@ boots
 
 echo "== from the packages"
 (cd "$repo" && cargo package --allow-dirty --package kernel-core --package kernel-macros --package kernel)
-sed -i.git "s|git = \"$KERNEL_GIT\", ||; s|, git = \"$KERNEL_GIT\"||" Cargo.toml
+sed -i.git "s|git = \"$KERNEL_GIT\"|path = \"$work/kernel\"|" Cargo.toml
 echo '[patch.crates-io]' >> Cargo.toml
 for crate in kernel-core kernel-macros kernel; do
     mkdir "$work/$crate"
     tar -xzmf "$CARGO_TARGET_DIR/package/$crate"-[0-9]*.crate -C "$work/$crate" --strip-components=1
     ls "$work/$crate"/{README.md,LICENSE-APACHE,LICENSE-MIT} > /dev/null
-    echo "$crate = { path = \"$work/$crate\" }" >> Cargo.toml
+    [ $crate = kernel ] || echo "$crate = { path = \"$work/$crate\" }" >> Cargo.toml
 done
-cargo tree --package kernel --depth 0 | grep -F "$work/kernel)"
+cargo tree | grep -F "$work/kernel-core)"
 boots
