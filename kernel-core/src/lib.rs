@@ -6,9 +6,9 @@
 mod checks;
 mod descriptor;
 mod phase;
+mod plan;
 mod provide;
 mod wiring;
-mod plan;
 
 pub use checks::{Edges, FAULTY, Site, require};
 pub use descriptor::{Descriptor, Group, Kind, NodeRef, Registration, registered};
@@ -16,8 +16,8 @@ pub use inventory;
 pub use phase::Phase;
 pub use plan::{LeftOut, OneLine, Plan, PlanError, PlanNode, PlannedSubsystem, Selection, Target};
 pub use provide::{
-    Anything, ContextIf, DependsOn, Field, Follows, Has, Listed, Lookup, NoDerive, Providable, Providers,
-    Provides, Route, Via,
+    Anything, ContextIf, DependsOn, Field, Follows, Has, Listed, Lookup, NoDerive, Providable,
+    Providers, Provides, Route, Via,
 };
 pub use wiring::{
     Collects, Contributes, Declared, DependencyOf, Input, NoProviders, Node, Optional, Replacement,
