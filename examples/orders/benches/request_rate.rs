@@ -92,7 +92,7 @@ fn percentiles(mut values: Vec<f64>) -> [f64; 3] {
 async fn main() -> kernel::Result<()> {
     // `cargo test --all-targets` runs this too, without the flag.
     let full = std::env::args().any(|arg| arg == "--bench");
-    let (rounds, count) = if full { (50, 40) } else { (1, 1) };
+    let (rounds, count) = if full { (50, 100) } else { (1, 1) };
     let site = tempfile::tempdir()?;
     let database = site.path().join("orders.db").display().to_string();
     let service = orders::service(LogFilter::detached()).env_vars([("ORDERS_DB__PATH", database)]);
