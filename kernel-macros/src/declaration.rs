@@ -211,7 +211,16 @@ impl Declaration {
             let differs = *ident != argument.to_token_stream().to_string();
             differs.then(|| quote!(#[allow(dead_code)] #item = #argument;))
         };
-        Ok(parameters.iter().zip(arguments).filter_map(bind).collect())
+        let items: TokenStream = parameters.iter().zip(arguments).filter_map(bind).collect();
+        if syn::parse2::<syn::File>(items.clone()).is_err() {
+            let message = format!(
+                "the arguments of `{}` do not fit its parameters\n\
+                 help: give a type for each type parameter and a value for each constant",
+                instance.text(),
+            );
+            return Err(Error::new_spanned(&instance.ty, message));
+        }
+        Ok(items)
     }
 
     fn arguments<'a>(&self, ty: &'a Type) -> Option<Vec<&'a GenericArgument>> {

@@ -44,6 +44,8 @@ fn arguments() -> impl Strategy<Value = String> {
         "optional",
         "depends_on = [A, #[cfg(x)] b::B<u8>, Self]",
         "instances = [S<u8>]",
+        "instances = [S<'a>]",
+        "instances = [S<5>]",
         "instances = [S<u8, 3> { name = \"s\" }]",
         "stop_timeout = \"1m 30s\"",
     ];
