@@ -63,7 +63,11 @@ fn tokens(text: &str) -> TokenStream {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
 
     #[test]
     fn any_arguments_expand_to_items(args in arguments(), item in select(ITEMS)) {

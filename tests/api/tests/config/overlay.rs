@@ -88,7 +88,11 @@ fn load_now(builder: kernel::Builder) -> std::sync::Arc<Shape> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
 
     #[test]
     fn any_environment_gives_a_config_or_an_error_with_its_key(variables in vec(variable(), 0..5)) {
