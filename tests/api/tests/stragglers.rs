@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use kernel::event::EventKind;
 use kernel::prelude::*;
-use kernel::testing::transcript;
+use kernel::testing::{Fault, transcript};
 use kernel::{Cause, Stage};
 
 #[subsystem(phase = Foundation)]
@@ -126,6 +126,15 @@ async fn a_removed_subsystem_that_is_still_stuck_fails_the_shutdown() {
     let error = boot_without_the_blocker(gate).await.shutdown().await.unwrap_err();
     let last = error.failures().last().unwrap();
     assert_eq!((last.subsystem(), last.stage()), ("Blocker", Stage::Drain));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_removed_subsystem_leaves_the_task_tree() {
+    let builder = Kernel::builder().select::<Base>().select::<Blocker>().input(Gate::closed().1);
+    let builder = builder.inject::<Blocker>(Stage::Start, Fault::Error);
+    let app = builder.policy(FailurePolicy::Degrade).boot().await.unwrap();
+    let tree = app.handle().tasks();
+    assert_eq!(tree.nodes().iter().map(|node| node.name()).collect::<Vec<_>>(), ["Base"]);
 }
 
 #[subsystem(

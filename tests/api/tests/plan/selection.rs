@@ -51,6 +51,8 @@ Left out
   Warmer: depends on `Cache`, which was left out
 "
     );
+    let left_out: Vec<_> = plan.left_out().iter().map(|s| (s.name(), s.because_of())).collect();
+    assert_eq!(left_out, [("Cache", None), ("Warmer", Some("Cache"))]);
 }
 
 #[test]
