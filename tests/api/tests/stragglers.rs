@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use kernel::event::EventKind;
 use kernel::prelude::*;
+use kernel::scope::TaskKind;
 use kernel::testing::{Fault, transcript};
 use kernel::{Cause, Stage};
 
@@ -133,8 +134,7 @@ async fn a_removed_subsystem_leaves_the_task_tree() {
     let builder = Kernel::builder().select::<Base>().select::<Blocker>().input(Gate::closed().1);
     let builder = builder.inject::<Blocker>(Stage::Start, Fault::Error);
     let app = builder.policy(FailurePolicy::Degrade).boot().await.unwrap();
-    let tree = app.handle().tasks();
-    assert_eq!(tree.nodes().iter().map(|node| node.name()).collect::<Vec<_>>(), ["Base"]);
+    assert_eq!(subsystems_in_the_tree(&app), ["Base"]);
 }
 
 #[subsystem(
@@ -208,4 +208,17 @@ async fn boot_returns_only_once_health_says_ready() {
     let app = builder.boot().await.unwrap();
     assert!(app.handle().health().is_ready());
     app.shutdown().await.unwrap();
+}
+
+#[tokio::test]
+async fn the_task_tree_shows_every_running_subsystem() {
+    let builder = Kernel::builder().select::<Stuck<1>>().select::<Stuck<2>>().select::<Stuck<3>>();
+    let app = builder.select::<Base>().input(Gate::closed().1).boot().await.unwrap();
+    assert_eq!(subsystems_in_the_tree(&app), ["Base", "One", "Three", "Two"]);
+}
+
+fn subsystems_in_the_tree(app: &kernel::App) -> Vec<String> {
+    let tree = app.handle().tasks();
+    let subsystems = tree.nodes().iter().filter(|node| node.kind() == TaskKind::Subsystem);
+    subsystems.map(|node| node.name().to_owned()).collect()
 }
