@@ -66,12 +66,10 @@ pub(super) struct Companion {
 pub(super) struct MainOptions {
     pub(super) runtime: Vec<ConfigureRuntime>,
     pub(super) instead: Option<Instead>,
-    pub(super) on_exit: Vec<OnExit>,
 }
 
 type ConfigureRuntime = Box<dyn FnOnce(&mut tokio::runtime::Builder) + Send>;
 type Instead = Box<dyn FnOnce(&Builder) -> ExitCode + Send>;
-type OnExit = Box<dyn FnOnce(&Handle) + Send>;
 
 impl Builder {
     /// What the failure of an optional subsystem does. Default: [`FailurePolicy::FailFast`].
@@ -245,12 +243,6 @@ impl Builder {
         job: impl FnOnce(&Builder) -> ExitCode + Send + 'static,
     ) -> Self {
         self.main.instead = Some(Box::new(job));
-        self
-    }
-
-    /// What `main` does after the shutdown.
-    pub(crate) fn on_exit(mut self, job: impl FnOnce(&Handle) + Send + 'static) -> Self {
-        self.main.on_exit.push(Box::new(job));
         self
     }
 

@@ -5,14 +5,12 @@ use std::borrow::Cow;
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
-use std::time::Duration;
 
 use kernel_core::Descriptor;
 
 use super::graph::{Graph, State, Unit};
 use super::{Handle, Restart, Spawner, lock};
 use crate::Result;
-use crate::error::Stage;
 use crate::event::EventKind;
 use crate::scope::Stopping;
 
@@ -127,11 +125,6 @@ impl<S> Start<S> {
     /// Fires when it is this subsystem's turn to stop.
     pub fn stopping(&self) -> Stopping {
         self.env.unit().tasks().stopping()
-    }
-
-    /// How long its graceful tasks have, once signalled.
-    pub fn stop_timeout(&self) -> Duration {
-        self.env.graph.settings.limit(self.env.unit().descriptor, Stage::Drain)
     }
 
     /// Spawns a task that is dropped when this subsystem stops. See [`Spawner::spawn`].

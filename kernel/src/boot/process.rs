@@ -46,9 +46,6 @@ impl Builder {
         if let Some(failure) = &failure {
             complain(&failure.to_string());
         }
-        for job in options.on_exit {
-            job(&handle);
-        }
 
         if handle.tasks().is_empty() {
             // Waits for blocking work that we do not own, such as `tokio::fs` writes.

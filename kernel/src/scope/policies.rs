@@ -94,11 +94,6 @@ impl AllFailed {
     pub fn causes(&self) -> &[Error] {
         &self.causes
     }
-
-    /// As [`causes`](Self::causes), by value.
-    pub fn into_causes(self) -> Vec<Error> {
-        self.causes
-    }
 }
 
 impl fmt::Display for AllFailed {
