@@ -46,7 +46,10 @@ fn config(declaration: &Declaration, Node { ty, section, .. }: &Node) -> Parts {
     let on_demand = declaration.args.on_demand;
     let section = section.map_or_else(|| quote!(__k::None), |text| quote!(__k::Some(#text)));
     let validate = declaration.args.validate.as_ref();
-    let validate = validate.map_or_else(|| quote!(__k::None), |path| quote!(__k::Some(#path)));
+    let validate = validate.map_or_else(
+        || quote!(__k::None),
+        |path| quote!(__k::Some(|__config| __k::validate::<#ty>(#path, __config))),
+    );
     Parts {
         fields: quote!(kind: __k::Kind::Config, on_demand: #on_demand, hooks: || &__HOOKS,),
         items: quote! {

@@ -61,9 +61,7 @@ impl Cause {
     }
 
     pub(crate) fn panic(payload: &(dyn Any + Send)) -> Self {
-        let text = payload.downcast_ref::<&str>().copied();
-        let text = text.or_else(|| payload.downcast_ref::<String>().map(String::as_str));
-        Cause::Panic(text.unwrap_or("(not a message)").to_owned())
+        Cause::Panic(crate::unwind::panic_message(payload).to_owned())
     }
 }
 

@@ -9,7 +9,7 @@ use kernel_core::{Declared, NoProviders};
 use serde::de::DeserializeOwned;
 
 use crate::boot::{Lifecycle, SubsystemHooks};
-use crate::config::ConfigHooks;
+use crate::config::{ConfigHooks, Validator};
 use crate::context::Context;
 
 impl<S: 'static> Context for NoProviders<S> {}
@@ -68,9 +68,17 @@ impl<C: DeserializeOwned> Deserializable for C {}
 /// What `Descriptor::hooks` of the config `C` points to.
 pub const fn config_hooks<C: Deserializable + Send + Sync + 'static>(
     section: Option<&'static str>,
-    validate: Option<fn(&C) -> crate::Result<()>>,
+    validate: Option<Validator>,
 ) -> ConfigHooks {
-    ConfigHooks::of(section, validate)
+    ConfigHooks::of::<C>(section, validate)
+}
+
+/// Calls the `validate` function of the config `C`.
+pub fn validate<C: 'static>(
+    function: fn(&C) -> crate::Result<()>,
+    config: &dyn Any,
+) -> crate::Result<()> {
+    function(config.downcast_ref().expect("a config is validated by its own hooks"))
 }
 
 /// A deadline that an attribute sets.

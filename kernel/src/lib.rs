@@ -73,6 +73,7 @@ pub mod scope;
 mod systemd;
 #[cfg(feature = "testing")]
 pub mod testing;
+mod unwind;
 #[cfg(feature = "watch")]
 mod watch;
 

@@ -14,4 +14,6 @@ pub use std::option::Option::{None, Some};
 pub use std::{fmt, module_path, unreachable};
 
 pub use crate::context::Context;
-pub use crate::glue::{AlreadyReported, Hooks, config_hooks, context_id, deadline, opaque};
+pub use crate::glue::{
+    AlreadyReported, Hooks, config_hooks, context_id, deadline, opaque, validate,
+};

@@ -132,19 +132,6 @@ impl Plan {
         self.by_address.get(&address(descriptor)).copied()
     }
 
-    /// The unreplaced subsystems of `phase`, grouped by the round in which they start.
-    pub fn rounds(&self, phase: Phase) -> Vec<Vec<usize>> {
-        let mut rounds: Vec<Vec<usize>> = Vec::new();
-        for (index, node) in self.nodes.iter().enumerate() {
-            if node.runs() && node.descriptor.phase == phase {
-                let round = self.round[index];
-                rounds.resize_with(rounds.len().max(round), Vec::new);
-                rounds[round - 1].push(index);
-            }
-        }
-        rounds
-    }
-
     /// What `depends_on` the node, directly or not, in plan order.
     pub fn removed_with(&self, index: usize) -> Vec<usize> {
         let mut found = BTreeSet::new();

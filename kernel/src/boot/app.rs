@@ -4,11 +4,11 @@ use std::fmt;
 use std::panic::{Location, resume_unwind};
 
 use super::driver::{self, Booted};
-use super::polling::catch_panic;
 use super::{Builder, Handle};
 use crate::context::Bound;
 use crate::error::{ErrorKind, KernelError};
 use crate::event::ShutdownReason;
+use crate::unwind::catch_panic;
 
 impl Builder {
     /// Boots on the caller's runtime, for tests and embedding. Installs no signal handler.

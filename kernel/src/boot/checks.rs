@@ -6,10 +6,10 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::Start;
-use super::polling::catch_panic;
 use crate::Result;
 use crate::error::Cause;
 use crate::event::EventKind;
+use crate::unwind::catch_panic;
 
 impl<S> Start<S> {
     /// Runs `check` now, and again `period` after each run has ended, until the subsystem stops.

@@ -9,13 +9,13 @@ use tracing::{Instrument, Span};
 
 use super::builder::{Companion, configs_to_resolve};
 use super::graph::Graph;
-use super::polling::catch_panic;
 use super::settings::{CANCEL_GRACE, after};
 use super::{Builder, Handle, startup, teardown};
 use crate::context::{Bindings, Viewer};
 use crate::error::{Cause, ErrorKind, KernelError};
 use crate::event::{EventKind, ShutdownReason};
 use crate::scope::{Owner, TaskEnd, TaskSpec};
+use crate::unwind::catch_panic;
 
 /// What the caller gets once the kernel is ready.
 pub(super) struct Booted {

@@ -13,7 +13,7 @@ use super::graph::Graph;
 use super::hook_context::{Disabled, HookEnv};
 use super::lifecycle::{Instance, SubsystemHooks};
 use super::lock;
-use super::polling::{catch_panic, timed};
+use super::polling::timed;
 use super::settings::{CANCEL_GRACE, after};
 use super::step::{Ending, Step};
 use crate::Result;
@@ -21,6 +21,7 @@ use crate::context::Viewer;
 use crate::error::{Cause, Failure, Stage};
 use crate::event::{EventKind, HookOutcome};
 use crate::scope::{TaskEnd, TaskSpec};
+use crate::unwind::catch_panic;
 
 /// What a hook's task hands back.
 struct Report {

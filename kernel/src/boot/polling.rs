@@ -1,7 +1,6 @@
-//! Wrappers that watch the polls of a user's future.
+//! Times the polls of a user's future.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::pin::{Pin, pin};
+use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
@@ -29,14 +28,4 @@ impl<F: Future, O: FnMut(Duration)> Future for Timed<F, O> {
         (this.observe)(began.elapsed());
         poll
     }
-}
-
-/// Turns a panic in `future` into an `Err`. The future is not polled again after one.
-pub(super) async fn catch_panic<F: Future>(future: F) -> std::thread::Result<F::Output> {
-    let mut future = pin!(future);
-    std::future::poll_fn(|cx| match catch_unwind(AssertUnwindSafe(|| future.as_mut().poll(cx))) {
-        Ok(poll) => poll.map(Ok),
-        Err(payload) => Poll::Ready(Err(payload)),
-    })
-    .await
 }

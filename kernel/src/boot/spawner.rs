@@ -10,13 +10,14 @@ use tokio::time::{Instant, sleep};
 
 use super::graph::Graph;
 use super::hook_context::HookEnv;
-use super::polling::{catch_panic, timed};
+use super::polling::timed;
 use super::restart::{Budget, Restart};
 use crate::Result;
 use crate::context::Viewer;
 use crate::error::{Cause, Failure, Stage};
 use crate::event::{BLOCKING_POLL, EventKind};
 use crate::scope::{Stopping, TaskEnd, TaskSpec};
+use crate::unwind::catch_panic;
 
 /// Spawns tasks that one subsystem owns, from [`Start::spawner`](crate::Start::spawner).
 ///

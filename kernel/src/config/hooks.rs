@@ -13,6 +13,9 @@ use super::reader::Reader;
 pub(super) type Erased = Arc<dyn Any + Send + Sync>;
 type Fields = &'static [&'static str];
 
+/// A `validate` function, given its config with the type erased.
+pub type Validator = fn(&dyn Any) -> crate::Result<()>;
+
 /// How to resolve one config. Only `#[config]` makes these.
 #[derive(Debug)]
 pub struct ConfigHooks {
@@ -23,34 +26,11 @@ pub struct ConfigHooks {
     validate: Option<Validator>,
 }
 
-/// A `fn(&C)` without its `C`. A `const fn` cannot box it, so the pointer's type is changed.
-#[derive(Debug)]
-struct Validator {
-    function: fn(&()) -> crate::Result<()>,
-    call: fn(&Validator, &Erased) -> crate::Result<()>,
-}
-
-impl Validator {
-    const fn new<C: 'static>(function: fn(&C) -> crate::Result<()>) -> Self {
-        type Of<C> = fn(&C) -> crate::Result<()>;
-        Self {
-            // SAFETY: function pointers have one layout, and only `call` below uses this one.
-            function: unsafe { std::mem::transmute::<Of<C>, Of<()>>(function) },
-            call: |this, config| {
-                // SAFETY: `call` is only given the `Validator` it is part of, whose `function`
-                // had exactly this type.
-                let function = unsafe { std::mem::transmute::<Of<()>, Of<C>>(this.function) };
-                function(config.downcast_ref().expect("a config is validated by its own hooks"))
-            },
-        }
-    }
-}
-
 impl ConfigHooks {
     /// The hooks of `C`, which reads `section` or else the whole file.
     pub const fn of<C: DeserializeOwned + Send + Sync + 'static>(
         section: Option<&'static str>,
-        validate: Option<fn(&C) -> crate::Result<()>>,
+        validate: Option<Validator>,
     ) -> Self {
         Self {
             section,
@@ -60,10 +40,7 @@ impl ConfigHooks {
                 drop(C::deserialize(FieldProbe(&mut fields)));
                 fields
             },
-            validate: match validate {
-                Some(function) => Some(Validator::new(function)),
-                None => None,
-            },
+            validate,
         }
     }
 
@@ -81,7 +58,7 @@ impl ConfigHooks {
     }
 
     pub(super) fn validate(&self, config: &Erased) -> crate::Result<()> {
-        self.validate.as_ref().map_or(Ok(()), |validator| (validator.call)(validator, config))
+        self.validate.map_or(Ok(()), |validate| validate(&**config))
     }
 }
 

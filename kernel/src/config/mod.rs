@@ -30,7 +30,7 @@ mod unknown;
 
 pub use error::{ConfigError, Problem, invalid};
 #[doc(hidden)]
-pub use hooks::ConfigHooks;
+pub use hooks::{ConfigHooks, Validator};
 pub use origins::Origins;
 pub use reload::Reloaded;
 pub use reloadable::{Changes, Reloadable};

@@ -5,6 +5,7 @@ use std::fmt::Debug;
 use std::mem;
 
 use super::label::Label;
+use crate::unwind::panic_message;
 
 /// A scope ended without its body or a child having failed. Found in a [`crate::Error`] with
 /// `downcast_ref`.
@@ -47,11 +48,6 @@ impl Fault {
             }
         }
     }
-}
-
-pub(super) fn panic_message(payload: &(dyn Any + Send)) -> &str {
-    let owned = || payload.downcast_ref::<String>().map(String::as_str);
-    payload.downcast_ref::<&str>().copied().or_else(owned).unwrap_or("(not a string)")
 }
 
 #[derive(Default)]

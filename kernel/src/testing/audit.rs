@@ -143,10 +143,10 @@ fn wrong_order(plan: &Plan, lives: &HashMap<&str, Life>) -> Vec<String> {
     let mut problems = Vec::new();
     for (user, life) in subsystems(plan, lives) {
         let node = &plan.nodes()[user];
-        for used in node.depends_on.iter().chain(&node.wants).chain(&node.collects_from) {
-            let Some(other) = by_index.get(used) else { continue };
+        for used in node.after() {
+            let Some(other) = by_index.get(&used) else { continue };
             // What is merely wanted may be removed while its user goes on.
-            if other.removed && !node.depends_on.contains(used) {
+            if other.removed && !node.depends_on.contains(&used) {
                 continue;
             }
             if let (Some(ended), Some(began)) = (life.teardown_ended, other.teardown_began)
@@ -154,7 +154,7 @@ fn wrong_order(plan: &Plan, lives: &HashMap<&str, Life>) -> Vec<String> {
             {
                 problems.push(format!(
                     "`{}` began to stop before `{}`, which uses it, had ended",
-                    name(*used),
+                    name(used),
                     name(user)
                 ));
             }

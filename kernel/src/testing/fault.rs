@@ -3,14 +3,13 @@
 use std::fmt;
 use std::future::pending;
 use std::panic::resume_unwind;
-use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{anyhow, ensure};
-use kernel_core::{Kind, Node, Subsystem};
+use kernel_core::{Node, Subsystem};
 
-use crate::boot::Interceptor;
+use crate::boot::{BoxFuture, Interceptor};
 use crate::{Builder, Handle, Stage};
 
 /// What happens as a hook begins, before the subsystem's own code.
@@ -95,10 +94,8 @@ pub(super) fn inject(
 
 fn require_planned(handle: &Handle, name: &str) -> crate::Result<()> {
     let plan = handle.plan().ok_or_else(|| anyhow!("there is no plan"))?;
-    let running: Vec<_> = (plan.nodes().iter())
-        .filter(|node| node.descriptor.kind == Kind::Subsystem && !node.replaced)
-        .map(|node| node.descriptor.name)
-        .collect();
+    let running: Vec<_> =
+        (plan.nodes().iter()).filter(|node| node.runs()).map(|node| node.descriptor.name).collect();
     ensure!(
         running.iter().any(|planned| planned.eq_ignore_ascii_case(name)),
         "`{name}` does not run in this plan, which runs: {}",
@@ -126,7 +123,7 @@ impl Interceptor for Injection {
         &self,
         subsystem: &'static str,
         stage: Stage,
-    ) -> Option<Pin<Box<dyn Future<Output = crate::Result<()>> + Send>>> {
+    ) -> Option<BoxFuture<'static, crate::Result<()>>> {
         if !self.strikes(subsystem, stage) {
             return None;
         }

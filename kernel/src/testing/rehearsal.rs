@@ -1,10 +1,7 @@
 //! Runs the cases of a rehearsal.
 
 use std::fmt;
-use std::future::poll_fn;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
-use std::task::Poll;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
@@ -13,6 +10,7 @@ use super::audit::audit;
 use super::fault::inject;
 use super::report::{REPLAY_VARIABLE, RehearsalError, Report};
 use super::{Case, Fault, Outcome};
+use crate::unwind::catch_panic;
 use crate::{Builder, Cause};
 
 /// The deadline of a hook that is made to hang. No user code runs in it, so it can be this short.
@@ -229,10 +227,9 @@ impl<T, F: AsyncFn(&T) -> crate::Result<()>> Callback<T> for F {
 }
 
 /// Runs `call`, so that a failed assertion in it fails one case and not the whole rehearsal.
-async fn failure_of(mut call: Call<'_>) -> Option<Cause> {
-    poll_fn(|cx| match catch_unwind(AssertUnwindSafe(|| call.as_mut().poll(cx))) {
-        Ok(poll) => poll.map(|result| result.err().map(Cause::error)),
-        Err(payload) => Poll::Ready(Some(Cause::panic(&*payload))),
-    })
-    .await
+async fn failure_of(call: Call<'_>) -> Option<Cause> {
+    match catch_panic(call).await {
+        Ok(result) => result.err().map(Cause::error),
+        Err(payload) => Some(Cause::panic(&*payload)),
+    }
 }

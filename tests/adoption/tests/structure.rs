@@ -7,8 +7,8 @@ use kernel_adoption_tests::{files, root};
 
 /// Lowest first. A module may name only those before it, which also rules out a cycle.
 const MODULES: &[&str] = &[
-    "context", "scope", "policy", "error", "event", "config", "health", "report", "boot", "glue",
-    "cli", "http", "metrics", "systemd", "testing", "watch",
+    "unwind", "context", "scope", "policy", "error", "event", "config", "health", "report", "boot",
+    "glue", "cli", "http", "metrics", "systemd", "testing", "watch",
 ];
 
 /// What `crate::Name` stands for, where the root re-exports it from a module.

@@ -195,12 +195,18 @@ proptest! {
             let all = plan.nodes();
             let in_phase = |&i: &usize| all[i].runs() && all[i].descriptor.phase == phase;
             let mut left: Vec<usize> = (0..all.len()).filter(in_phase).collect();
-            for round in plan.rounds(phase) {
+            let mut round = 0;
+            while !left.is_empty() {
+                round += 1;
                 let free = |&i: &usize| all[i].after().all(|other| !left.contains(&other));
-                prop_assert_eq!(&round, &left.iter().copied().filter(free).collect::<Vec<_>>());
-                left.retain(|i| !round.contains(i));
+                let due: Vec<usize> = left.iter().copied().filter(free).collect();
+                prop_assert!(!due.is_empty());
+                for &i in &due {
+                    let planned = plan.subsystem(all[i].descriptor.name).unwrap();
+                    prop_assert_eq!(planned.round(), Some(round));
+                }
+                left.retain(|i| !due.contains(i));
             }
-            prop_assert!(left.is_empty());
         }
     }
 

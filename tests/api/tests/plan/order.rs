@@ -23,8 +23,7 @@ fn phase_comes_before_name_and_foundation_goes_one_at_a_time() {
     }
     let plan = graph.plan(&[], &[]).unwrap();
     assert_eq!(names(&plan), ["y", "z", "a"]);
-    assert_eq!(plan.rounds(Phase::Foundation), [[0], [1]]);
-    assert!(plan.rounds(Phase::Services).is_empty());
+    assert!(plan.subsystems().map(|subsystem| subsystem.round()).eq([1, 2, 1].map(Some)));
 }
 
 #[test]
