@@ -135,6 +135,9 @@ impl fmt::Display for Failure {
     }
 }
 
+// No `source`: `Display` already gives the whole chain.
+impl std::error::Error for Failure {}
+
 /// Why a kernel did not run to a clean end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]

@@ -159,7 +159,7 @@ impl fmt::Display for Removal {
 }
 
 /// What first asked for the shutdown.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ShutdownReason {
     /// The named signal arrived.

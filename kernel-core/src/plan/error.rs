@@ -42,6 +42,7 @@ pub(super) struct MissingInput {
     pub needed_by: Vec<Name>,
 }
 
+#[doc(hidden)]
 impl From<Problem> for PlanError {
     fn from(problem: Problem) -> Self {
         Self(Box::new(problem))

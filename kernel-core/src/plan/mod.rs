@@ -18,7 +18,7 @@ pub use select::{Selection, Target};
 pub use text::OneLine;
 pub use view::{LeftOut, PlannedSubsystem};
 
-use crate::{Descriptor, Kind, Phase};
+use crate::{Descriptor, Kind};
 use graph::{Graph, address};
 
 /// Which configs and subsystems a kernel has, and the order in which they start.

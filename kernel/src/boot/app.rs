@@ -97,8 +97,8 @@ impl Drop for Running {
 
 impl App {
     /// Binds every context of the kernel around `future`. A shutdown does not wait for it.
-    pub fn enter<F: Future>(&self, future: F) -> Bound<F> {
-        self.booted.bindings.enter_over_bound(future)
+    pub fn enter<F: IntoFuture>(&self, future: F) -> Bound<F::IntoFuture> {
+        self.booted.bindings.enter_over_bound(future.into_future())
     }
 
     /// A handle to this kernel.

@@ -29,7 +29,7 @@ impl Probes {
     }
 
     /// Uses a socket that is already bound: one on port 0, or one inherited from systemd.
-    pub fn on(listener: TcpListener) -> Self {
+    pub fn from_listener(listener: TcpListener) -> Self {
         Self { socket: Socket::Bound(listener), details: false }
     }
 

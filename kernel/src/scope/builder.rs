@@ -50,6 +50,9 @@ pub fn scope<T>(body: impl AsyncFnOnce(Scope) -> Result<T>) -> impl Future<Outpu
 /// As [`scope`]. Also where `scope` returns [`Interrupted`], for which `E` has no value: when this
 /// future is still polled after its runtime has shut down or its owner has ended. A task on that
 /// runtime is dropped first and never sees this. [`Builder::typed`] returns an error there.
+///
+/// # Cancel safety
+/// As [`scope`].
 #[track_caller]
 pub fn typed<T, E, F>(body: impl FnOnce(Scope<E>) -> F) -> impl Future<Output = Result<T, E>>
 where
@@ -69,6 +72,9 @@ where
 ///
 /// # Panics
 /// As [`scope`]. A panic of the policy is resumed in the same way.
+///
+/// # Cancel safety
+/// As [`scope`].
 #[track_caller]
 pub fn with_policy<T: 'static, O, F: Future<Output = Result<()>>>(
     policy: impl Policy<T, Output = O>,
@@ -81,6 +87,12 @@ pub fn with_policy<T: 'static, O, F: Future<Output = Result<()>>>(
 ///
 /// # Errors
 /// [`AllFailed`](super::AllFailed), with every cause, if none succeeds or there are none.
+///
+/// # Panics
+/// As [`scope`].
+///
+/// # Cancel safety
+/// As [`scope`].
 #[track_caller]
 pub fn race<T, F, I>(futures: I) -> impl Future<Output = Result<T>> + use<T, F, I>
 where
@@ -95,6 +107,12 @@ where
 ///
 /// # Errors
 /// The first `Err`, once the others are cancelled and dropped.
+///
+/// # Panics
+/// As [`scope`].
+///
+/// # Cancel safety
+/// As [`scope`].
 #[track_caller]
 pub fn join_all<T, F, I>(futures: I) -> impl Future<Output = Result<Vec<T>>> + use<T, F, I>
 where
@@ -177,7 +195,7 @@ impl Builder {
         self
     }
 
-    /// As [`scope`].
+    /// As [`scope`], in its panics and cancel safety too.
     ///
     /// # Errors
     /// Also [`Interrupted::Timeout`].
@@ -190,6 +208,7 @@ impl Builder {
     }
 
     /// As [`typed`], for an error type that can also tell of a timeout or another interruption.
+    /// Its panics and cancel safety are those of [`scope`].
     ///
     /// # Errors
     /// Also an [`Interrupted`], converted.
@@ -205,7 +224,7 @@ impl Builder {
         open(self.options(), body, E::from)
     }
 
-    /// As [`with_policy`].
+    /// As [`with_policy`], in its panics and cancel safety too.
     ///
     /// # Errors
     /// Also what [`Policy::on_timeout`] returns.

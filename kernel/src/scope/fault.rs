@@ -9,7 +9,7 @@ use crate::unwind::panic_message;
 
 /// A scope ended without its body or a child having failed. Found in a [`crate::Error`] with
 /// `downcast_ref`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 #[non_exhaustive]
 pub enum Interrupted {
     /// The scope's deadline passed.

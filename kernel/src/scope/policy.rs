@@ -16,7 +16,7 @@ use super::tree::TaskTree;
 use crate::{Error, Result};
 
 /// A policy's answer to a fork or a completion.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Flow {
     /// The scope goes on.

@@ -67,13 +67,13 @@ impl Builder {
     /// # Panics
     /// If `stage` is not a hook: `Initialize`, `Start`, `Stop` or `Discard`.
     #[track_caller]
-    pub fn inject_named(self, subsystem: &str, stage: Stage, fault: Fault) -> Self {
+    pub fn inject_named(self, name: impl Into<String>, stage: Stage, fault: Fault) -> Self {
         assert!(
             matches!(stage, Stage::Initialize | Stage::Start | Stage::Stop | Stage::Discard),
             "cannot inject a fault at `{stage}`: use Initialize, Start, Stop or Discard"
         );
-        let name = subsystem.to_owned();
-        inject(self, subsystem, stage, fault, None).companion("fault injection", move |handle| {
+        let name = name.into();
+        inject(self, &name, stage, fault, None).companion("fault injection", move |handle| {
             require_planned(&handle, &name)?;
             Ok(Box::pin(pending()))
         })

@@ -32,7 +32,7 @@ impl Lifecycle for Gated {
 fn local() -> (Probes, SocketAddr) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap();
-    (Probes::on(listener), address)
+    (Probes::from_listener(listener), address)
 }
 
 async fn live_and_ready(address: SocketAddr) -> (u16, u16) {

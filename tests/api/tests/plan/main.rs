@@ -1,5 +1,6 @@
 //! The plan, on graphs that are made at run time.
 
+mod edges;
 mod errors;
 mod graph;
 mod model;
