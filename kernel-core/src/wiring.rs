@@ -14,7 +14,8 @@ use crate::provide::Decoy;
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a subsystem, a config or an input",
     label = "not declared to the kernel",
-    note = "put `#[subsystem(phase = ..)]`, `#[config]` or `#[kernel::input]` on `{Self}`"
+    note = "put `#[subsystem(phase = ..)]`, `#[config]` or `#[kernel::input]` on `{Self}`; \
+            for a generated `FooContext`, name `Foo`"
 )]
 pub trait Declared {
     /// What dependents see: a subsystem's provided values, or a config or an input itself.

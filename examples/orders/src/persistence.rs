@@ -26,7 +26,7 @@ impl Lifecycle for Persistence {
     async fn start(&mut self, cx: &Start<Self>) -> kernel::Result<()> {
         self.database.migrate().await?;
         let store = self.store.clone();
-        cx.check("database", Duration::from_secs(5), Duration::from_secs(3), move || {
+        cx.health_check("database", Duration::from_secs(5), Duration::from_secs(3), move || {
             let store = store.clone();
             async move { store.last_sequence().await.map(drop) }
         });

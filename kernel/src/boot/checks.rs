@@ -21,7 +21,7 @@ impl<S> Start<S> {
     /// # Panics
     /// If `period` or `timeout` is zero, or the subsystem already has a check of this name.
     #[track_caller]
-    pub fn check<F>(
+    pub fn health_check<F>(
         &self,
         name: impl AsRef<str>,
         period: Duration,

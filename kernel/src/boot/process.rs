@@ -18,7 +18,8 @@ impl Builder {
     /// and prints what that was.
     ///
     /// # Panics
-    /// Inside a tokio runtime. Use [`run`](Self::run) or [`boot`](Self::boot) there.
+    /// In async code, as under `#[tokio::main]`. Remove that attribute, or use [`run`](Self::run)
+    /// or [`boot`](Self::boot).
     pub fn main(mut self) -> ExitCode {
         if let Some(instead) = self.main.instead.take() {
             return instead(&self);

@@ -23,6 +23,14 @@ pub(super) struct Flags {
     #[arg(long, value_name = "KEY=VALUE", value_parser = OverrideParser)]
     pub(super) set: Vec<Override>,
 
+    /// Also read app.NAME.toml over each app.toml
+    #[arg(long, value_name = "NAME")]
+    pub(super) profile: Option<String>,
+
+    /// Treat an unknown config key as an error
+    #[arg(long)]
+    pub(super) strict_config: bool,
+
     /// Boot only these subsystems and what they need
     #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = name)]
     pub(super) only: Vec<String>,

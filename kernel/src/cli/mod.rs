@@ -23,12 +23,13 @@ use clap::{ArgMatches, Command, CommandFactory, FromArgMatches};
 use crate::Builder;
 use flags::Flags;
 
-/// The kernel's flags. Flatten them into a parser, or parse them alone with `Args::parse()`, and
+/// The kernel's flags. Flatten them into a parser, or parse them alone with [`Args::parse`], and
 /// pass them to [`Builder::args`].
 ///
 /// | Flag | Does |
 /// |---|---|
 /// | `--config PATH`, `--set KEY=VALUE` | Adds a config file, or overrides one key |
+/// | `--profile NAME`, `--strict-config` | Chooses the config profile, or refuses unknown keys |
 /// | `--only A,B`, `--without A,B` | Chooses subsystems by name, in any letter case |
 /// | `--policy`, `--schedule` | Overrides the builder's |
 /// | `--plan [FORMAT]` | Prints the plan and exits, running no user code |
@@ -38,6 +39,14 @@ use flags::Flags;
 // A wrapper, because a derive would make this text the application's own `--help`.
 #[derive(Clone, Debug, Default)]
 pub struct Args(Flags);
+
+impl Args {
+    /// Parses the process's command line, for a program that has no flags of its own and so need
+    /// not depend on clap. Exits the process after `--help` or a bad flag.
+    pub fn parse() -> Self {
+        clap::Parser::parse()
+    }
+}
 
 impl FromArgMatches for Args {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
@@ -87,6 +96,10 @@ impl Builder {
         self = flags.without.into_iter().fold(self, Builder::without_named);
         self = flags.config.into_iter().fold(self, Builder::config_file);
         self = flags.set.into_iter().fold(self, |builder, set| builder.set(set.key, set.value));
+        self = flags.profile.into_iter().fold(self, Builder::profile);
+        if flags.strict_config {
+            self = self.strict_config();
+        }
         if let Some(policy) = flags.policy {
             self = self.policy(policy.into());
         }

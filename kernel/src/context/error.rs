@@ -59,7 +59,8 @@ impl Reason {
         match self {
             Self::OutsideKernel => {
                 "this code runs outside a kernel and nothing bound it; `tokio::spawn` and threads \
-                 inherit no context, so fork in a scope or carry `Bindings::capture()` there"
+                 inherit no context, so fork in a scope or carry `Bindings::capture()` there; \
+                 after `boot`, use `App::enter`"
             }
             Self::Undeclared => {
                 "it is undeclared; add its subsystem to the reader's `depends_on` or `wants`"
@@ -71,7 +72,10 @@ impl Reason {
             Self::NotStarted => {
                 "its subsystem has not started; what a subsystem `wants` is visible from `start` on"
             }
-            Self::Failed => "its subsystem failed, or one that it depends on did",
+            Self::Failed => {
+                "its subsystem failed, or one that it depends on did; read an optional \
+                 subsystem's context with `try_current`"
+            }
             Self::Stopped => "its subsystem has stopped",
             Self::Disabled => "its subsystem is disabled, or one that it depends on is",
         }

@@ -10,8 +10,9 @@ use super::audit::audit;
 use super::fault::inject;
 use super::report::{REPLAY_VARIABLE, RehearsalError, Report};
 use super::{Case, Fault, Outcome};
+use crate::health::{CheckState, Health, KernelState, SubsystemHealth};
 use crate::unwind::catch_panic;
-use crate::{Builder, Cause};
+use crate::{Builder, Cause, Handle};
 
 /// The deadline of a hook that is made to hang. No user code runs in it, so it can be this short.
 const HANG_DEADLINE: Duration = Duration::from_millis(10);
@@ -64,7 +65,7 @@ impl<'a> Rehearsal<'a> {
     }
 
     /// Runs `exercise` inside the kernel's context in each case that comes up, degraded or not,
-    /// before the shutdown. An error or a panic fails the case.
+    /// once every health check has first answered. An error or a panic fails the case.
     pub fn exercise(mut self, exercise: impl AsyncFn(&Case) -> crate::Result<()> + 'a) -> Self {
         self.exercises.push(Box::new(exercise));
         self
@@ -151,6 +152,7 @@ impl<'a> Rehearsal<'a> {
                 let is_interrupted =
                     case.fault == Some(Fault::Shutdown) && case.stage() != Some(crate::Stage::Stop);
                 for exercise in self.exercises.iter().filter(|_| !is_interrupted) {
+                    first_answers(&handle).await;
                     let failed = app.enter(failure_of(exercise.call(&case))).await;
                     problems.extend(failed.map(|cause| format!("the exercise failed: {cause}")));
                 }
@@ -191,6 +193,17 @@ impl fmt::Debug for Rehearsal<'_> {
     }
 }
 
+/// Waits until readiness no longer depends on how soon a health check gets to run.
+async fn first_answers(handle: &Handle) {
+    let is_settled = |health: &Health| {
+        let mut checks = health.subsystems().iter().flat_map(SubsystemHealth::checks);
+        health.state() != KernelState::Running
+            || checks.all(|check| check.state() != CheckState::Pending)
+    };
+    // The sender lives as long as `handle`.
+    let _ = handle.health_changes().wait_for(is_settled).await;
+}
+
 fn alive_tasks() -> usize {
     tokio::runtime::Handle::current().metrics().num_alive_tasks()
 }
@@ -206,7 +219,8 @@ async fn detached_tasks(before: usize) -> Option<String> {
         if Instant::now() >= deadline {
             return Some(format!(
                 "{left} task(s) from `tokio::spawn` outlived the kernel; use `cx.spawn`, or end \
-                 them in both `stop` and `discard`"
+                 them in both `stop` and `discard`. If they are the test's own, such as an HTTP \
+                 client's pool, drop that in each case or call `.allow_detached_tasks()`"
             ));
         }
         sleep(TICK).await;

@@ -66,6 +66,18 @@ fn set_overrides_the_code_and_the_files_and_a_later_file_an_earlier() {
 }
 
 #[test]
+fn profile_reads_its_file_and_strict_config_refuses_an_unknown_key() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("a.toml"), "[db]\npool = 1\npoool = 4").unwrap();
+    fs::write(folder.path().join("a.live.toml"), "[db]\npool = 2").unwrap();
+    let ran = run_in(folder.path(), "--only db --config a.toml --profile live");
+    assert_eq!(ran.err, "ran Db with built-in and 2\n");
+
+    let ran = run_in(folder.path(), "--check --config a.toml --strict-config");
+    assert!(ran.status == Some(1) && ran.err.contains("poool"), "{ran:?}");
+}
+
+#[test]
 fn check_lists_each_source_and_warning_but_no_value() {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("a.toml"), "[db]\npool = 3\npoool = 4").unwrap();

@@ -26,7 +26,7 @@ async fn boot_with_check(first: Answer) -> (App, Handle, impl Fn(Answer)) {
     let answer = Arc::new(Mutex::new(first));
     let next = answer.clone();
     let builder = api(&Log::default(), move |cx| {
-        cx.check("db", PERIOD, TIMEOUT, move || {
+        cx.health_check("db", PERIOD, TIMEOUT, move || {
             let answer = *answer.lock().unwrap();
             async move {
                 match answer {
@@ -81,7 +81,7 @@ async fn it_is_not_ready_before_the_first_answer_and_a_hung_check_does_not_delay
 async fn a_check_runs_each_period_in_context_and_only_a_new_answer_is_an_event() {
     let runs = Log::default();
     let builder = api(&runs, |cx| {
-        cx.check("db", PERIOD, TIMEOUT, || async {
+        cx.health_check("db", PERIOD, TIMEOUT, || async {
             log().push("ran");
             Ok(())
         });
@@ -97,8 +97,8 @@ async fn a_check_runs_each_period_in_context_and_only_a_new_answer_is_an_event()
 #[tokio::test(start_paused = true)]
 async fn one_passing_check_does_not_hide_another_that_fails() {
     let builder = api(&Log::default(), |cx| {
-        cx.check("disk", PERIOD, TIMEOUT, || async { anyhow::bail!("full") });
-        cx.check("db", PERIOD, TIMEOUT, || async {
+        cx.health_check("disk", PERIOD, TIMEOUT, || async { anyhow::bail!("full") });
+        cx.health_check("db", PERIOD, TIMEOUT, || async {
             sleep(TIMEOUT / 2).await;
             Ok(())
         });
@@ -117,7 +117,7 @@ async fn a_check_that_blocks_its_thread_is_unhealthy_while_it_is_still_blocked()
     let (release, blocked) = mpsc::channel::<()>();
     let blocked = Mutex::new(blocked);
     let builder = api(&Log::default(), |cx| {
-        cx.check("db", PERIOD, Duration::from_millis(50), move || {
+        cx.health_check("db", PERIOD, Duration::from_millis(50), move || {
             let _ = blocked.lock().unwrap().recv_timeout(Duration::from_secs(90));
             async { Ok(()) }
         });
@@ -138,7 +138,7 @@ async fn a_check_that_blocks_its_thread_is_unhealthy_while_it_is_still_blocked()
 #[tokio::test]
 async fn a_check_that_blocks_past_its_timeout_and_then_passes_has_timed_out() {
     let builder = api(&Log::default(), |cx| {
-        cx.check("db", PERIOD, Duration::from_millis(10), || async {
+        cx.health_check("db", PERIOD, Duration::from_millis(10), || async {
             std::thread::sleep(Duration::from_millis(30));
             Ok(())
         });
@@ -152,7 +152,7 @@ async fn a_check_that_blocks_past_its_timeout_and_then_passes_has_timed_out() {
 #[tokio::test]
 async fn a_zero_duration_or_a_repeated_name_fails_the_start() {
     fn check(cx: &Start<Api>, period: Duration, timeout: Duration) {
-        cx.check("db", period, timeout, || async { Ok(()) });
+        cx.health_check("db", period, timeout, || async { Ok(()) });
     }
     type Mistake = fn(&Start<Api>);
     let mistakes: [(Mistake, _); 3] = [

@@ -39,7 +39,7 @@ impl Lifecycle for Cache {
                 anyhow::bail!("out of memory")
             }),
             Trouble::CheckFails => {
-                cx.check("ping", SECOND, SECOND, || async { anyhow::bail!("no pong") });
+                cx.health_check("ping", SECOND, SECOND, || async { anyhow::bail!("no pong") });
             }
             _ => anyhow::bail!("no server"),
         }

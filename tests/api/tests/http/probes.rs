@@ -80,7 +80,7 @@ async fn both_probes_fail_during_the_rollback_of_a_failed_boot() {
 async fn with_a_failing_check(probes: Probes) -> kernel::App {
     let builder = api(&Log::default(), |cx| {
         let minute = Duration::from_secs(60);
-        cx.check("db", minute, minute, || async { anyhow::bail!("<b>\"down\"</b>") });
+        cx.health_check("db", minute, minute, || async { anyhow::bail!("<b>\"down\"</b>") });
     });
     let app = builder.probes(probes).boot().await.unwrap();
     let failing = |health: &Health| health.subsystem("Api").unwrap().cause().is_some();

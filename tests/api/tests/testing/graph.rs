@@ -1,5 +1,7 @@
 //! A sound graph, and subsystems with one flaw each.
 
+use std::time::Duration;
+
 use kernel::Builder;
 use kernel::prelude::*;
 
@@ -67,6 +69,17 @@ starting!(
     #[subsystem(phase = Runtime, wants = [Index])]
     Presumptuous,
     |cx| { cx.spawn("rank", async { Ok(IndexContext::try_current().map(drop)?) }) }
+);
+starting!(
+    #[subsystem(phase = Services)]
+    Checked,
+    |cx| {
+        let minute = Duration::from_secs(60);
+        cx.health_check("slow", minute, minute, move || async move {
+            tokio::time::sleep(minute / 2).await;
+            Ok(())
+        })
+    }
 );
 
 #[subsystem(phase = Services, optional)]

@@ -9,7 +9,7 @@ use kernel::{Builder, Stage};
 use tokio::time::Instant;
 
 use crate::faulty::Checkout;
-use crate::graph::{Db, DbContext, IndexContext, Leaky, Off, Presumptuous, sound};
+use crate::graph::{Checked, Db, DbContext, IndexContext, Leaky, Off, Presumptuous, sound};
 
 fn failed_cases(error: &RehearsalError) -> Vec<String> {
     let failed = error.report().outcomes().iter().filter(|outcome| !outcome.problems().is_empty());
@@ -172,4 +172,20 @@ async fn the_exercise_sees_the_contexts_of_what_came_up() {
     assert_eq!(failed_cases(&error), boot_failures_of("Index"));
     let came_up = error.report().outcomes().iter().filter(|outcome| outcome.came_up());
     assert_eq!(exercised.get(), came_up.count());
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_exercise_waits_for_the_first_answer_of_each_health_check() {
+    let (latest, seen) = (RefCell::new(None), RefCell::new(Vec::new()));
+    let kernel = || {
+        let builder = Kernel::builder().select::<Checked>();
+        latest.replace(Some(builder.handle()));
+        builder
+    };
+    let rehearsal = Rehearsal::new(kernel).only("Checked:start:delay").exercise(async |_| {
+        seen.borrow_mut().push(latest.take().unwrap().health().is_ready());
+        Ok(())
+    });
+    rehearsal.run().await.unwrap();
+    assert_eq!(seen.take(), [true, true]);
 }

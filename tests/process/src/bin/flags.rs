@@ -1,6 +1,5 @@
 //! Takes the kernel's flags, says on stderr which user code ran, and stops once it is ready.
 
-use clap::Parser;
 use kernel::event::EventKind;
 use kernel::prelude::*;
 
