@@ -15,6 +15,8 @@ on_both_runtimes!(
     the_children_of_a_dropped_nested_scope_are_awaited,
     a_forgotten_scope_is_revoked_when_its_owner_ends,
     a_scope_that_escapes_its_owner_returns_an_error,
+    a_value_is_not_returned_if_the_children_were_revoked_after_it,
+    what_the_body_still_holds_is_dropped_before_the_wait,
     an_unwanted_value_is_dropped_before_the_scope_returns,
     a_fork_after_cancellation_or_the_end_never_runs,
     a_dropped_outermost_scope_cancels_its_children,
@@ -80,6 +82,24 @@ async fn a_scope_that_escapes_its_owner_returns_an_error() {
     scope(async |_| Ok(poll_once(nested.as_mut()).await)).await.unwrap();
     assert_eq!(census.alive(), 0);
     assert_eq!(nested.await.unwrap_err().downcast_ref(), Some(&Interrupted::Cancelled));
+}
+
+async fn a_value_is_not_returned_if_the_children_were_revoked_after_it() {
+    let child = Census::default().parked();
+    let mut nested = Box::pin(scope(async |s| Ok(drop(s.fork(child)))));
+    scope(async |_| Ok(poll_once(nested.as_mut()).await)).await.unwrap();
+    assert_eq!(nested.await.unwrap_err().downcast_ref(), Some(&Interrupted::Cancelled));
+}
+
+async fn what_the_body_still_holds_is_dropped_before_the_wait() {
+    let failed = scope::<()>(async |s| {
+        let (_held, released) = oneshot::channel::<()>();
+        let (started, running) = oneshot::channel();
+        s.fork_blocking(move |_| Ok((started.send(()), released.blocking_recv())));
+        running.await?;
+        s.fork(async { bail!("broken") }).await
+    });
+    assert_eq!(failed.await.unwrap_err().to_string(), "broken");
 }
 
 async fn an_unwanted_value_is_dropped_before_the_scope_returns() {

@@ -11,7 +11,7 @@ use kernel::{Result, scope};
 use tokio::time::{Instant, sleep};
 use tower::ServiceExt;
 
-use crate::support::Census;
+use crate::support::{Census, bounded};
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -30,6 +30,17 @@ async fn results_come_as_they_complete() {
         Ok(order)
     });
     assert_eq!(order.await.unwrap(), [1, 2, 3]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_completions_end_when_the_rest_are_cancelled() {
+    let seen = scope(async |s| {
+        let mut completions = s.as_completed([3, 1, 2].map(after));
+        let first = completions.next().await;
+        s.cancel();
+        Ok([first, completions.next().await])
+    });
+    assert_eq!(bounded(seen).await.unwrap(), [Some(1), None]);
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]

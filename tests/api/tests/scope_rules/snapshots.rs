@@ -98,3 +98,14 @@ async fn a_finished_child_leaves_the_tree_though_its_fork_is_held() {
     });
     assert_eq!(sizes.await.unwrap(), (5_000, 5_001, 1));
 }
+
+#[tokio::test]
+async fn the_tree_seen_from_a_nested_scope_starts_at_the_outermost() {
+    let tree = Builder::new().name("outer").run(async |s| {
+        let inner = Builder::new().name("inner").run(async |_| Ok(scope::tree()));
+        Ok(s.named("child").fork(inner).await)
+    });
+    let tree = tree.await.unwrap();
+    let names: Vec<_> = tree.nodes().iter().map(|node| node.name()).collect();
+    assert_eq!(names, ["outer", "child", "inner"]);
+}
