@@ -72,8 +72,9 @@ async fn the_drain_delay_keeps_serving_while_not_ready(schedule: Schedule) {
         Ok(())
     });
     let app = script.kernel(schedule, &["Second"]).drain_delay(secs(5)).boot().await.unwrap();
-    assert!(app.handle().health().is_ready());
+    assert!(app.handle().health().is_ready() && !app.handle().is_shutting_down());
     app.handle().request_shutdown();
+    assert!(app.handle().is_shutting_down());
     sleep(secs(1)).await;
     let health = app.handle().health();
     assert_eq!((health.is_ready(), health.is_live()), (false, true));

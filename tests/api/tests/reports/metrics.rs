@@ -4,7 +4,9 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use kernel::prelude::*;
-use metrics::{Counter, Gauge, Histogram, Key, KeyName, Metadata, Recorder, SharedString, Unit};
+use metrics::{
+    Counter, Gauge, Histogram, HistogramFn, Key, KeyName, Metadata, Recorder, SharedString, Unit,
+};
 
 use crate::shop::{finished, shop};
 
@@ -52,8 +54,16 @@ impl Recorder for Store {
         Gauge::from_arc(self.cell(key))
     }
 
-    fn register_histogram(&self, _: &Key, _: &Metadata<'_>) -> Histogram {
-        Histogram::noop()
+    fn register_histogram(&self, key: &Key, _: &Metadata<'_>) -> Histogram {
+        Histogram::from_arc(Arc::new(LastSample(self.cell(key))))
+    }
+}
+
+struct LastSample(Arc<AtomicU64>);
+
+impl HistogramFn for LastSample {
+    fn record(&self, value: f64) {
+        self.0.store(value.to_bits(), Ordering::Relaxed);
     }
 }
 
@@ -129,4 +139,30 @@ async fn restarts_are_counted_apart_from_the_failure_that_ends_them() {
     app.wait().await.unwrap_err();
     assert_eq!(store.count("kernel_task_restarts_total subsystem=Flaky"), Some(3));
     assert_eq!(store.count("kernel_failures_total subsystem=Flaky stage=task"), Some(1));
+}
+
+#[subsystem(phase = Runtime)]
+struct Cruncher;
+
+impl Lifecycle for Cruncher {
+    async fn initialize(_: &Init<Self>) -> kernel::Result<Self> {
+        Ok(Self)
+    }
+
+    async fn start(&mut self, cx: &Start<Self>) -> kernel::Result<()> {
+        cx.spawn_graceful("crunch", |_| async {
+            std::thread::sleep(Duration::from_millis(60));
+            Ok(())
+        });
+        Ok(())
+    }
+}
+
+#[tokio::test]
+async fn a_poll_that_blocks_is_recorded_in_seconds() {
+    let store = Store::default();
+    let _installed = metrics::set_default_local_recorder(&store);
+    Kernel::builder().select::<Cruncher>().metrics().run(async { Ok(()) }).await.unwrap();
+    let seconds = store.gauge("kernel_task_blocked_seconds subsystem=Cruncher").unwrap();
+    assert!((0.06..60.0).contains(&seconds), "{seconds}");
 }
