@@ -40,6 +40,7 @@ struct Inner {
     shown: bool,
     /// For a spawn from a thread that is not the runtime's.
     runtime: Option<Handle>,
+    /// Never shrinks: the plan bounds their number.
     children: Mutex<Vec<Owner>>,
     /// How many graceful tasks are alive.
     graceful: OnceLock<watch::Sender<usize>>,
@@ -89,26 +90,11 @@ impl Owner {
     }
 
     fn adopt(&self, child: Self) -> Self {
-        let mut children = self.children();
-        if children.len() == children.capacity() {
-            children.retain(|child| !child.is_abandoned());
-            // Room for as many again keeps the sweeps at a constant cost for each child.
-            let kept = children.len();
-            children.reserve(kept);
-        }
-        children.push(child.clone());
-        drop(children);
+        self.children().push(child.clone());
         if self.0.node.is_cancelled() {
             child.cancel();
         }
         child
-    }
-
-    /// Whether nothing runs here and nobody but the parent could start anything.
-    fn is_abandoned(&self) -> bool {
-        Arc::strong_count(&self.0) == 1
-            && self.0.node.is_empty()
-            && self.children().iter().all(Self::is_abandoned)
     }
 
     fn children(&self) -> MutexGuard<'_, Vec<Self>> {

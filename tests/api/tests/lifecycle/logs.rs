@@ -2,9 +2,10 @@
 
 use std::io;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use kernel::Schedule;
 use kernel::Stage::{Start, Stop};
+use kernel::{FailurePolicy, Schedule};
 use tokio::time::sleep;
 
 use crate::script::{Break, Script, secs};
@@ -30,7 +31,8 @@ async fn log_of(script: Script, root: &str) -> String {
     let writer = log.clone();
     let subscriber = tracing_subscriber::fmt().with_writer(move || writer.clone()).with_ansi(false);
     let _guard = tracing::subscriber::set_default(subscriber.without_time().finish());
-    if let Ok(app) = script.kernel(Schedule::Rounds, &[root]).boot().await {
+    let kernel = script.kernel(Schedule::Rounds, &[root]).policy(FailurePolicy::Degrade);
+    if let Ok(app) = kernel.boot().await {
         sleep(secs(1)).await;
         let _ = app.shutdown().await;
     }
@@ -63,30 +65,69 @@ async fn hooks_tasks_and_forks_log_in_the_span_of_their_own_subsystem() {
     assert_eq!(log.lines().filter(|line| line.contains("app:")).collect::<Vec<_>>(), expected);
 }
 
-#[tokio::test(start_paused = true)]
-async fn the_log_tells_of_rounds_slow_hooks_and_failures() {
-    let log = log_of(Script::new().on("Join", Start, |_| Break::Error.after(6)), "Join").await;
-    let mut rest = log.as_str();
-    for expected in [
-        "INFO kernel: Services round 1: Left, Right",
-        "WARN kernel: waiting for `Join` to start",
-        "ERROR kernel: `Join` failed to start: broken",
-        "INFO kernel: stopped Left",
-    ] {
-        rest = rest.split_once(expected).unwrap_or_else(|| panic!("no `{expected}` in {log}")).1;
+#[track_caller]
+fn assert_in_order(log: &str, lines: &[&str]) {
+    let mut rest = log;
+    for line in lines {
+        rest = rest.split_once(line).unwrap_or_else(|| panic!("no `{line}` in {log}")).1;
     }
 }
 
-#[tokio::test]
-async fn listeners_hear_what_the_handle_keeps_and_no_subscriber_is_installed() {
-    let heard = Arc::new(Mutex::new(Vec::new()));
-    let ear = heard.clone();
-    let kernel = Script::new().kernel(Schedule::Rounds, &["Join"]);
-    let kernel = kernel.on_event(move |event| ear.lock().unwrap().push(format!("{event:?}")));
-    let handle = kernel.handle();
-    kernel.run(async { Ok(()) }).await.unwrap();
-    let kept: Vec<_> = handle.events().iter().map(|event| format!("{event:?}")).collect();
-    assert!(kept.last().unwrap().contains("Finished"));
-    assert_eq!(*heard.lock().unwrap(), kept);
-    assert!(tracing::dispatcher::get_default(|it| it.is::<tracing::subscriber::NoSubscriber>()));
+#[tokio::test(start_paused = true)]
+async fn the_log_tells_of_rounds_slow_hooks_and_failures() {
+    let log = log_of(Script::new().on("Join", Start, |_| Break::Error.after(6)), "Join").await;
+    let expected = [
+        "INFO kernel: Services round 1: Left, Right",
+        "INFO kernel: started Left",
+        "WARN kernel: waiting for `Join` to start",
+        "ERROR kernel: `Join` failed to start: broken",
+        "INFO kernel: discarded Join",
+        "INFO kernel: stopped Left",
+    ];
+    assert_in_order(&log, &expected);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_log_tells_a_cancelled_hook_from_a_failed_one() {
+    let script = Script::new().breaks("Left", Start, Break::Hang);
+    let log = log_of(script.breaks("Right", Start, Break::Error), "Join").await;
+    assert_in_order(
+        &log,
+        &["`Right` failed", r#"INFO kernel: start was cancelled subsystem="Left""#],
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_removal_warns_once_and_then_names_the_dependents() {
+    let log = log_of(Script::new().breaks("Index", Start, Break::Error), "Warmer").await;
+    let expected =
+        ["WARN kernel: going on without Index\n", "INFO kernel: going on without Warmer: "];
+    assert_in_order(&log, &expected);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hook_that_blocks_its_thread_is_warned_of() {
+    let script = Script::new().on("First", Start, |_| async {
+        std::thread::sleep(Duration::from_millis(60));
+        Ok(())
+    });
+    assert_in_order(&log_of(script, "First").await, &["WARN kernel: start blocked its thread for"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_panic_of_a_hook_that_is_dropped_at_its_deadline_is_logged() {
+    struct Bomb;
+
+    impl Drop for Bomb {
+        fn drop(&mut self) {
+            std::panic::resume_unwind(Box::new("shattered"));
+        }
+    }
+
+    let script = Script::new().on("First", Start, |_| async {
+        let _bomb = Bomb;
+        Break::Hang.now().await
+    });
+    let late = "ERROR kernel: after its deadline, `First` failed to start: panicked: shattered";
+    assert_in_order(&log_of(script, "First").await, &[late]);
 }

@@ -29,6 +29,7 @@ macro_rules! under_every_schedule {
 mod deadlines;
 mod degrade;
 mod endings;
+mod events;
 mod interruption;
 mod logs;
 mod model;
