@@ -222,3 +222,25 @@ fn subsystems_in_the_tree(app: &kernel::App) -> Vec<String> {
     let subsystems = tree.nodes().iter().filter(|node| node.kind() == TaskKind::Subsystem);
     subsystems.map(|node| node.name().to_owned()).collect()
 }
+
+/// Notes what the shutdown still waits for while a job's destructor runs.
+struct TreeOnDrop<'a>(kernel::Handle, &'a mut String);
+
+impl Drop for TreeOnDrop<'_> {
+    fn drop(&mut self) {
+        *self.1 = self.0.tasks().to_string();
+    }
+}
+
+#[tokio::test]
+async fn an_interrupted_job_holds_up_the_shutdown_until_its_destructors_have_run() {
+    let builder = Kernel::builder().select::<Base>();
+    let (handle, mut tree) = (builder.handle(), String::new());
+    let job = async {
+        let _guard = TreeOnDrop(handle.clone(), &mut tree);
+        handle.request_shutdown();
+        std::future::pending::<kernel::Result<()>>().await
+    };
+    assert!(builder.run(job).await.unwrap_err().is_interrupted());
+    assert!(tree.lines().any(|line| line.starts_with("run")), "{tree}");
+}

@@ -27,6 +27,7 @@ macro_rules! under_every_schedule {
 }
 
 mod deadlines;
+mod defaults;
 mod degrade;
 mod endings;
 mod events;

@@ -1,4 +1,4 @@
-use kernel_core::{Descriptor, Kind, Phase, Plan, Selection};
+use kernel_core::{Descriptor, Kind, NodeRef, Phase, Plan, Selection, Target};
 
 use crate::graph::{Graph, ROUTES, names, optional, selection, service, value};
 
@@ -32,6 +32,14 @@ fn an_unknown_name_suggests_the_nearest_or_lists_them_all() {
     refused(
         graph.plan(&["web\x1b[2J"], &[]),
         "unknown subsystem `web\\u{1b}[2J`\n  help: the subsystems are `Cache`, `Db`",
+    );
+}
+
+#[test]
+fn an_unknown_name_with_nothing_registered_points_to_linking() {
+    refused(
+        Graph::default().plan(&["Db"], &[]),
+        "unknown subsystem `Db`\n  help: a crate named only",
     );
 }
 
@@ -74,6 +82,12 @@ fn a_missing_input_names_who_needs_it() {
         graph.plan(&[], &[]),
         "the input `Socket` was not supplied, and is needed by `Admin`, `Web`",
     );
+    let alone =
+        Selection { roots: vec![Target::Node(graph.get("Socket"))], ..Selection::default() };
+    refused(
+        Plan::build(&graph.catalogue, &alone),
+        "the input `Socket` is selected, but it was not supplied",
+    );
     assert_eq!(graph.plan(&["Db"], &[]).unwrap().inputs().count(), 0);
 }
 
@@ -106,10 +120,24 @@ fn a_contributor_cannot_be_in_a_later_phase() {
 fn a_cycle_through_a_group_gives_its_path_and_no_bystander() {
     let mut graph = Graph::default();
     graph.add(Descriptor { collects: ROUTES, ..service("Web") }, &[], &[]);
-    graph.add(service("Auth"), &["Web"], &[]).add(service("Aardvark"), &["Web"], &[]);
+    graph.add(service("Aardvark"), &["Web"], &[]).add(service("Abacus"), &[], &[]);
+    graph.add(service("Auth"), &["Abacus", "Web"], &[]);
     graph.add(Descriptor { contributes: ROUTES, ..service("Shop") }, &[], &["Auth"]);
     refused(
         graph.plan(&[], &[]),
-        "dependency cycle: Auth -> Web -> Shop -> Auth\n  note: `Web` collects `Route` from `Shop`",
+        "dependency cycle: Auth -> Web -> Shop -> Auth\n  note: `Web` collects `Route` from `Shop`\n  \
+         help: a contributor starts before its collector",
+    );
+}
+
+#[test]
+fn a_cycle_of_plain_edges_does_not_speak_of_groups() {
+    static AUTH: Descriptor =
+        Descriptor { name: "Auth", depends_on: &[NodeRef::new(&WEB)], ..Descriptor::BLANK };
+    static WEB: Descriptor =
+        Descriptor { name: "Web", depends_on: &[NodeRef::new(&AUTH)], ..Descriptor::BLANK };
+    refused(
+        Plan::build(&[&AUTH, &WEB], &Selection::default()),
+        "dependency cycle: Auth -> Web -> Auth\n  help: remove one of these edges",
     );
 }

@@ -56,6 +56,13 @@ Left out
 }
 
 #[test]
+fn a_dependent_that_is_itself_listed_is_left_out_on_request() {
+    let plan = shop().plan(&[], &["Cache", "Warmer"]).unwrap();
+    let left_out: Vec<_> = plan.left_out().iter().map(|s| (s.name(), s.because_of())).collect();
+    assert_eq!(left_out, [("Cache", None), ("Warmer", None)]);
+}
+
+#[test]
 fn leaving_out_what_is_not_selected_changes_nothing() {
     let plan = shop().plan(&["Worker"], &["Cache"]).unwrap();
     assert_eq!(names(&plan), ["Db", "Worker"]);

@@ -20,6 +20,7 @@ async fn an_input_from_main_reaches_its_dependents() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();
     let builder = Kernel::builder().select::<Server>().input(Socket(listener));
+    assert!(builder.plan().unwrap().inputs().eq(["Socket"]));
     assert_eq!(builder.run(async { Ok(ServerContext::current().port) }).await.unwrap(), port);
 }
 

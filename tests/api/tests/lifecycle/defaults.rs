@@ -1,0 +1,45 @@
+//! A hook left at its default is passed over, which must never skip a user's code.
+
+use kernel::prelude::*;
+
+#[subsystem(phase = Foundation)]
+struct OnlyStop;
+
+impl Lifecycle for OnlyStop {
+    async fn initialize(_: &Init<Self>) -> kernel::Result<Self> {
+        Ok(Self)
+    }
+
+    async fn stop(self, _: &Stop<Self>) -> kernel::Result<()> {
+        Err(std::io::Error::other("its stop ran").into())
+    }
+}
+
+#[subsystem(phase = Services, depends_on = [OnlyStop])]
+struct OnlyDestructor;
+
+impl Lifecycle for OnlyDestructor {
+    async fn initialize(_: &Init<Self>) -> kernel::Result<Self> {
+        Ok(Self)
+    }
+}
+
+impl Drop for OnlyDestructor {
+    fn drop(&mut self) {
+        panic!("its destructor ran");
+    }
+}
+
+#[tokio::test]
+async fn a_destructor_without_a_stop_and_a_stop_without_a_destructor_each_run_in_turn() {
+    let builder = Kernel::builder().select::<OnlyDestructor>();
+    let error = builder.run(async { Ok(()) }).await.unwrap_err();
+    let failures: Vec<_> = error.failures().iter().map(|failure| format!("{failure:#}")).collect();
+    assert_eq!(
+        failures,
+        [
+            "`OnlyDestructor` failed to stop: panicked: its destructor ran",
+            "`OnlyStop` failed to stop: its stop ran",
+        ]
+    );
+}
