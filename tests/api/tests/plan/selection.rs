@@ -75,6 +75,7 @@ fn what_only_a_replaced_subsystem_needed_is_known_but_not_planned() {
     let choice = Selection { replaced: vec![shop.get("Db")], ..selection(&["Worker"], &[]) };
     let plan = Plan::build(&shop.catalogue, &choice).unwrap();
     assert_eq!(plan.to_string(), "Services\n  replaced  Db\n  round 1   Worker  depends on Db\n");
+    assert!(plan.subsystems().map(|subsystem| subsystem.is_replaced()).eq([true, false]));
     assert_eq!(plan.known_configs()[0].name, "DbConfig");
 }
 

@@ -1,13 +1,15 @@
 //! Policies that a user writes.
 
 use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use kernel::Result;
-use kernel::scope::{Builder, Flow, Policy, with_policy};
+use kernel::scope::{Builder, Flow, Policy, Until, with_policy};
+use tokio::sync::oneshot;
 
-use crate::{Sleepers, fail};
+use crate::{Sleepers, assert_timed_out, fail};
 
 /// Cancels at one fork, or else at the first completion. Returns the completions it saw.
 #[derive(Default)]
@@ -93,6 +95,50 @@ on_both_runtimes! {
         });
         assert_eq!(completed.await.unwrap(), [1]);
         assert_eq!(sleepers.alive(), 0);
+    }
+
+    async fn a_policy_hears_of_graceful_and_blocking_children_that_it_cancelled() {
+        let completed = with_policy(Canceller::default(), async |s| {
+            let (began, has_begun) = oneshot::channel();
+            s.fork_graceful(|stopping| async move {
+                stopping.requested().await;
+                Ok(())
+            });
+            s.fork_blocking(move |stopping| {
+                began.send(()).unwrap();
+                while !stopping.is_requested() {
+                    std::thread::yield_now();
+                }
+                Ok(())
+            });
+            s.fork(async { Ok(has_begun.await?) });
+            Ok(())
+        });
+        let mut completed = completed.await.unwrap();
+        completed[1..].sort_unstable();
+        assert_eq!(completed, [2, 0, 1]);
+    }
+
+    async fn a_timeout_is_an_error_unless_the_policy_says_otherwise() {
+        let sleepers = Sleepers::default();
+        let limited = || Builder::new().timeout(Duration::from_millis(20));
+        let custom = limited().with_policy(Canceller::default(), async |_| sleepers.one().await);
+        assert_timed_out(custom.await);
+        let until = Until::<(), _>::new(|_| true);
+        assert_timed_out(limited().with_policy(until, async |_| sleepers.one().await).await);
+    }
+
+    async fn a_dropped_scope_drops_its_policy_though_a_handle_lives_on() {
+        let (held, mut leaked) = (Arc::new(()), None);
+        let token = held.clone();
+        let policy = Until::<(), _>::new(move |_| Arc::strong_count(&token) == 0);
+        let scope = with_policy(policy, async |s| {
+            leaked = Some(s.clone());
+            std::future::pending().await
+        });
+        assert!(scope.now_or_never().is_none());
+        assert!(leaked.as_ref().unwrap().is_cancelled());
+        assert_eq!(Arc::strong_count(&held), 1);
     }
 
     async fn the_panic_of_a_policy_surfaces_after_the_drain() {

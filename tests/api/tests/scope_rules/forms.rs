@@ -37,6 +37,7 @@ async fn the_completions_end_when_the_rest_are_cancelled() {
     let seen = scope(async |s| {
         let mut completions = s.as_completed([3, 1, 2].map(after));
         let first = completions.next().await;
+        assert!(!s.is_cancelled());
         s.cancel();
         Ok([first, completions.next().await])
     });

@@ -28,7 +28,9 @@ async fn the_text_form_shows_names_kinds_states_ages_and_locations() {
         s.cancel();
         Ok(tree)
     });
-    let text = tree.await.unwrap().to_string();
+    let tree = tree.await.unwrap();
+    assert!(!tree.is_empty());
+    let text = tree.to_string();
     let (shapes, locations): (Vec<_>, Vec<_>) =
         text.lines().map(|line| line.split_once(" at ").unwrap()).unzip();
     assert_eq!(
@@ -44,6 +46,23 @@ async fn the_text_form_shows_names_kinds_states_ages_and_locations() {
     assert!(shapes[5].starts_with("└─ scope_rules::snapshots::the_text_form"), "{text}");
     assert!(locations.iter().all(|location| location.starts_with(file!())), "{text}");
     assert!(scope::tree().is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failed_scope_shows_as_cancelling_while_a_child_winds_down() {
+    let (seen, tree) = tokio::sync::oneshot::channel();
+    let failed = scope::<()>(async |s| {
+        let handle = s.clone();
+        s.fork_graceful(|stopping| async move {
+            stopping.requested().await;
+            seen.send(handle.tree()).unwrap();
+            Ok(())
+        });
+        anyhow::bail!("broken")
+    });
+    failed.await.unwrap_err();
+    let text = tree.await.unwrap().to_string();
+    assert!(text.starts_with("scope [scope, cancelling,"), "{text}");
 }
 
 #[tokio::test(start_paused = true)]
