@@ -49,6 +49,26 @@ async fn the_text_form_shows_names_kinds_states_ages_and_locations() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_fork_made_by_a_child_is_as_old_as_that_fork() {
+    let tree = scope(async |s| {
+        let handle = s.clone();
+        let tree = s.fork(async move {
+            for _ in 0..2 {
+                sleep(SECOND).await;
+                handle.fork(idle());
+            }
+            Ok(handle.tree())
+        });
+        let tree = tree.await;
+        s.cancel();
+        Ok(tree)
+    });
+    let tree = tree.await.unwrap();
+    let ages: Vec<_> = tree.nodes().iter().map(|node| (node.id(), node.age().as_secs())).collect();
+    assert_eq!(ages, [(0, 2), (1, 2), (2, 1), (3, 0)]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_failed_scope_shows_as_cancelling_while_a_child_winds_down() {
     let (seen, tree) = tokio::sync::oneshot::channel();
     let failed = scope::<()>(async |s| {
