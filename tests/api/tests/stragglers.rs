@@ -191,22 +191,33 @@ impl Lifecycle for Reloader {
     }
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn boot_returns_only_once_health_says_ready() {
     let (key, gate) = Gate::closed();
     let key = Mutex::new(Some(key));
     let builder = Kernel::builder().select::<Reloader>().input(gate);
-    let handle = builder.handle();
+    let (handle, runtime) = (builder.handle(), tokio::runtime::Handle::current());
     let builder = builder.on_event(move |event| {
         if let EventKind::Reloaded { .. } = event.kind() {
             key.lock().unwrap().take();
             while !handle.events().iter().any(|event| matches!(event.kind(), EventKind::Ready)) {
                 std::thread::yield_now();
             }
+            // Gives a boot that does not wait for this delivery every chance to return first.
+            let (turns_taken, wait) = mpsc::channel();
+            runtime.spawn(async move {
+                for _ in 0..100 {
+                    tokio::task::yield_now().await;
+                }
+                turns_taken.send(())
+            });
+            let _ = wait.recv();
         }
     });
+    let began = tokio::time::Instant::now();
     let app = builder.boot().await.unwrap();
     assert!(app.handle().health().is_ready());
+    assert_eq!(began.elapsed(), Duration::ZERO, "the end of the delivery woke nobody");
     app.shutdown().await.unwrap();
 }
 
@@ -243,4 +254,41 @@ async fn an_interrupted_job_holds_up_the_shutdown_until_its_destructors_have_run
     };
     assert!(builder.run(job).await.unwrap_err().is_interrupted());
     assert!(tree.lines().any(|line| line.starts_with("run")), "{tree}");
+}
+
+/// Receives the name of each subsystem whose destructor can see it.
+#[kernel::input]
+struct Dropped(mpsc::Sender<&'static str>);
+
+#[subsystem(phase = Foundation, depends_on = [Dropped])]
+struct Pool;
+
+#[subsystem(phase = Services, depends_on = [Dropped, Pool])]
+struct Client;
+
+macro_rules! reports_its_drop {
+    ($($subsystem:ident),+) => { $(
+        impl Lifecycle for $subsystem {
+            async fn initialize(_: &Init<Self>) -> kernel::Result<Self> {
+                Ok(Self)
+            }
+        }
+
+        impl Drop for $subsystem {
+            fn drop(&mut self) {
+                Dropped::current().0.send(stringify!($subsystem)).unwrap();
+            }
+        }
+    )+ };
+}
+reports_its_drop!(Pool, Client);
+
+#[test]
+fn dependents_are_dropped_first_and_in_context_when_the_runtime_goes_first() {
+    let (sender, dropped) = mpsc::channel();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let boot = Kernel::builder().select::<Client>().input(Dropped(sender)).boot();
+    let _app = runtime.block_on(boot).unwrap();
+    drop(runtime);
+    assert_eq!(Vec::from_iter(dropped.try_iter()), ["Client", "Pool"]);
 }
