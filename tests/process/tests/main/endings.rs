@@ -93,6 +93,23 @@ fn a_subsystem_chooses_the_exit_status_and_everything_still_stops() {
 }
 
 #[test]
+fn a_forced_exit_keeps_the_chosen_status_but_is_never_a_success() {
+    for (chosen, status) in [(7, 7), (0, 1)] {
+        let args = format!("stop-blocks --workers 1 --shutdown-ms 500 --exit {chosen}");
+        let ended = Process::spawn(&mut scenario(&args)).wait();
+        assert_eq!(ended.status.code(), Some(status), "{ended:#?}");
+        ended.assert_stderr_has(&["the shutdown did not end within"]);
+    }
+}
+
+#[test]
+fn a_forced_exit_still_names_the_failure_that_began_the_shutdown() {
+    let ended = Process::spawn(&mut scenario("stop-blocks --workers 1 --shutdown-ms 500")).wait();
+    ended.assert_failed();
+    ended.assert_stderr_has(&["the shutdown did not end within", "task `leave`: the first cause"]);
+}
+
+#[test]
 fn main_builds_the_runtime_as_it_was_configured() {
     let mut process = Process::spawn(&mut scenario("healthy --workers 3"));
     assert_eq!(process.expect("runtime "), r#"3 Some("scenario-worker")"#);

@@ -18,6 +18,7 @@ enum Scenario {
     StartFails,
     TaskPanics,
     StopHangs,
+    StopBlocks,
     StuckBlockingTask,
     StuckUntrackedThread,
     TaskNeverYields,
@@ -47,6 +48,9 @@ struct Args {
     shutdown_ms: u64,
     #[arg(long, default_value_t = 0)]
     drain_ms: u64,
+    /// The status that `stop-blocks` asks for. Without one, a task fails instead.
+    #[arg(long)]
+    exit: Option<u8>,
     #[arg(long)]
     config: Option<PathBuf>,
     /// Installs tracing's usual subscriber, which writes to stdout.

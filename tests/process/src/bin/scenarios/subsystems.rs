@@ -79,6 +79,12 @@ impl Lifecycle for Worker {
                 ready.await?.request_exit(7);
                 Ok(())
             }),
+            Scenario::StopBlocks => cx.spawn("leave", async {
+                let handle = ready.await?;
+                let Some(code) = Args::current().exit else { anyhow::bail!("the first cause") };
+                handle.request_exit(code);
+                Ok(())
+            }),
             Scenario::Reloads => {
                 let mut changes = cx.of::<Settings>().greeting.changes();
                 cx.spawn("greet", async move {
@@ -94,10 +100,11 @@ impl Lifecycle for Worker {
 
     async fn stop(self, _: &Stop<Self>) -> kernel::Result<()> {
         say("stop Worker");
-        if self.0 == Scenario::StopHangs {
-            pending::<()>().await;
+        match self.0 {
+            Scenario::StopHangs => pending().await,
+            Scenario::StopBlocks => block_for_ever(),
+            _ => Ok(()),
         }
-        Ok(())
     }
 
     async fn discard(self, _: &Stop<Self>) -> kernel::Result<()> {
