@@ -43,3 +43,22 @@ async fn a_destructor_without_a_stop_and_a_stop_without_a_destructor_each_run_in
         ]
     );
 }
+
+#[subsystem(phase = Services)]
+struct Weightless;
+
+impl Lifecycle for Weightless {
+    async fn initialize(_: &Init<Self>) -> kernel::Result<Self> {
+        Ok(Self)
+    }
+
+    fn start(&mut self, _: &Start<Self>) -> impl Future<Output = kernel::Result<()>> + Send {
+        std::future::pending()
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hook_whose_future_has_no_size_is_not_taken_for_the_default() {
+    let error = Kernel::builder().select::<Weightless>().boot().await.unwrap_err();
+    assert!(error.to_string().starts_with("`Weightless` failed to start: timed out"), "{error}");
+}
