@@ -1,44 +1,31 @@
 //! Runs a plan: initializes it, starts it, and stops it in reverse.
+//!
+//! Rooms, lowest first: `journal`, `state`, `subsystem`, `engine`, `builder`, `process`.
 
-mod app;
 mod builder;
-mod checks;
-mod configure;
-mod driver;
-mod frontier;
-mod graph;
-mod handle;
-mod hook;
-mod hook_context;
+mod engine;
 mod journal;
-mod lifecycle;
-mod log;
-mod polling;
 mod process;
-mod reports;
-mod restart;
-mod settings;
-mod signals;
-mod spawner;
-mod startup;
-mod step;
-mod teardown;
-mod watchdog;
-mod wiring;
+mod state;
+mod subsystem;
 
 use std::pin::Pin;
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
-pub use app::App;
+pub use builder::app::App;
 pub use builder::{Builder, Kernel};
-pub use handle::Handle;
-pub use hook_context::{Init, Start, Stop};
-pub use lifecycle::{Lifecycle, SubsystemHooks};
-pub use restart::Restart;
+pub use state::handle::Handle;
+pub use state::restart::Restart;
 #[cfg(feature = "testing")]
-pub(crate) use settings::Interceptor;
-pub use spawner::Spawner;
-pub use wiring::Get;
+pub(crate) use state::settings::Interceptor;
+pub use subsystem::hook_context::{Init, Start, Stop};
+pub use subsystem::lifecycle::{Lifecycle, SubsystemHooks};
+pub use subsystem::spawner::Spawner;
+pub use subsystem::wiring::Get;
+
+/// How long cancelled code has to be dropped. Only code that does not yield needs more.
+const CANCEL_GRACE: Duration = Duration::from_secs(1);
 
 pub(crate) type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 

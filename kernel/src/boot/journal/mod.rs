@@ -1,5 +1,7 @@
 //! Records a kernel's events and hands them to its listeners, in one order.
 
+pub(crate) mod log;
+
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -7,20 +9,20 @@ use std::sync::{Arc, Mutex, OnceLock};
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, timeout};
 
-use super::lock;
-use super::settings::CANCEL_GRACE;
+use crate::boot::CANCEL_GRACE;
+use crate::boot::lock;
 use crate::event::{Event, EventKind};
 use crate::health::Health;
 
 /// How many of the events that can repeat without end are kept.
 const RECURRING_KEPT: usize = 1024;
 
-pub(super) type Listener = Arc<dyn Fn(&Event) + Send + Sync>;
+pub(crate) type Listener = Arc<dyn Fn(&Event) + Send + Sync>;
 
-pub(super) struct Journal {
+pub(crate) struct Journal {
     began: OnceLock<Instant>,
     caught_up: Notify,
-    pub(super) health: watch::Sender<Health>,
+    pub(crate) health: watch::Sender<Health>,
     entries: Mutex<Entries>,
 }
 
@@ -38,24 +40,24 @@ struct Entries {
 }
 
 impl Journal {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         let health = watch::Sender::new(Health::new());
         Self { began: OnceLock::new(), caught_up: Notify::new(), health, entries: Mutex::default() }
     }
 
     /// Starts the clock.
-    pub(super) fn open(&self, listeners: Vec<Listener>) {
+    pub(crate) fn open(&self, listeners: Vec<Listener>) {
         lock(&self.entries).listeners = (!listeners.is_empty()).then(|| listeners.into());
         self.began.get_or_init(Instant::now);
     }
 
     /// A listener often holds a `Handle`, which would keep this journal alive for good.
-    pub(super) fn release_listeners(&self) {
+    pub(crate) fn release_listeners(&self) {
         let _dropped_outside_the_lock = lock(&self.entries).listeners.take();
     }
 
     /// Waits for another thread to deliver what has been recorded, unless a listener is stuck.
-    pub(super) async fn delivered(&self) {
+    pub(crate) async fn delivered(&self) {
         let caught_up = self.caught_up.notified();
         let behind = {
             let mut entries = lock(&self.entries);
@@ -69,7 +71,7 @@ impl Journal {
 
     /// Whoever finds nobody delivering delivers for all. Listeners thus see one order, hold no
     /// lock, and may cause events themselves.
-    pub(super) fn record(&self, kind: EventKind) {
+    pub(crate) fn record(&self, kind: EventKind) {
         let Some(began) = self.began.get() else { return };
         let mut entries = lock(&self.entries);
         let event = Event { at: began.elapsed(), kind };
@@ -98,14 +100,14 @@ impl Journal {
         // Waking nobody costs as much as the rest of an event.
         self.health
             .send_if_modified(|health| health.observe(event) && self.health.receiver_count() > 0);
-        super::log::event(event);
+        self::log::event(event);
         for listener in listeners {
             // The panic hook has printed it, and a broken listener must not stop a shutdown.
             let _ = catch_unwind(AssertUnwindSafe(|| listener(event)));
         }
     }
 
-    pub(super) fn events(&self) -> Vec<Event> {
+    pub(crate) fn events(&self) -> Vec<Event> {
         let entries = lock(&self.entries);
         let mut events = Vec::with_capacity(entries.steps.len() + entries.recurring.len());
         let mut copied = 0;

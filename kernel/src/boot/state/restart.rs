@@ -52,18 +52,18 @@ impl Default for Restart {
 }
 
 /// The restarts of one task that still count against its limit.
-pub(super) struct Budget {
+pub(crate) struct Budget {
     rule: Restart,
     recent: VecDeque<Instant>,
 }
 
 impl Budget {
-    pub(super) fn new(rule: Restart) -> Self {
+    pub(crate) fn new(rule: Restart) -> Self {
         Self { rule, recent: VecDeque::new() }
     }
 
     /// The wait before the next restart, or `None` past the limit.
-    pub(super) fn spend(&mut self, now: Instant) -> Option<Duration> {
+    pub(crate) fn spend(&mut self, now: Instant) -> Option<Duration> {
         while self.recent.front().is_some_and(|&at| now - at >= self.rule.period) {
             self.recent.pop_front();
         }

@@ -1,6 +1,6 @@
 //! A kernel's reports, made on demand from its events.
 
-use super::Handle;
+use super::handle::Handle;
 use crate::report::{BootReport, ShutdownReport};
 
 impl Handle {

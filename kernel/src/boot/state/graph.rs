@@ -8,26 +8,28 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 use tracing::Span;
 
-use super::lifecycle::Instance;
-use super::settings::{CANCEL_GRACE, Settings};
-use super::{Handle, lock};
+use super::handle::Handle;
+use super::settings::Settings;
+use crate::boot::CANCEL_GRACE;
+use crate::boot::lock;
+use crate::boot::subsystem::lifecycle::Instance;
 use crate::context::{SlotSpec, Slots, Viewer};
 use crate::error::Failure;
 use crate::event::EventKind;
 use crate::policy::FailurePolicy;
 use crate::scope::Owner;
 
-pub(super) struct Graph {
-    pub(super) handle: Handle,
-    pub(super) settings: Settings,
-    pub(super) plan: Arc<Plan>,
-    pub(super) slots: Arc<Slots>,
+pub(crate) struct Graph {
+    pub(crate) handle: Handle,
+    pub(crate) settings: Settings,
+    pub(crate) plan: Arc<Plan>,
+    pub(crate) slots: Arc<Slots>,
     /// By plan index. `None` for what has no hooks to run: a config, an input, a replacement.
     units: Vec<Option<Unit>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum State {
+pub(crate) enum State {
     /// Its `start` has not succeeded yet.
     Pending,
     Started,
@@ -36,26 +38,26 @@ pub(super) enum State {
 }
 
 /// One running subsystem.
-pub(super) struct Unit {
-    pub(super) descriptor: &'static Descriptor,
-    pub(super) span: Span,
+pub(crate) struct Unit {
+    pub(crate) descriptor: &'static Descriptor,
+    pub(crate) span: Span,
     /// Above its hooks and its tasks.
-    pub(super) owner: Owner,
+    pub(crate) owner: Owner,
     /// Above its tasks, once it has any.
-    pub(super) tasks: OnceLock<Owner>,
+    pub(crate) tasks: OnceLock<Owner>,
     /// Empty while a hook has it.
-    pub(super) instance: Mutex<Option<Box<dyn Instance>>>,
-    pub(super) contributions: Mutex<Vec<Box<dyn Any + Send>>>,
-    pub(super) progress: Mutex<Progress>,
+    pub(crate) instance: Mutex<Option<Box<dyn Instance>>>,
+    pub(crate) contributions: Mutex<Vec<Box<dyn Any + Send>>>,
+    pub(crate) progress: Mutex<Progress>,
 }
 
 /// Under one lock, because a task can fail at the moment that `start` returns.
-pub(super) struct Progress {
-    pub(super) state: State,
+pub(crate) struct Progress {
+    pub(crate) state: State,
     /// Dropping it interrupts the hook in flight.
     hook: Option<oneshot::Sender<()>>,
     /// The first tolerated failure of a task before `start` had returned.
-    pub(super) early_failure: Option<Failure>,
+    pub(crate) early_failure: Option<Failure>,
 }
 
 impl Unit {
@@ -75,33 +77,33 @@ impl Unit {
         }
     }
 
-    pub(super) fn state(&self) -> State {
+    pub(crate) fn state(&self) -> State {
         lock(&self.progress).state
     }
 
     /// Marks it as leaving, and returns what it was.
-    pub(super) fn leave(&self) -> State {
+    pub(crate) fn leave(&self) -> State {
         std::mem::replace(&mut lock(&self.progress).state, State::Leaving)
     }
 
     /// Resolves at the next [`interrupt_hook`](Self::interrupt_hook).
-    pub(super) fn hook_interruption(&self) -> oneshot::Receiver<()> {
+    pub(crate) fn hook_interruption(&self) -> oneshot::Receiver<()> {
         let (sender, interruption) = oneshot::channel();
         let _of_the_last_hook = lock(&self.progress).hook.replace(sender);
         interruption
     }
 
-    pub(super) fn interrupt_hook(&self) {
+    pub(crate) fn interrupt_hook(&self) {
         let _dropped_outside_the_lock = lock(&self.progress).hook.take();
     }
 
-    pub(super) fn tasks(&self) -> &Owner {
+    pub(crate) fn tasks(&self) -> &Owner {
         self.tasks.get_or_init(|| self.owner.group())
     }
 }
 
 impl Graph {
-    pub(super) fn new(handle: Handle, settings: Settings, plan: Arc<Plan>) -> Arc<Self> {
+    pub(crate) fn new(handle: Handle, settings: Settings, plan: Arc<Plan>) -> Arc<Self> {
         let slots = Slots::new(plan.nodes().iter().map(slot_of).collect());
         let unit_of =
             |node: &PlanNode| node.runs().then(|| Unit::new(node.descriptor, handle.root()));
@@ -109,38 +111,38 @@ impl Graph {
         Arc::new(Self { handle, settings, plan, slots, units })
     }
 
-    pub(super) fn try_unit(&self, index: usize) -> Option<&Unit> {
+    pub(crate) fn try_unit(&self, index: usize) -> Option<&Unit> {
         self.units[index].as_ref()
     }
 
-    pub(super) fn unit(&self, index: usize) -> &Unit {
+    pub(crate) fn unit(&self, index: usize) -> &Unit {
         self.try_unit(index).expect("only subsystems that run are scheduled")
     }
 
     /// The plan indices of the subsystems that run, in plan order.
-    pub(super) fn subsystems(&self) -> impl DoubleEndedIterator<Item = usize> {
+    pub(crate) fn subsystems(&self) -> impl DoubleEndedIterator<Item = usize> {
         (0..self.units.len()).filter(|&index| self.units[index].is_some())
     }
 
     /// Those of them that belong to `phase`.
-    pub(super) fn members(&self, phase: Phase) -> Vec<usize> {
+    pub(crate) fn members(&self, phase: Phase) -> Vec<usize> {
         self.subsystems().filter(|&index| self.unit(index).descriptor.phase == phase).collect()
     }
 
     /// How long to wait for what has just been cancelled. Past the end of a shutdown, all that is
     /// left shares one grace.
-    pub(super) fn grace(&self) -> Instant {
+    pub(crate) fn grace(&self) -> Instant {
         let now = Instant::now();
         let cutoff = self.handle.is_shutting_down().then(|| self.handle.cutoff(&self.settings));
         cutoff.map_or(now, |cutoff| cutoff.min(now)) + CANCEL_GRACE
     }
 
     /// Whether the kernel can go on after a failure of `unit`.
-    pub(super) fn tolerates(&self, unit: &Unit) -> bool {
+    pub(crate) fn tolerates(&self, unit: &Unit) -> bool {
         self.settings.policy == FailurePolicy::Degrade && unit.descriptor.optional
     }
 
-    pub(super) fn task_failed(&self, index: usize, failure: Failure) {
+    pub(crate) fn task_failed(&self, index: usize, failure: Failure) {
         let unit = self.unit(index);
         // In a shutdown there is nothing left to degrade, and lost work must reach the exit code.
         let fatal = !self.tolerates(unit) || self.handle.is_shutting_down();

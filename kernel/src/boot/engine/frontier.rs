@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use kernel_core::Plan;
 
-pub(super) struct Frontier {
+pub(crate) struct Frontier {
     waiting_for: HashMap<usize, usize>,
     unblocks: HashMap<usize, Vec<usize>>,
     ready: Vec<usize>,
@@ -12,12 +12,12 @@ pub(super) struct Frontier {
 
 impl Frontier {
     /// Each of `members` waits for its dependencies among them.
-    pub(super) fn starting(plan: &Plan, members: &[usize]) -> Self {
+    pub(crate) fn starting(plan: &Plan, members: &[usize]) -> Self {
         Self::new(members.iter().copied(), edges(plan, members))
     }
 
     /// Each of `members` waits for its dependents among them.
-    pub(super) fn stopping(plan: &Plan, members: &[usize]) -> Self {
+    pub(crate) fn stopping(plan: &Plan, members: &[usize]) -> Self {
         let reversed = edges(plan, members).map(|(dependency, dependent)| (dependent, dependency));
         Self::new(members.iter().rev().copied(), reversed)
     }
@@ -37,12 +37,12 @@ impl Frontier {
     }
 
     /// What has become ready since the last call.
-    pub(super) fn take_ready(&mut self) -> Vec<usize> {
+    pub(crate) fn take_ready(&mut self) -> Vec<usize> {
         std::mem::take(&mut self.ready)
     }
 
     /// Nothing needs to wait for `member` any more.
-    pub(super) fn settle(&mut self, member: usize) {
+    pub(crate) fn settle(&mut self, member: usize) {
         for next in self.unblocks.remove(&member).unwrap_or_default() {
             let waiting = self.waiting_for.entry(next).and_modify(|count| *count -= 1);
             if *waiting.or_default() == 0 {

@@ -9,11 +9,12 @@ use kernel_core::Phase;
 use tokio::sync::mpsc;
 
 use super::frontier::Frontier;
-use super::graph::{Graph, State};
 use super::hook::{Hook, pass_if_empty};
 use super::step::Ending;
-use super::{lock, teardown};
+use super::teardown;
 use crate::Result;
+use crate::boot::lock;
+use crate::boot::state::graph::{Graph, State};
 use crate::error::{Failure, Stage};
 use crate::event::EventKind;
 use crate::policy::Schedule;
@@ -27,7 +28,7 @@ struct Casualty {
 }
 
 /// Returns when everything has started or a shutdown has been requested. No hook is in flight then.
-pub(super) async fn boot(graph: &Arc<Graph>) {
+pub(crate) async fn boot(graph: &Arc<Graph>) {
     for index in graph.subsystems() {
         if may_run(graph, index) {
             let ending = Hook::launch(graph, index, Stage::Initialize, None).finish().await;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::Start;
+use super::hook_context::Start;
 use crate::Result;
 use crate::error::Cause;
 use crate::event::EventKind;

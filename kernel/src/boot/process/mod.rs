@@ -1,11 +1,14 @@
 //! A kernel as the whole process: its runtime, its last words and its exit code.
 
+mod signals;
+mod watchdog;
+
 use std::process::ExitCode;
 
 use anyhow::Context;
 
-use super::Builder;
-use super::watchdog::{Watchdog, complain};
+use self::watchdog::{Watchdog, complain};
+use crate::boot::builder::Builder;
 
 impl Builder {
     /// Builds a runtime, boots, and serves until told to stop.

@@ -6,12 +6,9 @@ use std::time::Duration;
 use kernel_core::Descriptor;
 use tokio::time::Instant;
 
-use super::BoxFuture;
+use crate::boot::BoxFuture;
 use crate::error::Stage;
 use crate::policy::{FailurePolicy, Schedule};
-
-/// How long cancelled code has to be dropped. Only code that does not yield needs more.
-pub(super) const CANCEL_GRACE: Duration = Duration::from_secs(1);
 
 /// Lets the test kit step in before a hook.
 pub(crate) trait Interceptor: Send + Sync {
@@ -56,7 +53,7 @@ impl Default for Settings {
 
 impl Settings {
     /// The time that `subsystem` has for `stage`.
-    pub(super) fn limit(&self, subsystem: &Descriptor, stage: Stage) -> Duration {
+    pub(crate) fn limit(&self, subsystem: &Descriptor, stage: Stage) -> Duration {
         let injected = self.interceptors.iter().find_map(|i| i.deadline(subsystem.name, stage));
         injected.unwrap_or(match stage {
             Stage::Initialize => subsystem.init_timeout.unwrap_or(self.init_timeout),
@@ -67,7 +64,7 @@ impl Settings {
 }
 
 /// `from + wait`, without overflow: `Duration::MAX` is how people write "no deadline".
-pub(super) fn after(from: Instant, wait: Duration) -> Instant {
+pub(crate) fn after(from: Instant, wait: Duration) -> Instant {
     const THIRTY_YEARS: Duration = Duration::from_secs(30 * 365 * 24 * 60 * 60);
     from + wait.min(THIRTY_YEARS)
 }

@@ -8,11 +8,11 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::graph::Graph;
 use super::hook_context::HookEnv;
 use super::polling::timed;
-use super::restart::{Budget, Restart};
 use crate::Result;
+use crate::boot::state::graph::Graph;
+use crate::boot::state::restart::{Budget, Restart};
 use crate::context::Viewer;
 use crate::error::{Cause, Failure, Stage};
 use crate::event::{BLOCKING_POLL, EventKind};
@@ -43,7 +43,7 @@ struct Task {
 }
 
 impl Spawner {
-    pub(super) fn new(env: &HookEnv) -> Self {
+    pub(crate) fn new(env: &HookEnv) -> Self {
         // The teardown drains only subsystems that have asked for tasks.
         env.unit().tasks();
         let subsystem = env.unit().descriptor.name;

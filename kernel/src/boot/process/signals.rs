@@ -2,7 +2,7 @@
 
 use std::io;
 
-pub(super) enum Signal {
+pub(crate) enum Signal {
     /// `status` is what a shell would report had the signal killed the process.
     Stop { name: &'static str, status: u8 },
     #[cfg_attr(not(unix), expect(dead_code, reason = "only Unix has SIGHUP"))]
@@ -10,7 +10,7 @@ pub(super) enum Signal {
 }
 
 #[cfg(unix)]
-pub(super) struct Signals {
+pub(crate) struct Signals {
     terminate: tokio::signal::unix::Signal,
     interrupt: tokio::signal::unix::Signal,
     hang_up: tokio::signal::unix::Signal,
@@ -18,7 +18,7 @@ pub(super) struct Signals {
 
 #[cfg(unix)]
 impl Signals {
-    pub(super) fn listen() -> io::Result<Self> {
+    pub(crate) fn listen() -> io::Result<Self> {
         use tokio::signal::unix::{SignalKind, signal};
         Ok(Self {
             terminate: signal(SignalKind::terminate())?,
@@ -27,7 +27,7 @@ impl Signals {
         })
     }
 
-    pub(super) async fn next(&mut self) -> Signal {
+    pub(crate) async fn next(&mut self) -> Signal {
         tokio::select! {
             _ = self.terminate.recv() => Signal::Stop { name: "SIGTERM", status: 143 },
             _ = self.interrupt.recv() => Signal::Stop { name: "SIGINT", status: 130 },
@@ -37,15 +37,15 @@ impl Signals {
 }
 
 #[cfg(not(unix))]
-pub(super) struct Signals;
+pub(crate) struct Signals;
 
 #[cfg(not(unix))]
 impl Signals {
-    pub(super) fn listen() -> io::Result<Self> {
+    pub(crate) fn listen() -> io::Result<Self> {
         Ok(Self)
     }
 
-    pub(super) async fn next(&mut self) -> Signal {
+    pub(crate) async fn next(&mut self) -> Signal {
         match tokio::signal::ctrl_c().await {
             Ok(()) => Signal::Stop { name: "Ctrl-C", status: 130 },
             // With no console there is no Ctrl-C to wait for.

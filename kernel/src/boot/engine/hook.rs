@@ -9,14 +9,15 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout_at};
 
-use super::graph::Graph;
-use super::hook_context::{Disabled, HookEnv};
-use super::lifecycle::{Instance, SubsystemHooks};
-use super::lock;
-use super::polling::timed;
-use super::settings::{CANCEL_GRACE, after};
 use super::step::{Ending, Step};
 use crate::Result;
+use crate::boot::CANCEL_GRACE;
+use crate::boot::lock;
+use crate::boot::state::graph::Graph;
+use crate::boot::state::settings::after;
+use crate::boot::subsystem::hook_context::{Disabled, HookEnv};
+use crate::boot::subsystem::lifecycle::{Instance, SubsystemHooks};
+use crate::boot::subsystem::polling::timed;
 use crate::context::Viewer;
 use crate::error::{Cause, Failure, Stage};
 use crate::event::{EventKind, HookOutcome};
@@ -32,13 +33,13 @@ struct Report {
 }
 
 /// A hook in flight.
-pub(super) struct Hook {
+pub(crate) struct Hook {
     step: Step,
     report: oneshot::Receiver<Report>,
 }
 
 /// Ends a stage in place if the subsystem has no code for it, and says whether it did.
-pub(super) fn pass_if_empty(graph: &Arc<Graph>, index: usize, stage: Stage) -> bool {
+pub(crate) fn pass_if_empty(graph: &Arc<Graph>, index: usize, stage: Stage) -> bool {
     let unit = graph.unit(index);
     let empty = graph.settings.interceptors.is_empty()
         && lock(&unit.instance).as_ref().is_some_and(|instance| instance.is_empty(stage));
@@ -57,7 +58,7 @@ pub(super) fn pass_if_empty(graph: &Arc<Graph>, index: usize, stage: Stage) -> b
 }
 
 impl Hook {
-    pub(super) fn launch(
+    pub(crate) fn launch(
         graph: &Arc<Graph>,
         index: usize,
         stage: Stage,
@@ -87,7 +88,7 @@ impl Hook {
                 TaskEnd::Cancelled => unmeasured(None),
             };
             if let Err(Report { result: Some(Err(cause)), .. }) = sender.send(report) {
-                super::log::late_failure(&Failure::new(subsystem, stage, cause));
+                crate::boot::journal::log::late_failure(&Failure::new(subsystem, stage, cause));
             }
         };
         unit.owner.spawn(spec, run(env, stage, unit.hook_interruption()), done);
@@ -95,7 +96,7 @@ impl Hook {
     }
 
     /// Waits for the hook's end or its deadline. A shutdown request interrupts a boot's hooks.
-    pub(super) async fn finish(mut self) -> Ending {
+    pub(crate) async fn finish(mut self) -> Ending {
         let graph = self.step.env.graph.clone();
         let booting = matches!(self.step.stage, Stage::Initialize | Stage::Start);
         let deadline = self.step.deadline();
@@ -140,7 +141,7 @@ impl Hook {
         let grace = self.step.env.graph.grace();
         let late = timeout_at(grace, &mut self.report).await.ok().and_then(Result::ok);
         if let Some(Report { result: Some(Err(cause)), .. }) = &late {
-            super::log::late_failure(&self.step.failure(cause.clone()));
+            crate::boot::journal::log::late_failure(&self.step.failure(cause.clone()));
         }
         // A hook that could not even be dropped has been inside one poll for the whole grace.
         let longest_poll = late.map_or(CANCEL_GRACE, |report| report.longest_poll);

@@ -7,10 +7,14 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep_until, timeout_at};
 use tracing::{Instrument, Span};
 
-use super::builder::{Companion, configs_to_resolve};
-use super::graph::Graph;
-use super::settings::{CANCEL_GRACE, after};
-use super::{Builder, Handle, startup, teardown};
+use super::Builder;
+use super::{Companion, configs_to_resolve};
+use crate::boot::CANCEL_GRACE;
+use crate::boot::engine::startup;
+use crate::boot::engine::teardown;
+use crate::boot::state::graph::Graph;
+use crate::boot::state::handle::Handle;
+use crate::boot::state::settings::after;
 use crate::context::{Bindings, Viewer};
 use crate::error::{Cause, ErrorKind, KernelError};
 use crate::event::{EventKind, ShutdownReason};
@@ -18,15 +22,15 @@ use crate::scope::{Owner, TaskEnd, TaskSpec};
 use crate::unwind::catch_panic;
 
 /// What the caller gets once the kernel is ready.
-pub(super) struct Booted {
+pub(crate) struct Booted {
     /// Every context of the kernel.
-    pub(super) bindings: Bindings,
+    pub(crate) bindings: Bindings,
     /// Above the future given to `run`, which must be gone before any subsystem stops.
-    pub(super) job: Owner,
+    pub(crate) job: Owner,
 }
 
 /// Starts the driver. It is detached, so a shutdown goes on when its caller is dropped.
-pub(super) fn launch(mut builder: Builder) -> oneshot::Receiver<Booted> {
+pub(crate) fn launch(mut builder: Builder) -> oneshot::Receiver<Booted> {
     let (ready, booted) = oneshot::channel();
     let ending = Conclusion(builder.handle());
     ending.0.shared.journal.open(std::mem::take(&mut builder.listeners));

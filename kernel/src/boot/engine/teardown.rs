@@ -9,11 +9,11 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout_at};
 
 use super::frontier::Frontier;
-use super::graph::{Graph, State};
 use super::hook::{Hook, pass_if_empty};
-use super::hook_context::HookEnv;
-use super::lock;
 use super::step::{Ending, Step};
+use crate::boot::lock;
+use crate::boot::state::graph::{Graph, State};
+use crate::boot::subsystem::hook_context::HookEnv;
 use crate::context::{Closed, Viewer};
 use crate::error::{Cause, Failure, Stage};
 use crate::event::{EventKind, Removal};
@@ -21,7 +21,7 @@ use crate::policy::Schedule;
 use crate::scope::Owner;
 
 /// Walks the plan backwards. Nothing goes on past `cutoff`.
-pub(super) async fn shut_down(graph: &Arc<Graph>, cutoff: Instant) {
+pub(crate) async fn shut_down(graph: &Arc<Graph>, cutoff: Instant) {
     for &phase in Phase::ALL.iter().rev() {
         let members = graph.members(phase);
         if graph.settings.schedule == Schedule::Eager && phase != Phase::Foundation {
@@ -69,7 +69,7 @@ async fn stop(graph: &Arc<Graph>, index: usize, cutoff: Instant) {
 }
 
 /// Removes a subsystem that failed or switched itself off, and all that `depends_on` it.
-pub(super) async fn remove(graph: &Arc<Graph>, origin: usize, failure: Option<Failure>) {
+pub(crate) async fn remove(graph: &Arc<Graph>, origin: usize, failure: Option<Failure>) {
     let name = graph.unit(origin).descriptor.name;
     let (own, inherited, closed) = match failure {
         Some(failure) => {

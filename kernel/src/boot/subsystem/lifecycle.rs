@@ -8,9 +8,9 @@ use std::task::{Context, Poll};
 
 use kernel_core::Subsystem;
 
-use super::BoxFuture;
 use super::hook_context::{HookEnv, Init, Start, Stop};
 use crate::Result;
+use crate::boot::BoxFuture;
 use crate::error::Stage;
 
 /// The life of a subsystem: `initialize`, then `start`, then exactly one of `stop` and `discard`.
@@ -76,7 +76,7 @@ fn is_default<S, C, F>(_hook: impl FnOnce(S, C) -> F) -> bool {
 }
 
 /// An initialized subsystem of any type.
-pub(super) trait Instance: Send {
+pub(crate) trait Instance: Send {
     fn context(&self) -> Arc<dyn Any + Send + Sync>;
     /// Whether `stage` would run none of the user's code, not even a destructor.
     fn is_empty(&self, stage: Stage) -> bool;
@@ -114,7 +114,7 @@ impl<S: Lifecycle + Send + 'static> Instance for S {
 /// What a subsystem's descriptor points to.
 #[derive(Debug)]
 pub struct SubsystemHooks {
-    pub(super) initialize: fn(HookEnv) -> Initializing,
+    pub(crate) initialize: fn(HookEnv) -> Initializing,
 }
 
 type Initializing = BoxFuture<'static, Result<Box<dyn Instance>>>;

@@ -3,8 +3,9 @@
 use std::fmt;
 use std::panic::{Location, resume_unwind};
 
+use super::Builder;
 use super::driver::{self, Booted};
-use super::{Builder, Handle};
+use crate::boot::state::handle::Handle;
 use crate::context::Bound;
 use crate::error::{ErrorKind, KernelError};
 use crate::event::ShutdownReason;

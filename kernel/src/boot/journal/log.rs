@@ -7,12 +7,12 @@ use tracing::{debug, error, info, warn};
 use crate::error::{Failure, Stage, human};
 use crate::event::{BLOCKING_POLL, Event, EventKind, HookOutcome};
 
-pub(super) fn event(event: &Event) {
+pub(crate) fn event(event: &Event) {
     shielded(|| write(event));
 }
 
 /// A failure that came after its hook had been given up on.
-pub(super) fn late_failure(failure: &Failure) {
+pub(crate) fn late_failure(failure: &Failure) {
     shielded(|| error!(target: "kernel", "after its deadline, {failure}"));
 }
 

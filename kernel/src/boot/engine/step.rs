@@ -4,15 +4,15 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 
-use super::hook_context::HookEnv;
-use super::settings::after;
+use crate::boot::state::settings::after;
+use crate::boot::subsystem::hook_context::HookEnv;
 use crate::error::{Cause, Failure, Stage};
 use crate::event::{EventKind, HookOutcome};
 
 const SLOW_NOTICE_EVERY: Duration = Duration::from_secs(5);
 
 /// A [`HookOutcome`] with the whole failure.
-pub(super) enum Ending {
+pub(crate) enum Ending {
     Succeeded,
     Failed(Failure),
     Cancelled,
@@ -20,11 +20,11 @@ pub(super) enum Ending {
 }
 
 /// A stage of one subsystem that is being timed and reported.
-pub(super) struct Step {
-    pub(super) env: HookEnv,
-    pub(super) stage: Stage,
-    pub(super) began: Instant,
-    pub(super) limit: Duration,
+pub(crate) struct Step {
+    pub(crate) env: HookEnv,
+    pub(crate) stage: Stage,
+    pub(crate) began: Instant,
+    pub(crate) limit: Duration,
     next_notice: Instant,
     /// Part of a removal, which a shutdown's deadline cuts short once one is requested.
     awaits_cutoff: bool,
@@ -32,7 +32,7 @@ pub(super) struct Step {
 
 impl Step {
     /// `cutoff` is the end of the whole shutdown, if one is under way.
-    pub(super) fn begin(env: HookEnv, stage: Stage, cutoff: Option<Instant>) -> Self {
+    pub(crate) fn begin(env: HookEnv, stage: Stage, cutoff: Option<Instant>) -> Self {
         let descriptor = env.unit().descriptor;
         env.emit(EventKind::HookBegan { subsystem: descriptor.name, stage });
         let began = Instant::now();
@@ -42,12 +42,12 @@ impl Step {
         Self { env, stage, began, limit, next_notice: began + SLOW_NOTICE_EVERY, awaits_cutoff }
     }
 
-    pub(super) fn deadline(&self) -> Instant {
+    pub(crate) fn deadline(&self) -> Instant {
         after(self.began, self.limit)
     }
 
     /// Awaits `future` until `deadline`, saying now and then what is being waited for.
-    pub(super) async fn wait<F: Future>(
+    pub(crate) async fn wait<F: Future>(
         &mut self,
         mut deadline: Instant,
         future: F,
@@ -77,15 +77,15 @@ impl Step {
         }
     }
 
-    pub(super) fn failure(&self, cause: Cause) -> Failure {
+    pub(crate) fn failure(&self, cause: Cause) -> Failure {
         Failure::new(self.env.unit().descriptor.name, self.stage, cause)
     }
 
-    pub(super) fn timeout(&self) -> Failure {
+    pub(crate) fn timeout(&self) -> Failure {
         self.failure(Cause::Timeout(self.limit))
     }
 
-    pub(super) fn end(&self, ending: &Ending, longest_poll: Duration) {
+    pub(crate) fn end(&self, ending: &Ending, longest_poll: Duration) {
         self.env.emit(EventKind::HookEnded {
             subsystem: self.env.unit().descriptor.name,
             stage: self.stage,

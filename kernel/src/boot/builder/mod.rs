@@ -1,5 +1,9 @@
 //! Describes a kernel before it boots.
 
+pub(crate) mod app;
+mod configure;
+mod driver;
+
 use std::any::Any;
 use std::fmt;
 use std::process::ExitCode;
@@ -8,9 +12,10 @@ use std::time::Duration;
 
 use kernel_core::{Descriptor, Input, Kind, Node, Optional, Plan, Replacement, Selection, Target};
 
-use super::journal::Listener;
-use super::settings::{Interceptor, Settings};
-use super::{BoxFuture, Handle};
+use crate::boot::BoxFuture;
+use crate::boot::journal::Listener;
+use crate::boot::state::handle::Handle;
+use crate::boot::state::settings::{Interceptor, Settings};
 use crate::config::{self, Origins, Resolved, Sources};
 use crate::error::{ErrorKind, KernelError};
 use crate::event::Event;
@@ -46,26 +51,26 @@ impl Kernel {
 pub struct Builder {
     pub(crate) settings: Settings,
     pub(crate) sources: Sources,
-    pub(super) handle: Handle,
-    pub(super) supplied: Vec<(&'static Descriptor, Arc<dyn Any + Send + Sync>)>,
-    pub(super) listeners: Vec<Listener>,
-    pub(super) companions: Vec<Companion>,
-    pub(super) main: MainOptions,
+    pub(crate) handle: Handle,
+    pub(crate) supplied: Vec<(&'static Descriptor, Arc<dyn Any + Send + Sync>)>,
+    pub(crate) listeners: Vec<Listener>,
+    pub(crate) companions: Vec<Companion>,
+    pub(crate) main: MainOptions,
     pub(crate) selection: Selection,
     catalogue: Option<Vec<&'static Descriptor>>,
 }
 
 /// An adapter's task, which lives from before the config until the end of the shutdown.
-pub(super) struct Companion {
-    pub(super) name: &'static str,
-    pub(super) set_up: Box<dyn FnOnce(Handle) -> crate::Result<BoxFuture<'static, ()>> + Send>,
+pub(crate) struct Companion {
+    pub(crate) name: &'static str,
+    pub(crate) set_up: Box<dyn FnOnce(Handle) -> crate::Result<BoxFuture<'static, ()>> + Send>,
 }
 
 /// What only `main` uses.
 #[derive(Default)]
-pub(super) struct MainOptions {
-    pub(super) runtime: Vec<ConfigureRuntime>,
-    pub(super) instead: Option<Instead>,
+pub(crate) struct MainOptions {
+    pub(crate) runtime: Vec<ConfigureRuntime>,
+    pub(crate) instead: Option<Instead>,
 }
 
 type ConfigureRuntime = Box<dyn FnOnce(&mut tokio::runtime::Builder) + Send>;
@@ -213,7 +218,7 @@ impl Builder {
     }
 
     /// Gives values in the order of [`configs_to_resolve`].
-    pub(super) fn resolve(&self, plan: &Plan) -> Result<Resolved, KernelError> {
+    pub(crate) fn resolve(&self, plan: &Plan) -> Result<Resolved, KernelError> {
         let wanted: Vec<_> = configs_to_resolve(plan).map(|(_, config)| config).collect();
         config::resolve(&self.sources, &wanted, plan.known_configs())
             .map_err(|error| KernelError::new(ErrorKind::Config, error))
@@ -253,7 +258,7 @@ impl Builder {
 }
 
 /// The configs that nobody supplied, with their plan indices.
-pub(super) fn configs_to_resolve(
+pub(crate) fn configs_to_resolve(
     plan: &Plan,
 ) -> impl Iterator<Item = (usize, &'static Descriptor)> {
     let nodes = plan.nodes().iter().enumerate();

@@ -13,9 +13,9 @@ use tokio::runtime;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::Handle;
-use super::settings::after;
 use super::signals::{Signal, Signals};
+use crate::boot::state::handle::Handle;
+use crate::boot::state::settings::after;
 use crate::error::human;
 use crate::event::ShutdownReason;
 
@@ -25,14 +25,14 @@ const NUDGE_EVERY: Duration = Duration::from_millis(500);
 const LAST_WORDS_PATIENCE: Duration = Duration::from_millis(200);
 
 /// Watches until it is dropped.
-pub(super) struct Watchdog {
+pub(crate) struct Watchdog {
     dismiss: Option<oneshot::Sender<()>>,
     thread: Option<JoinHandle<()>>,
 }
 
 impl Watchdog {
     /// The signal handlers are installed when this returns.
-    pub(super) fn start(
+    pub(crate) fn start(
         kernel: &Handle,
         workers: &runtime::Handle,
         shutdown_timeout: Duration,
@@ -127,6 +127,6 @@ fn give_up(kernel: &Handle, mut message: String, status: u8) -> ! {
 }
 
 /// Unlike `eprintln!`, does not panic when stderr is closed.
-pub(super) fn complain(message: &str) {
+pub(crate) fn complain(message: &str) {
     let _ = writeln!(io::stderr(), "error: {message}");
 }

@@ -6,14 +6,14 @@ use std::time::{Duration, Instant};
 
 pin_project_lite::pin_project! {
     /// Tells `observe` how long each poll held the thread.
-    pub(super) struct Timed<F, O> {
+    pub(crate) struct Timed<F, O> {
         #[pin]
         future: F,
         observe: O,
     }
 }
 
-pub(super) fn timed<F: Future, O: FnMut(Duration)>(future: F, observe: O) -> Timed<F, O> {
+pub(crate) fn timed<F: Future, O: FnMut(Duration)>(future: F, observe: O) -> Timed<F, O> {
     Timed { future, observe }
 }
 

@@ -8,26 +8,29 @@ use std::sync::Arc;
 
 use kernel_core::Descriptor;
 
-use super::graph::{Graph, State, Unit};
-use super::{Handle, Restart, Spawner, lock};
+use super::spawner::Spawner;
 use crate::Result;
+use crate::boot::lock;
+use crate::boot::state::graph::{Graph, State, Unit};
+use crate::boot::state::handle::Handle;
+use crate::boot::state::restart::Restart;
 use crate::event::EventKind;
 use crate::scope::Stopping;
 
 /// One subsystem's untyped view of its kernel.
 #[derive(Clone)]
 pub(crate) struct HookEnv {
-    pub(super) graph: Arc<Graph>,
-    pub(super) index: usize,
+    pub(crate) graph: Arc<Graph>,
+    pub(crate) index: usize,
 }
 
 /// The error by which a hook switches its subsystem off.
 #[derive(Debug, thiserror::Error)]
 #[error("disabled")]
-pub(super) struct Disabled;
+pub(crate) struct Disabled;
 
 impl HookEnv {
-    pub(super) fn unit(&self) -> &Unit {
+    pub(crate) fn unit(&self) -> &Unit {
         self.graph.unit(self.index)
     }
 
@@ -78,7 +81,7 @@ macro_rules! hook_context {
         }
 
         impl<S> $name<S> {
-            pub(super) fn new(env: HookEnv) -> Self {
+            pub(crate) fn new(env: HookEnv) -> Self {
                 Self { env, subsystem: PhantomData }
             }
 

@@ -7,9 +7,9 @@ use kernel_core::Plan;
 use tokio::sync::{SetOnce, watch};
 use tokio::time::Instant;
 
-use super::journal::Journal;
-use super::lock;
 use super::settings::{Settings, after};
+use crate::boot::journal::Journal;
+use crate::boot::lock;
 use crate::config::{ConfigError, Reloaded, Reloader};
 use crate::error::{Failure, KernelError};
 use crate::event::{Event, EventKind, ShutdownReason};
@@ -22,14 +22,14 @@ const TOLERATED_KEPT: usize = 1024;
 /// Watches and steers one kernel from any task or thread. Dropping it does nothing.
 #[derive(Clone)]
 pub struct Handle {
-    pub(super) shared: Arc<Shared>,
+    pub(crate) shared: Arc<Shared>,
 }
 
-pub(super) struct Shared {
-    pub(super) journal: Journal,
-    pub(super) plan: OnceLock<Arc<Plan>>,
-    pub(super) reloader: OnceLock<Reloader>,
-    pub(super) outcome: SetOnce<Result<(), KernelError>>,
+pub(crate) struct Shared {
+    pub(crate) journal: Journal,
+    pub(crate) plan: OnceLock<Arc<Plan>>,
+    pub(crate) reloader: OnceLock<Reloader>,
+    pub(crate) outcome: SetOnce<Result<(), KernelError>>,
     root: Owner,
     shutdown: SetOnce<ShutdownReason>,
     cutoff: OnceLock<Instant>,
@@ -44,7 +44,7 @@ struct Failures {
 }
 
 impl Handle {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         let shared = Shared {
             journal: Journal::new(),
             plan: OnceLock::new(),
@@ -147,11 +147,11 @@ impl Handle {
         self.shared.journal.record(kind);
     }
 
-    pub(super) fn root(&self) -> &Owner {
+    pub(crate) fn root(&self) -> &Owner {
         &self.shared.root
     }
 
-    pub(super) fn shut_down(&self, reason: ShutdownReason) {
+    pub(crate) fn shut_down(&self, reason: ShutdownReason) {
         // Only the first reason counts.
         let _ = self.shared.shutdown.set(reason);
     }
@@ -161,12 +161,12 @@ impl Handle {
     }
 
     /// When the whole shutdown must be over: counted from when the kernel first noticed it.
-    pub(super) fn cutoff(&self, settings: &Settings) -> Instant {
+    pub(crate) fn cutoff(&self, settings: &Settings) -> Instant {
         *self.shared.cutoff.get_or_init(|| after(Instant::now(), settings.shutdown_timeout))
     }
 
     /// Records a failure. A fatal one shuts the kernel down.
-    pub(super) fn report(&self, failure: Failure, fatal: bool) {
+    pub(crate) fn report(&self, failure: Failure, fatal: bool) {
         let mut failures = lock(&self.shared.failures);
         failures.any_fatal |= fatal;
         if fatal || failures.all.len() < TOLERATED_KEPT {
@@ -180,7 +180,7 @@ impl Handle {
     }
 
     /// Every failure so far, the tolerated ones too, if any was fatal.
-    pub(super) fn failure(&self) -> Option<KernelError> {
+    pub(crate) fn failure(&self) -> Option<KernelError> {
         let failures = lock(&self.shared.failures);
         failures.any_fatal.then(|| KernelError::failed(failures.all.clone()))
     }

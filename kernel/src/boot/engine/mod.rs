@@ -1,0 +1,7 @@
+//! Brings sets of subsystems up and down.
+
+pub(crate) mod frontier;
+pub(crate) mod hook;
+pub(crate) mod startup;
+pub(crate) mod step;
+pub(crate) mod teardown;
