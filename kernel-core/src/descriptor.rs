@@ -31,6 +31,10 @@ pub struct Descriptor {
     pub optional: bool,
     /// Whether it is planned only when selected or needed.
     pub on_demand: bool,
+    /// Whether a constructor builds it in its start slot, rather than `initialize`.
+    pub constructed: bool,
+    /// Whether the kernel may rebuild it while it runs.
+    pub restart: bool,
     /// What it cannot work without.
     pub depends_on: &'static [NodeRef],
     /// What it uses when present.
@@ -62,6 +66,8 @@ impl Descriptor {
         phase: Phase::Foundation,
         optional: false,
         on_demand: false,
+        constructed: false,
+        restart: false,
         depends_on: &[],
         wants: &[],
         contributes: &[],

@@ -43,6 +43,10 @@ pub struct PlanNode {
     pub descriptor: &'static Descriptor,
     /// Supplied from outside, so it has no edges and no hooks.
     pub replaced: bool,
+    /// Whether this kernel can go on without it.
+    pub optional: bool,
+    /// In the long form, with its `initialize` put off until its turn to start.
+    pub deferred: bool,
     pub depends_on: Vec<usize>,
     /// Only those that are in the plan.
     pub wants: Vec<usize>,

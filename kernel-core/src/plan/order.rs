@@ -20,6 +20,8 @@ pub(super) fn arrange(graph: &Graph, included: &[bool]) -> Result<Vec<PlanNode>,
         let mut node = PlanNode {
             descriptor: node.descriptor,
             replaced: node.replaced,
+            optional: node.descriptor.optional,
+            deferred: false,
             depends_on: node.depends_on.clone(),
             wants: node.wants.clone(),
             collects_from: graph.contributors_to(index).collect(),
@@ -36,7 +38,18 @@ pub(super) fn arrange(graph: &Graph, included: &[bool]) -> Result<Vec<PlanNode>,
     let mut nodes: Vec<_> = position.iter().copied().zip(by_name).collect();
     nodes.sort_unstable_by_key(|&(position, _)| position);
     nodes.iter_mut().for_each(|(_, node)| renumber(node, &position));
-    Ok(nodes.into_iter().map(|(_, node)| node).collect())
+    let mut nodes: Vec<_> = nodes.into_iter().map(|(_, node)| node).collect();
+    defer(&mut nodes);
+    Ok(nodes)
+}
+
+/// A constructed value exists only once it has started, so what needs one cannot initialize sooner.
+fn defer(nodes: &mut [PlanNode]) {
+    for index in 0..nodes.len() {
+        let late = |node: &PlanNode| node.deferred || (node.runs() && node.descriptor.constructed);
+        let waits = nodes[index].depends_on.iter().any(|&dependency| late(&nodes[dependency]));
+        nodes[index].deferred = waits && !nodes[index].descriptor.constructed;
+    }
 }
 
 /// Each node's round within its phase, from 1, or 0 if it never starts.

@@ -42,7 +42,7 @@ impl<'a> PlannedSubsystem<'a> {
 
     /// Whether the kernel can go on without it.
     pub fn is_optional(self) -> bool {
-        self.node().descriptor.optional
+        self.node().optional
     }
 
     /// Whether its context is supplied from outside, so that it never runs.

@@ -1,24 +1,20 @@
 //! The one task that takes a kernel from its plan to its end.
 
-use std::panic::Location;
-use std::sync::Arc;
-
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep_until, timeout_at};
-use tracing::{Instrument, Span};
+use tracing::Instrument;
 
 use super::Builder;
-use super::{Companion, configs_to_resolve};
+use super::prepare::prepare;
 use crate::boot::CANCEL_GRACE;
 use crate::boot::engine::startup;
 use crate::boot::engine::teardown;
-use crate::boot::state::graph::Graph;
 use crate::boot::state::handle::Handle;
 use crate::boot::state::settings::after;
 use crate::context::{Bindings, Viewer};
 use crate::error::{Cause, ErrorKind, KernelError};
 use crate::event::{EventKind, ShutdownReason};
-use crate::scope::{Owner, TaskEnd, TaskSpec};
+use crate::scope::Owner;
 use crate::unwind::catch_panic;
 
 /// What the caller gets once the kernel is ready.
@@ -112,53 +108,4 @@ async fn live(
         (None, None) if booted => Ok(()),
         (None, None) => Err(KernelError::interrupted()),
     }
-}
-
-/// Everything before the first hook: the plan, the companions and the configs.
-fn prepare(mut builder: Builder, companions: &Owner) -> Result<Arc<Graph>, KernelError> {
-    let handle = builder.handle();
-    let plan = Arc::new(builder.plan()?);
-    handle.shared.plan.get_or_init(|| plan.clone());
-    let (schedule, policy) = (builder.settings.schedule, builder.settings.policy);
-    handle.emit(EventKind::Planned { plan: plan.clone(), schedule, policy });
-
-    for companion in std::mem::take(&mut builder.companions) {
-        accompany(companion, &handle, companions)?;
-    }
-
-    let resolved = builder.resolve(&plan)?;
-    handle.shared.reloader.get_or_init(|| resolved.reloader);
-    for message in resolved.warnings {
-        handle.emit(EventKind::ConfigWarning { message });
-    }
-    handle.emit(EventKind::ConfigResolved);
-
-    let graph = Graph::new(handle, builder.settings, plan.clone());
-    for ((index, _), value) in configs_to_resolve(&plan).zip(resolved.values) {
-        graph.slots.fill(index, value);
-    }
-    for (node, value) in builder.supplied {
-        if let Some(index) = plan.index_of(node) {
-            graph.slots.fill(index, value);
-        }
-    }
-    Ok(graph)
-}
-
-fn accompany(companion: Companion, handle: &Handle, owner: &Owner) -> Result<(), KernelError> {
-    let Companion { name, set_up } = companion;
-    let task = set_up(handle.clone());
-    let task = task.map_err(|error| KernelError::new(ErrorKind::Platform, error))?;
-    let spec = TaskSpec {
-        name: name.into(),
-        location: Location::caller(),
-        bindings: Bindings::default(),
-        span: Span::current(),
-    };
-    owner.spawn(spec, task, move |end| {
-        if let TaskEnd::Panicked(payload) = end {
-            tracing::error!(target: "kernel", "task `{name}` {}", Cause::panic(&*payload));
-        }
-    });
-    Ok(())
 }

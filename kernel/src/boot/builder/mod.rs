@@ -3,6 +3,7 @@
 pub(crate) mod app;
 mod configure;
 mod driver;
+mod prepare;
 
 use std::any::Any;
 use std::fmt;

@@ -1,0 +1,62 @@
+//! Everything before the first hook: the plan, the companions and the configs.
+
+use std::panic::Location;
+use std::sync::Arc;
+
+use tracing::Span;
+
+use super::{Builder, Companion, configs_to_resolve};
+use crate::boot::state::graph::Graph;
+use crate::boot::state::handle::Handle;
+use crate::context::Bindings;
+use crate::error::{Cause, ErrorKind, KernelError};
+use crate::event::EventKind;
+use crate::scope::{Owner, TaskEnd, TaskSpec};
+
+pub(super) fn prepare(mut builder: Builder, companions: &Owner) -> Result<Arc<Graph>, KernelError> {
+    let handle = builder.handle();
+    let plan = Arc::new(builder.plan()?);
+    handle.shared.plan.get_or_init(|| plan.clone());
+    let (schedule, policy) = (builder.settings.schedule, builder.settings.policy);
+    handle.emit(EventKind::Planned { plan: plan.clone(), schedule, policy });
+
+    for companion in std::mem::take(&mut builder.companions) {
+        accompany(companion, &handle, companions)?;
+    }
+
+    let resolved = builder.resolve(&plan)?;
+    handle.shared.reloader.get_or_init(|| resolved.reloader);
+    for message in resolved.warnings {
+        handle.emit(EventKind::ConfigWarning { message });
+    }
+    handle.emit(EventKind::ConfigResolved);
+
+    let graph = Graph::new(handle, builder.settings, plan.clone());
+    for ((index, _), value) in configs_to_resolve(&plan).zip(resolved.values) {
+        graph.slots.fill(index, value);
+    }
+    for (node, value) in builder.supplied {
+        if let Some(index) = plan.index_of(node) {
+            graph.slots.fill(index, value);
+        }
+    }
+    Ok(graph)
+}
+
+fn accompany(companion: Companion, handle: &Handle, owner: &Owner) -> Result<(), KernelError> {
+    let Companion { name, set_up } = companion;
+    let task = set_up(handle.clone());
+    let task = task.map_err(|error| KernelError::new(ErrorKind::Platform, error))?;
+    let spec = TaskSpec {
+        name: name.into(),
+        location: Location::caller(),
+        bindings: Bindings::default(),
+        span: Span::current(),
+    };
+    owner.spawn(spec, task, move |end| {
+        if let TaskEnd::Panicked(payload) = end {
+            tracing::error!(target: "kernel", "task `{name}` {}", Cause::panic(&*payload));
+        }
+    });
+    Ok(())
+}
