@@ -35,6 +35,8 @@ pub struct Descriptor {
     pub constructed: bool,
     /// Whether the kernel may rebuild it while it runs.
     pub restart: bool,
+    /// The condition under which it is in a plan at all.
+    pub when: Option<When>,
     /// What it cannot work without.
     pub depends_on: &'static [NodeRef],
     /// What it uses when present.
@@ -68,6 +70,7 @@ impl Descriptor {
         on_demand: false,
         constructed: false,
         restart: false,
+        when: None,
         depends_on: &[],
         wants: &[],
         contributes: &[],
@@ -109,6 +112,15 @@ impl NodeRef {
         // SAFETY: the pointer came from a `&'static Descriptor`.
         unsafe { &*self.0 }
     }
+}
+
+/// A test of a config, which decides whether a subsystem is present.
+#[derive(Clone, Copy, Debug)]
+pub struct When {
+    /// The config that is tested. It need not be a dependency.
+    pub config: NodeRef,
+    /// Calls the user's function with that config's value.
+    pub holds: fn(&dyn Any) -> bool,
 }
 
 /// A type whose values subsystems contribute and one subsystem collects.

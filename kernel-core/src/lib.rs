@@ -11,7 +11,7 @@ mod provide;
 mod wiring;
 
 pub use checks::{Edges, FAULTY, Site, require};
-pub use descriptor::{Descriptor, Group, Kind, NodeRef, Registration, registered};
+pub use descriptor::{Descriptor, Group, Kind, NodeRef, Registration, When, registered};
 pub use inventory;
 pub use phase::Phase;
 pub use plan::{LeftOut, OneLine, Plan, PlanError, PlanNode, PlannedSubsystem, Selection, Target};

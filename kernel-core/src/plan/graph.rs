@@ -93,6 +93,7 @@ fn reachable(catalogue: &[&'static Descriptor], selection: &Selection) -> Vec<&'
         if seen.insert(address(descriptor)) {
             all.push(descriptor);
             pending.extend(descriptor.depends_on.iter().chain(descriptor.wants).map(|to| to.get()));
+            pending.extend(descriptor.when.map(|when| when.config.get()));
         }
     }
     all.sort_by_key(|descriptor| (descriptor.name, descriptor.module));
