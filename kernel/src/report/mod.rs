@@ -4,32 +4,17 @@
 //! `Handle::boot_report` and `Handle::shutdown_report`. Names and error texts are escaped in every
 //! form: they cannot become markup or steer a terminal.
 
-mod boot;
-mod critical;
-mod graph;
-mod html;
-#[cfg(feature = "json")]
-mod json;
-mod markup;
-mod plan;
-#[cfg(any(feature = "cli", feature = "metrics"))]
-mod recorder;
-mod sheet;
-mod shutdown;
-mod timeline;
-mod timing;
-#[cfg(feature = "json")]
-mod trace;
-mod waterfall;
+// Rooms, lowest first: `model`, `render`.
 
-pub use boot::{BootOutcome, BootReport, Removed, Wait};
-pub use plan::PlanReport;
+mod model;
+mod render;
+
+pub use model::{
+    Blocked, BootOutcome, BootReport, HookTiming, PhaseTiming, Removed, RoundTiming,
+    ShutdownReport, Timeline, Wait,
+};
 #[cfg(any(feature = "cli", feature = "metrics"))]
-pub(crate) use recorder::{Completed, Recorder};
+pub(crate) use model::{Completed, Recorder};
+pub use render::PlanReport;
 #[cfg(feature = "cli")]
-pub(crate) use sheet::Sheet;
-pub use shutdown::ShutdownReport;
-pub use timeline::Timeline;
-pub use timing::{Blocked, HookTiming, PhaseTiming, RoundTiming};
-#[cfg(feature = "cli")]
-pub(crate) use waterfall::Waterfall;
+pub(crate) use render::{Sheet, Waterfall};

@@ -1,5 +1,7 @@
 //! Where the checks find the repository.
 
+pub mod imports;
+
 use std::path::{Path, PathBuf};
 
 /// The root of the workspace.

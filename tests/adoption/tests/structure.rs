@@ -1,8 +1,9 @@
 //! The shape of the source and of the manual.
 
 use std::collections::BTreeSet;
-use std::fs::read_to_string;
+use std::fs::{create_dir_all, read_to_string};
 
+use kernel_adoption_tests::imports::{Source, sources};
 use kernel_adoption_tests::{files, root};
 
 /// Lowest first. A module may name only those before it, which also rules out a cycle.
@@ -11,49 +12,97 @@ const MODULES: &[&str] = &[
     "glue", "cli", "http", "metrics", "systemd", "testing", "watch",
 ];
 
-/// What `crate::Name` stands for, where the root re-exports it from a module.
-fn home(name: &str) -> &str {
-    match name {
-        "App" | "Builder" | "Handle" | "Init" | "Kernel" | "Lifecycle" | "Restart" | "Spawner"
-        | "Start" | "Stop" => "boot",
-        "Cause" | "ErrorKind" | "Failure" | "KernelError" | "Stage" => "error",
-        "FailurePolicy" | "Schedule" => "policy",
-        module => module,
-    }
+/// Modules that may name any of their siblings: lists of re-exports, and tests.
+const ON_TOP: &[&str] = &["prelude", "private", "loom_models", "tests"];
+
+/// The names in the line "Rooms, lowest first: `a`, `b`." of a module, if it has one.
+fn rooms(module: &Source) -> Option<Vec<&str>> {
+    let list = module.text.split_once(" Rooms, lowest first:")?.1.split('.').next()?;
+    Some(list.split('`').skip(1).step_by(2).collect())
 }
 
-/// The first segment of each path that starts with `crate::`, outside comments.
-fn crate_paths(source: &str) -> BTreeSet<String> {
-    let code: String = source.lines().filter(|line| !line.trim_start().starts_with("//")).collect();
-    let word = |text: &str| -> String {
-        text.trim_start().chars().take_while(|&c| c.is_alphanumeric() || c == '_').collect()
-    };
-    let paths = code.split("crate::").skip(1).flat_map(|rest| match rest.strip_prefix('{') {
-        Some(list) => list.split(';').next().unwrap_or(list).split(',').map(word).collect(),
-        None => vec![word(rest)],
-    });
-    paths.collect()
+/// What is wrong with `parts`, lowest first, as the order of the modules directly below `parent`.
+fn order_problems(sources: &[Source], parent: &[String], parts: &[&str]) -> Vec<String> {
+    let part = |path: &[String]| path.strip_prefix(parent)?.first().cloned();
+    let rank = |name: &str| parts.iter().position(|part| *part == name);
+    let mut problems = BTreeSet::new();
+    let mut unseen: BTreeSet<_> = parts.iter().copied().collect();
+    for source in sources {
+        let Some(own) = part(&source.module) else { continue };
+        unseen.remove(own.as_str());
+        let Some(own_rank) = rank(&own) else {
+            if !ON_TOP.contains(&own.as_str()) {
+                problems.insert(format!("`{own}` has no place among {parts:?}"));
+            }
+            continue;
+        };
+        for name in &source.names {
+            if part(name).and_then(|other| rank(&other)) > Some(own_rank) {
+                problems.insert(format!("{} uses {}", source.file.display(), name.join("::")));
+            }
+        }
+    }
+    problems.extend(unseen.iter().map(|name| format!("`{name}` is listed, but is no module")));
+    problems.into_iter().collect()
+}
+
+fn room_problems(sources: &[Source]) -> Vec<String> {
+    let with_rooms = sources.iter().filter_map(|parent| Some((parent, rooms(parent)?)));
+    with_rooms.flat_map(|(parent, rooms)| order_problems(sources, &parent.module, &rooms)).collect()
 }
 
 #[test]
 fn no_module_imports_a_higher_one() {
-    let source = root().join("kernel/src");
-    let mut upward = Vec::new();
-    for file in files(&source, "rs") {
-        let top = file.strip_prefix(&source).unwrap().iter().next().unwrap().to_str().unwrap();
-        let module = top.trim_end_matches(".rs");
-        if ["lib", "prelude", "private"].contains(&module) {
-            continue;
-        }
-        let rank = MODULES.iter().position(|known| *known == module);
-        let rank = rank.unwrap_or_else(|| panic!("give `{module}` a place in MODULES"));
-        for name in crate_paths(&read_to_string(&file).unwrap()) {
-            if MODULES[rank + 1..].contains(&home(&name)) {
-                upward.push(format!("{} uses crate::{name}", file.display()));
-            }
-        }
+    let problems = order_problems(&sources(&root().join("kernel/src")), &[], MODULES);
+    assert!(problems.is_empty(), "{problems:#?}");
+}
+
+#[test]
+fn no_room_imports_a_higher_one() {
+    let crates = ["kernel", "kernel-core", "kernel-macros"];
+    let crates = crates.map(|name| sources(&root().join(name).join("src")));
+    for name in ["boot", "report"] {
+        let module = crates[0].iter().find(|source| source.module == [name]).unwrap();
+        assert!(rooms(module).is_some(), "`{name}` does not list its rooms");
     }
-    assert!(upward.is_empty(), "{upward:#?}");
+    let problems: Vec<_> = crates.iter().flat_map(|sources| room_problems(sources)).collect();
+    assert!(problems.is_empty(), "{problems:#?}");
+}
+
+#[test]
+fn an_import_from_a_higher_room_is_found_however_it_is_written() {
+    let folder = tempfile::tempdir().unwrap();
+    let write = |name: &str, text: &str| {
+        let file = folder.path().join(name);
+        create_dir_all(file.parent().unwrap()).unwrap();
+        std::fs::write(file, text).unwrap();
+    };
+    let problems_of = |code| {
+        write("house/cellar/shelf.rs", code);
+        room_problems(&sources(folder.path()))
+    };
+    write("lib.rs", "pub use house::{Lamp as Light, Wine};");
+    let house = "//! Rooms, lowest first: `cellar`, `attic`.\npub use {attic::Lamp, cellar::Wine};";
+    write("house/mod.rs", house);
+    write("house/attic.rs", "use crate::house::cellar::Wine;");
+
+    for code in [
+        "use crate::house::attic::Lamp;",
+        "use crate::house::{cellar::Wine, attic::{self}};",
+        "use crate::house::attic::*;",
+        "use super::super::attic::Lamp;",
+        "use crate::house::Lamp;",
+        "fn f() { select! { _ = crate::Light::on() => {} } }",
+        "mod tests { use super::super::super::Lamp; }",
+    ] {
+        let problems = problems_of(code);
+        assert!(problems.len() == 1 && problems[0].contains("uses house::attic"), "{code}");
+    }
+    let harmless = "/// [`crate::Light`]\npub(in crate::house) fn f(_: crate::Wine) {}";
+    assert_eq!(problems_of(harmless), [""; 0]);
+
+    write("house/shed.rs", "");
+    assert!(problems_of("")[0].starts_with("`shed` has no place"));
 }
 
 #[test]

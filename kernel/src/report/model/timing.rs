@@ -12,12 +12,12 @@ use crate::event::HookOutcome;
 /// One run of a hook, or one wait for a subsystem's tasks.
 #[derive(Clone, Debug)]
 pub struct HookTiming {
-    pub(super) subsystem: &'static str,
-    pub(super) stage: Stage,
-    pub(super) began: Duration,
-    pub(super) elapsed: Duration,
-    pub(super) longest_poll: Duration,
-    pub(super) outcome: Option<HookOutcome>,
+    pub(crate) subsystem: &'static str,
+    pub(crate) stage: Stage,
+    pub(crate) began: Duration,
+    pub(crate) elapsed: Duration,
+    pub(crate) longest_poll: Duration,
+    pub(crate) outcome: Option<HookOutcome>,
 }
 
 impl HookTiming {
@@ -51,15 +51,15 @@ impl HookTiming {
         self.outcome.as_ref()
     }
 
-    pub(super) fn ended(&self) -> Duration {
+    pub(crate) fn ended(&self) -> Duration {
         self.began + self.elapsed
     }
 
-    pub(super) fn succeeded(&self) -> bool {
+    pub(crate) fn succeeded(&self) -> bool {
         matches!(self.outcome, Some(HookOutcome::Succeeded))
     }
 
-    pub(super) fn outcome_name(&self) -> &'static str {
+    pub(crate) fn outcome_name(&self) -> &'static str {
         match self.outcome {
             None => "running",
             Some(HookOutcome::Succeeded) => "succeeded",
@@ -73,10 +73,10 @@ impl HookTiming {
 /// The time in which the subsystems of one phase started, or stopped.
 #[derive(Clone, Debug)]
 pub struct PhaseTiming {
-    pub(super) phase: Phase,
-    pub(super) began: Duration,
-    pub(super) elapsed: Duration,
-    pub(super) rounds: Vec<RoundTiming>,
+    pub(crate) phase: Phase,
+    pub(crate) began: Duration,
+    pub(crate) elapsed: Duration,
+    pub(crate) rounds: Vec<RoundTiming>,
 }
 
 impl PhaseTiming {
@@ -104,10 +104,10 @@ impl PhaseTiming {
 /// The time in which some subsystems started together.
 #[derive(Clone, Debug)]
 pub struct RoundTiming {
-    pub(super) round: usize,
-    pub(super) began: Duration,
-    pub(super) elapsed: Duration,
-    pub(super) subsystems: Vec<&'static str>,
+    pub(crate) round: usize,
+    pub(crate) began: Duration,
+    pub(crate) elapsed: Duration,
+    pub(crate) subsystems: Vec<&'static str>,
 }
 
 impl RoundTiming {
@@ -135,10 +135,10 @@ impl RoundTiming {
 /// A hook or task that held its worker thread for 50 ms or more without yielding.
 #[derive(Clone, Debug)]
 pub struct Blocked {
-    pub(super) subsystem: &'static str,
-    pub(super) stage: Stage,
-    pub(super) task: Option<Arc<str>>,
-    pub(super) longest_poll: Duration,
+    pub(crate) subsystem: &'static str,
+    pub(crate) stage: Stage,
+    pub(crate) task: Option<Arc<str>>,
+    pub(crate) longest_poll: Duration,
 }
 
 impl Blocked {
@@ -174,7 +174,7 @@ impl fmt::Display for Blocked {
 }
 
 /// A duration to about three digits.
-pub(super) struct Short(pub(super) Duration);
+pub(crate) struct Short(pub(crate) Duration);
 
 impl fmt::Display for Short {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

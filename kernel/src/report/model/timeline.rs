@@ -16,17 +16,17 @@ use crate::policy::{FailurePolicy, Schedule};
 /// The phases and hooks of one boot or one shutdown. Times count from its beginning.
 #[derive(Clone, Debug)]
 pub struct Timeline {
-    pub(super) plan: Arc<Plan>,
-    pub(super) schedule: Schedule,
-    pub(super) policy: FailurePolicy,
+    pub(crate) plan: Arc<Plan>,
+    pub(crate) schedule: Schedule,
+    pub(crate) policy: FailurePolicy,
     /// When it began, on the clock of the events.
-    pub(super) origin: Duration,
-    pub(super) elapsed: Duration,
-    pub(super) phases: Vec<PhaseTiming>,
-    pub(super) hooks: Vec<HookTiming>,
-    pub(super) failures: Vec<Failure>,
-    pub(super) blocked: Vec<Blocked>,
-    pub(super) critical: CriticalPath,
+    pub(crate) origin: Duration,
+    pub(crate) elapsed: Duration,
+    pub(crate) phases: Vec<PhaseTiming>,
+    pub(crate) hooks: Vec<HookTiming>,
+    pub(crate) failures: Vec<Failure>,
+    pub(crate) blocked: Vec<Blocked>,
+    pub(crate) critical: CriticalPath,
     position: HashMap<(&'static str, Stage), usize>,
     index: HashMap<&'static str, usize>,
 }
@@ -82,7 +82,7 @@ impl Timeline {
     }
 
     /// An empty timeline from `origin` to `end`, if `events` hold a plan.
-    pub(super) fn new(events: &[Event], origin: Duration, end: Duration) -> Option<Self> {
+    pub(crate) fn new(events: &[Event], origin: Duration, end: Duration) -> Option<Self> {
         let (plan, schedule, policy) = events.iter().find_map(|event| match &event.kind {
             EventKind::Planned { plan, schedule, policy } => Some((plan, *schedule, *policy)),
             _ => None,
@@ -107,7 +107,7 @@ impl Timeline {
 
     /// Adds the hooks that `belongs` accepts by the position and stage of their first event. A
     /// hook may end long after that, so the whole stream is read.
-    pub(super) fn add_hooks(&mut self, events: &[Event], belongs: impl Fn(usize, Stage) -> bool) {
+    pub(crate) fn add_hooks(&mut self, events: &[Event], belongs: impl Fn(usize, Stage) -> bool) {
         let latest = events.last().map_or(Duration::ZERO, Event::at);
         for (position, event) in events.iter().enumerate() {
             match event.kind {
@@ -135,7 +135,7 @@ impl Timeline {
     }
 
     /// Finds what blocked a thread, among the hooks and among the tasks that `events` mention.
-    pub(super) fn add_blocked(&mut self, events: &[Event]) {
+    pub(crate) fn add_blocked(&mut self, events: &[Event]) {
         let mut tasks = BTreeMap::new();
         for event in events {
             if let EventKind::TaskBlocked { subsystem, task, longest_poll } = &event.kind {
@@ -161,11 +161,11 @@ impl Timeline {
     }
 
     /// The index of the named subsystem among the plan's nodes.
-    pub(super) fn index_of(&self, subsystem: &str) -> Option<usize> {
+    pub(crate) fn index_of(&self, subsystem: &str) -> Option<usize> {
         self.index.get(subsystem).copied()
     }
 
-    pub(super) fn schedule_name(&self) -> &'static str {
+    pub(crate) fn schedule_name(&self) -> &'static str {
         match self.schedule {
             Schedule::Rounds => "rounds",
             Schedule::Sequential => "sequential",
@@ -173,7 +173,7 @@ impl Timeline {
         }
     }
 
-    pub(super) fn policy_name(&self) -> &'static str {
+    pub(crate) fn policy_name(&self) -> &'static str {
         match self.policy {
             FailurePolicy::FailFast => "fail-fast",
             FailurePolicy::Degrade => "degrade",
@@ -182,11 +182,11 @@ impl Timeline {
 }
 
 /// Where the shutdown begins among `events`, or their number if it has not begun.
-pub(super) fn shutdown_position(events: &[Event]) -> usize {
+pub(crate) fn shutdown_position(events: &[Event]) -> usize {
     let began = |event: &Event| matches!(event.kind, EventKind::ShutdownBegan { .. });
     events.iter().position(began).unwrap_or(events.len())
 }
 
-pub(super) fn ready_position(events: &[Event]) -> Option<usize> {
+pub(crate) fn ready_position(events: &[Event]) -> Option<usize> {
     events.iter().position(|event| matches!(event.kind, EventKind::Ready))
 }

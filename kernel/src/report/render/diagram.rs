@@ -8,7 +8,7 @@ use kernel_core::{Kind, Phase};
 use super::markup::Escaped;
 use super::plan::edges;
 use super::sheet::{Row, Sheet};
-use super::timing::Short;
+use crate::report::model::Short;
 
 const HEIGHT: usize = 42;
 const ROW_GAP: usize = 36;
@@ -24,7 +24,7 @@ type Place = (usize, usize);
 /// edges that merged could not be followed.
 type Lanes = HashMap<usize, Vec<Place>>;
 
-pub(super) struct Graph<'a> {
+pub(super) struct Diagram<'a> {
     sheet: &'a Sheet<'a>,
     /// The place of each node of the plan that is a subsystem.
     places: Vec<Option<Place>>,
@@ -35,7 +35,7 @@ pub(super) struct Graph<'a> {
     box_width: usize,
 }
 
-impl<'a> Graph<'a> {
+impl<'a> Diagram<'a> {
     pub(super) fn new(sheet: &'a Sheet<'a>) -> Self {
         let plan = &sheet.timeline.plan;
         let nodes = plan.nodes();
@@ -139,7 +139,7 @@ impl<'a> Graph<'a> {
     }
 }
 
-impl fmt::Display for Graph<'_> {
+impl fmt::Display for Diagram<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let rows = self.columns.iter().copied().max().unwrap_or(0);
         let (right, height) = self.corner((self.columns.len(), rows));

@@ -6,12 +6,11 @@ use std::time::Duration;
 
 use kernel_core::Phase;
 
-use super::critical::{cover, length};
-use super::shutdown::TEARDOWN;
-use super::timing::{HookTiming, Short};
-use super::{BootOutcome, BootReport, ShutdownReport, Timeline};
 use crate::error::Stage;
 use crate::event::{HookOutcome, Removal, ShutdownReason};
+use crate::report::model::{
+    BootOutcome, BootReport, HookTiming, Short, ShutdownReport, TEARDOWN, Timeline, cover, length,
+};
 
 /// Its texts are raw: whoever draws it escapes them.
 pub(crate) struct Sheet<'a> {

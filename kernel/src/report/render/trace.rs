@@ -5,8 +5,8 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::json::{hook_error, micros};
-use super::{BootReport, ShutdownReport, Timeline};
 use crate::error::Stage;
+use crate::report::model::{BootReport, ShutdownReport, Timeline};
 
 const KERNEL_TRACK: usize = 1;
 

@@ -2,11 +2,10 @@
 
 use std::fmt;
 
-use super::graph::Graph;
+use super::diagram::Diagram;
 use super::markup::Escaped;
 use super::sheet::{Ink, Row, Sheet};
-use super::timing::Short;
-use super::{BootReport, ShutdownReport};
+use crate::report::model::{BootReport, Short, ShutdownReport};
 
 impl BootReport {
     /// One self-contained HTML page with the timeline and the graph.
@@ -61,13 +60,13 @@ impl fmt::Display for Page<'_> {
         }
         writeln!(
             f,
-            r#"<h2>Graph</h2>
+            r#"<h2>Diagram</h2>
 <div class="scroll">{}</div>
 <p class="dim">An arrow points to what starts later: solid for <code>depends_on</code>, dashed for
 <code>wants</code>, dotted for a group. A dashed box is optional; a heavy one is on the critical
 path.</p>
 </html>"#,
-            Graph::new(sheet)
+            Diagram::new(sheet)
         )
     }
 }

@@ -13,16 +13,16 @@ use crate::event::{Event, EventKind, Removal, ShutdownReason};
 /// What happened between the plan and readiness, or the failure that came in its place.
 ///
 /// `Display` prints a plain waterfall. With the `json` feature it is `Serialize`, in the form of
-/// `to_json`. The rollback of a failed boot is in the [`ShutdownReport`](super::ShutdownReport).
+/// `to_json`. The rollback of a failed boot is in the [`ShutdownReport`](crate::report::ShutdownReport).
 #[derive(Clone, Debug)]
 pub struct BootReport {
-    pub(super) timeline: Timeline,
-    pub(super) outcome: BootOutcome,
+    pub(crate) timeline: Timeline,
+    pub(crate) outcome: BootOutcome,
     /// Why it failed, if no subsystem did.
-    pub(super) error: Option<String>,
-    pub(super) config_time: Option<Duration>,
-    pub(super) waits: Vec<Wait>,
-    pub(super) removed: Vec<Removed>,
+    pub(crate) error: Option<String>,
+    pub(crate) config_time: Option<Duration>,
+    pub(crate) waits: Vec<Wait>,
+    pub(crate) removed: Vec<Removed>,
     active: usize,
 }
 
@@ -54,9 +54,9 @@ impl fmt::Display for BootOutcome {
 /// How long a subsystem was held back although its own dependencies had started.
 #[derive(Clone, Debug)]
 pub struct Wait {
-    pub(super) subsystem: &'static str,
-    pub(super) for_phase: Duration,
-    pub(super) for_round: Duration,
+    pub(crate) subsystem: &'static str,
+    pub(crate) for_phase: Duration,
+    pub(crate) for_round: Duration,
 }
 
 impl Wait {
@@ -80,9 +80,9 @@ impl Wait {
 /// A subsystem that was in the plan and does not run.
 #[derive(Clone, Debug)]
 pub struct Removed {
-    pub(super) subsystem: &'static str,
-    pub(super) reason: Removal,
-    pub(super) at: Duration,
+    pub(crate) subsystem: &'static str,
+    pub(crate) reason: Removal,
+    pub(crate) at: Duration,
 }
 
 impl Removed {

@@ -5,9 +5,10 @@ use std::time::Duration;
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
-use super::{BootReport, HookTiming, PlanReport, ShutdownReport, Timeline};
+use super::plan::PlanReport;
 use crate::error::Cause;
 use crate::event::{HookOutcome, Removal};
+use crate::report::model::{BootReport, HookTiming, ShutdownReport, Timeline};
 
 /// Raised when a field is removed or changes its meaning, and not when one is added.
 const VERSION: u32 = 1;

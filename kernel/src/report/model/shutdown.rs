@@ -9,7 +9,7 @@ use crate::error::Stage;
 use crate::event::{Event, EventKind, ShutdownReason};
 
 /// The steps in which a subsystem is torn down.
-pub(super) const TEARDOWN: [Stage; 3] = [Stage::Drain, Stage::Stop, Stage::Discard];
+pub(crate) const TEARDOWN: [Stage; 3] = [Stage::Drain, Stage::Stop, Stage::Discard];
 
 /// What happened in a shutdown, or in the rollback of a boot.
 ///
@@ -17,9 +17,9 @@ pub(super) const TEARDOWN: [Stage; 3] = [Stage::Drain, Stage::Stop, Stage::Disca
 /// `to_json`.
 #[derive(Clone, Debug)]
 pub struct ShutdownReport {
-    pub(super) timeline: Timeline,
-    pub(super) reason: ShutdownReason,
-    pub(super) finished: bool,
+    pub(crate) timeline: Timeline,
+    pub(crate) reason: ShutdownReason,
+    pub(crate) finished: bool,
 }
 
 impl ShutdownReport {

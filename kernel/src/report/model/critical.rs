@@ -7,17 +7,17 @@ use std::time::Duration;
 use kernel_core::{Phase, Plan};
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct CriticalPath {
-    pub(super) names: Vec<&'static str>,
-    pub(super) time: Duration,
+pub(crate) struct CriticalPath {
+    pub(crate) names: Vec<&'static str>,
+    pub(crate) time: Duration,
     /// How much longer than their longest chains the phases after Foundation took.
-    pub(super) slack: Duration,
+    pub(crate) slack: Duration,
 }
 
 impl CriticalPath {
     /// `busy` has the time in which each node of `plan` worked, if it did. The names come in
     /// starting order.
-    pub(super) fn find(plan: &Plan, busy: &[Option<Range<Duration>>]) -> Self {
+    pub(crate) fn find(plan: &Plan, busy: &[Option<Range<Duration>>]) -> Self {
         let nodes = plan.nodes();
         let mut path = Self::default();
         // For each node, the longest chain that ends with it: its time and the node before.
@@ -52,10 +52,10 @@ impl CriticalPath {
 }
 
 /// From the earliest beginning to the latest end.
-pub(super) fn cover(spans: impl Iterator<Item = Range<Duration>>) -> Option<Range<Duration>> {
+pub(crate) fn cover(spans: impl Iterator<Item = Range<Duration>>) -> Option<Range<Duration>> {
     spans.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
 }
 
-pub(super) fn length(span: &Range<Duration>) -> Duration {
+pub(crate) fn length(span: &Range<Duration>) -> Duration {
     span.end.saturating_sub(span.start)
 }

@@ -2,7 +2,8 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use super::{BootReport, ShutdownReport};
+use super::boot::BootReport;
+use super::shutdown::ShutdownReport;
 use crate::error::Stage;
 use crate::event::{Event, EventKind};
 

@@ -6,8 +6,7 @@ use std::io::{self, IsTerminal, Write};
 use kernel_core::OneLine;
 
 use super::sheet::{Ink, Row, Sheet};
-use super::timing::Short;
-use super::{BootReport, ShutdownReport};
+use crate::report::model::{BootReport, Short, ShutdownReport};
 
 /// The width of the bars, which keeps a line with ordinary names within 100 columns.
 const TRACK: usize = 36;

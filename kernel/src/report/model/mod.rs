@@ -1,0 +1,19 @@
+//! The figures of a boot and of a shutdown, worked out from the events.
+
+mod boot;
+mod critical;
+#[cfg(any(feature = "cli", feature = "metrics"))]
+mod recorder;
+mod shutdown;
+mod timeline;
+mod timing;
+
+pub use boot::{BootOutcome, BootReport, Removed, Wait};
+pub(crate) use critical::{cover, length};
+#[cfg(any(feature = "cli", feature = "metrics"))]
+pub(crate) use recorder::{Completed, Recorder};
+pub use shutdown::ShutdownReport;
+pub(crate) use shutdown::TEARDOWN;
+pub use timeline::Timeline;
+pub(crate) use timing::Short;
+pub use timing::{Blocked, HookTiming, PhaseTiming, RoundTiming};
