@@ -26,9 +26,8 @@ impl Config {
         if self.memory.budget_bytes < self.memory.max_body_bytes {
             return Err(invalid("memory.budget_bytes", "must be at least `memory.max_body_bytes`"));
         }
-        // SQLite gives these two names to a database that vanishes with its connection.
-        if matches!(self.db.path.to_str(), Some("" | ":memory:")) {
-            return Err(invalid("db.path", "must name a file"));
+        if self.db.path.to_str().is_some_and(is_temporary) {
+            return Err(invalid("db.path", "must be a path on disk"));
         }
         for (key, duration) in [
             ("events.poll_interval", self.events.poll_interval),
@@ -41,6 +40,14 @@ impl Config {
         }
         Ok(())
     }
+}
+
+/// Whether SQLite takes this name, or `file:` URI, for a database that is gone when it is closed.
+fn is_temporary(name: &str) -> bool {
+    let Some(uri) = name.strip_prefix("file:") else { return matches!(name, "" | ":memory:") };
+    let mut parts = uri.split(['?', '&', '#']);
+    matches!(parts.next(), Some("" | ":memory:"))
+        || parts.any(|option| matches!(option, "mode=memory" | "vfs=memdb"))
 }
 
 #[derive(Deserialize)]

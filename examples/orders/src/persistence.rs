@@ -25,10 +25,10 @@ impl Lifecycle for Persistence {
 
     async fn start(&mut self, cx: &Start<Self>) -> kernel::Result<()> {
         self.database.migrate().await?;
-        let store = self.store.clone();
+        let database = self.database.clone();
         cx.health_check("database", Duration::from_secs(5), Duration::from_secs(3), move || {
-            let store = store.clone();
-            async move { store.last_sequence().await.map(drop) }
+            let database = database.clone();
+            async move { database.check().await }
         });
         Ok(())
     }

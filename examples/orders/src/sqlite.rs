@@ -2,9 +2,10 @@
 
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use anyhow::anyhow;
+use anyhow::{anyhow, ensure};
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions};
 use sqlx::{SqliteConnection, SqlitePool};
 use tokio::sync::watch;
@@ -23,6 +24,8 @@ pub struct SqliteStore {
     writer: SqlitePool,
     readers: SqlitePool,
     writes: watch::Sender<()>,
+    /// Set by a write that fails, and cleared by a check that can write.
+    write_failed: AtomicBool,
 }
 
 impl SqliteStore {
@@ -43,6 +46,7 @@ impl SqliteStore {
             writer: pool(1, writing),
             readers: pool(READERS, options.read_only(true)),
             writes: watch::Sender::new(()),
+            write_failed: AtomicBool::new(false),
         }
     }
 
@@ -50,6 +54,10 @@ impl SqliteStore {
     pub async fn migrate(&self) -> kernel::Result<()> {
         let migrate = async {
             let _lock = self.migration_lock().await?;
+            // However it is spelled, a database in memory cannot have a write-ahead log.
+            let mode: String =
+                sqlx::query_scalar("PRAGMA journal_mode").fetch_one(&self.writer).await?;
+            ensure!(mode == "wal", "`db.path` must be a path on disk");
             anyhow::Ok(sqlx::migrate!().run(&self.writer).await?)
         };
         // Not `context`: sqlx's errors already quote their sources, which would then be repeated.
@@ -71,6 +79,31 @@ impl SqliteStore {
                 }
             }
         }
+    }
+
+    /// Whether the database can be read and written. A full disk still lets it be read.
+    pub async fn check(&self) -> kernel::Result<()> {
+        self.last_sequence().await?;
+        if self.write_failed.load(Ordering::Relaxed) {
+            // More than any order takes, so that the next one fits.
+            let trial = "DROP TABLE IF EXISTS trial_write;
+                         CREATE TABLE trial_write AS SELECT zeroblob(256 * 1024);
+                         DROP TABLE trial_write";
+            let written = sqlx::raw_sql(trial).execute(&self.writer).await;
+            written.map_err(|error| anyhow!("cannot write: {error}"))?;
+            self.write_failed.store(false, Ordering::Relaxed);
+        }
+        Ok(())
+    }
+
+    /// Runs a write, and leaves word of a failure for [`check`](Self::check).
+    fn write<'a, T>(
+        &'a self,
+        write: impl Future<Output = kernel::Result<T>> + Send + 'a,
+    ) -> Reply<'a, T> {
+        Box::pin(async {
+            write.await.inspect_err(|_| self.write_failed.store(true, Ordering::Relaxed))
+        })
     }
 
     /// The writer closes last, which folds the write-ahead log into the database.
@@ -111,7 +144,7 @@ async fn record(db: &mut SqliteConnection, id: OrderId, status: Status) -> sqlx:
 
 impl OrderStore for SqliteStore {
     fn place(&self, basket: Basket) -> Reply<'_, OrderId> {
-        Box::pin(async move {
+        self.write(async move {
             let mut tx = self.writer.begin().await?;
             let insert = sqlx::query("INSERT INTO orders (status) VALUES ('placed')");
             let id = insert.execute(&mut *tx).await?.last_insert_rowid();
@@ -132,7 +165,7 @@ impl OrderStore for SqliteStore {
     }
 
     fn fulfil(&self, id: OrderId) -> Reply<'_, bool> {
-        Box::pin(async move {
+        self.write(async move {
             let mut tx = self.writer.begin().await?;
             let sql = "UPDATE orders SET status = 'fulfilled' WHERE id = ? AND status = 'placed'";
             if sqlx::query(sql).bind(id).execute(&mut *tx).await?.rows_affected() == 0 {

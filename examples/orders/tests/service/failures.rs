@@ -1,4 +1,4 @@
-//! Boots that go wrong for real.
+//! Things that go wrong for real.
 
 use std::fs;
 use std::net::TcpListener;
@@ -72,7 +72,11 @@ fn a_bad_setting_is_named_before_anything_starts() {
         ("ORDERS_LOG__LEVEL", "loud", "log.level"),
         ("ORDERS_MEMORY__BUDGET_BYTES", "10", "must be at least `memory.max_body_bytes`"),
         ("ORDERS_EVENTS__POLL_INTERVAL", "0s", "must be more than zero"),
-        ("ORDERS_DB__PATH", ":memory:", "must name a file"),
+        ("ORDERS_DB__PATH", ":memory:", "must be a path on disk"),
+        ("ORDERS_DB__PATH", "file::memory:?cache=shared", "must be a path on disk"),
+        ("ORDERS_DB__PATH", "file:orders.db?cache=shared&mode=memory", "must be a path on disk"),
+        ("ORDERS_DB__PATH", "file:orders.db?vfs=memdb", "must be a path on disk"),
+        ("ORDERS_DB__PATH", "file:", "must be a path on disk"),
     ] {
         let (status, output) = site.run(&[], &[(variable, value)]);
         assert!(
@@ -81,4 +85,44 @@ fn a_bad_setting_is_named_before_anything_starts() {
         );
     }
     assert!(!site.path("orders.db").exists());
+}
+
+#[test]
+fn a_uri_is_accepted_only_if_sqlite_opens_a_file_for_it() {
+    let site = Site::new();
+    let (status, output) = site.run(&[], &[("ORDERS_DB__PATH", "file:%3Amemory%3A")]);
+    assert!(!status.success() && output.contains("`db.path` must be a path on disk"), "{output}");
+
+    let mut service = site.spawn(&[], &[("ORDERS_DB__PATH", "file:kept.db")]);
+    service.ready().place(&["tea"]);
+    service.stop();
+    assert!(site.path("kept.db").exists());
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn the_service_is_not_ready_while_its_disk_is_full() {
+    // SAFETY: no handler is installed. The child inherits this, and so gets an error from a write
+    // beyond its limit where it would be killed.
+    unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
+    let site = Site::new();
+    let (mut service, client) = site.serve(&["--only", "transport"]);
+    let readiness_is = |status| {
+        crate::harness::eventually("readiness to change", || {
+            (client.get("/readyz").0 == status).then_some(())
+        })
+    };
+    let first = client.place(&["tea"]);
+
+    service.limit_file_size(fs::metadata(site.path("orders.db-wal")).unwrap().len());
+    assert_eq!(client.try_place(&["milk"]).unwrap().0, 500);
+    readiness_is(503);
+    assert_eq!(client.get("/livez").0, 200);
+    assert_eq!(client.get(&format!("/orders/{first}")).0, 200);
+
+    // No request reaches a service that is not ready, so it has to find out by itself.
+    service.limit_file_size(libc::RLIM_INFINITY);
+    readiness_is(200);
+    assert_eq!(client.place(&["milk"]), first + 1);
+    service.stop();
 }

@@ -100,6 +100,16 @@ impl Service {
         assert_eq!(unsafe { libc::kill(self.child.id().try_into().unwrap(), signal) }, 0);
     }
 
+    /// Makes each write beyond this offset in a file fail, as it does on a full disk.
+    #[cfg(target_os = "linux")]
+    pub fn limit_file_size(&self, bytes: libc::rlim_t) {
+        let limit = libc::rlimit { rlim_cur: bytes, rlim_max: libc::RLIM_INFINITY };
+        let id = self.child.id().try_into().unwrap();
+        // SAFETY: `limit` outlives the call, and the id is that of our own child.
+        let set = unsafe { libc::prlimit(id, libc::RLIMIT_FSIZE, &limit, std::ptr::null_mut()) };
+        assert_eq!(set, 0);
+    }
+
     pub fn wait(&mut self) -> ExitStatus {
         eventually("the exit", || self.child.try_wait().unwrap())
     }
