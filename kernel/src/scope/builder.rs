@@ -11,13 +11,13 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::drive::{Ending, Options, drive};
-use super::fault::Interrupted;
-use super::handle::Scope;
-use super::label::Name;
-use super::policies::{AllSucceed, FirstSuccess};
-use super::policy::{Policy, PolicyScope, judge};
 use crate::Result;
+use crate::scope::fork::drive::{Ending, Options, drive};
+use crate::scope::fork::handle::Scope;
+use crate::scope::policy::built_in::{AllSucceed, FirstSuccess};
+use crate::scope::policy::hooks::{Policy, PolicyScope, judge};
+use crate::scope::tree::label::Name;
+use crate::scope::tree::verdict::Interrupted;
 
 const DEFAULT_GRACE: Duration = Duration::from_secs(5);
 

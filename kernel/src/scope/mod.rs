@@ -30,36 +30,26 @@
 //! - Code that never yields cannot be cancelled.
 //! - Tasks from `tokio::spawn` are not tracked.
 //! - A cancelled owner's locals may be dropped before its children end.
+//!
+//! <!--
+//! Rooms, lowest first: `tree`, `task`, `fork`, `policy`, `builder`.
+//! -->
 
 mod builder;
-mod current;
-mod drive;
-mod fault;
 mod fork;
-mod forker;
-mod handle;
-mod label;
-mod limit;
-#[cfg(all(test, kernel_loom))]
-mod loom_models;
-mod node;
-mod owner;
-mod policies;
 mod policy;
-mod stopping;
-mod sync;
 mod task;
 mod tree;
 
 pub use builder::{Builder, join_all, race, scope, typed, with_policy};
-pub use current::{deadline, time_left, tree};
-pub use fault::Interrupted;
-pub use fork::{Completions, Fork};
-pub use handle::Scope;
-pub use limit::{Admitted, Limit};
-pub(crate) use owner::{Owner, TaskSpec};
-pub use policies::{AllFailed, AllSucceed, AwaitAll, FirstSuccess, Outcome, Until};
-pub use policy::{Flow, Policy, PolicyScope};
-pub use stopping::Stopping;
-pub(crate) use task::TaskEnd;
-pub use tree::{TaskKind, TaskNode, TaskState, TaskTree};
+pub use fork::handle::Scope;
+pub use fork::limit::{Admitted, Limit};
+pub use fork::value::{Completions, Fork};
+pub use policy::built_in::{AllFailed, AllSucceed, AwaitAll, FirstSuccess, Outcome, Until};
+pub use policy::hooks::{Flow, Policy, PolicyScope};
+pub(crate) use task::owner::{Owner, TaskSpec};
+pub(crate) use task::run::TaskEnd;
+pub use tree::current::{deadline, time_left, tree};
+pub use tree::snapshot::{TaskKind, TaskNode, TaskState, TaskTree};
+pub use tree::stopping::Stopping;
+pub use tree::verdict::Interrupted;

@@ -11,9 +11,9 @@ use loom::future::block_on;
 use loom::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use loom::thread;
 
-use super::fault::{Fault, Verdict};
 use super::label::{Label, Name, Role};
 use super::node::{Lease, Level, Node};
+use super::verdict::{ScopeFailure, Verdict};
 
 fn model(run: impl Fn() + Send + Sync + 'static) {
     let mut builder = loom::model::Builder::new();
@@ -219,12 +219,13 @@ fn exactly_one_of_a_finishing_child_and_its_dropped_fork_is_left_with_the_value(
 fn a_panic_that_races_an_error_is_the_verdict() {
     model(|| {
         let (_lease, scope) = open(&mut Lease::default());
-        let faults = [Fault::Error(Box::new("error")), Fault::Panic(Box::new("panic"))];
-        let children = faults.map(|fault| (fork(&scope).unwrap(), fault));
+        let failures =
+            [ScopeFailure::Error(Box::new("error")), ScopeFailure::Panic(Box::new("panic"))];
+        let children = failures.map(|failure| (fork(&scope).unwrap(), failure));
         let threads = children
-            .map(|(lease, fault)| thread::spawn(move || lease.parent().unwrap().fail(fault)));
+            .map(|(lease, failure)| thread::spawn(move || lease.parent().unwrap().fail(failure)));
         assert_eq!(drain(&scope), Level::Doomed);
-        assert!(matches!(scope.take_verdict(), Verdict::Failed(Fault::Panic(_))));
+        assert!(matches!(scope.take_verdict(), Verdict::Failed(ScopeFailure::Panic(_))));
         threads.into_iter().for_each(|thread| thread.join().unwrap());
     });
 }

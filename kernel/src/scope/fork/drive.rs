@@ -14,25 +14,25 @@ use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
-use super::current;
-use super::fault::{Fault, Interrupted, Verdict};
 use super::forker::Forker;
-use super::label::{Label, Name};
-use super::node::{Lease, Level, Node};
+use crate::scope::tree::current;
+use crate::scope::tree::label::{Label, Name};
+use crate::scope::tree::node::{Lease, Level, Node};
+use crate::scope::tree::verdict::{Interrupted, ScopeFailure, Verdict};
 
 /// How often an interrupted scope yields before it concludes that it is not going to be dropped.
 /// A worker notices that its runtime is shutting down within 61 polls by default.
 const YIELDS_BEFORE_GIVING_UP: usize = 256;
 
-pub(super) struct Options {
-    pub(super) name: Name,
-    pub(super) location: &'static Location<'static>,
-    pub(super) timeout: Option<Duration>,
-    pub(super) deadline: Option<Instant>,
-    pub(super) grace: Duration,
+pub(in crate::scope) struct Options {
+    pub(in crate::scope) name: Name,
+    pub(in crate::scope) location: &'static Location<'static>,
+    pub(in crate::scope) timeout: Option<Duration>,
+    pub(in crate::scope) deadline: Option<Instant>,
+    pub(in crate::scope) grace: Duration,
 }
 
-pub(super) enum Ending<T, E> {
+pub(in crate::scope) enum Ending<T, E> {
     Returned(T),
     /// The policy cancelled the scope.
     Settled,
@@ -40,7 +40,10 @@ pub(super) enum Ending<T, E> {
     Interrupted(Interrupted),
 }
 
-pub(super) async fn drive<T, E, F>(options: Options, body: impl FnOnce(Forker) -> F) -> Ending<T, E>
+pub(in crate::scope) async fn drive<T, E, F>(
+    options: Options,
+    body: impl FnOnce(Forker) -> F,
+) -> Ending<T, E>
 where
     E: Debug + Send + 'static,
     F: Future<Output = Result<T, E>>,
@@ -87,12 +90,12 @@ where
     }
     run.judged = true;
     let interrupted = match (run.node.take_verdict(), value) {
-        (Verdict::Failed(Fault::Panic(panic)), _) => resume_unwind(panic),
-        (Verdict::Failed(Fault::Error(error)), _) => {
+        (Verdict::Failed(ScopeFailure::Panic(panic)), _) => resume_unwind(panic),
+        (Verdict::Failed(ScopeFailure::Error(error)), _) => {
             let error = (error as Box<dyn Any>).downcast();
             return Ending::Failed(*error.expect("a scope's handles all have its error type"));
         }
-        (Verdict::Failed(Fault::Interrupted(interrupted)), _) => interrupted,
+        (Verdict::Failed(ScopeFailure::Interrupted(interrupted)), _) => interrupted,
         (Verdict::Settled, _) => return Ending::Settled,
         (_, Some(value)) if level != Level::Doomed => return Ending::Returned(value),
         _ => Interrupted::Cancelled,
@@ -107,7 +110,7 @@ where
     Ending::Interrupted(interrupted)
 }
 
-const TIMEOUT: Fault = Fault::Interrupted(Interrupted::Timeout);
+const TIMEOUT: ScopeFailure = ScopeFailure::Interrupted(Interrupted::Timeout);
 
 /// A task of its own, so that the deadline holds while the body is busy or is not being polled.
 fn start_timer(scope: Arc<Node>, deadline: Instant) -> JoinHandle<()> {
@@ -119,7 +122,7 @@ fn start_timer(scope: Arc<Node>, deadline: Instant) -> JoinHandle<()> {
             let moot =
                 if self.1 == Interrupted::Timeout { Level::Doomed } else { Level::Cancelled };
             if self.0.level() < moot {
-                self.0.fail(Fault::Interrupted(self.1));
+                self.0.fail(ScopeFailure::Interrupted(self.1));
             }
         }
     }
@@ -148,11 +151,11 @@ struct Run<'a, F> {
 }
 
 impl<F> Run<'_, F> {
-    /// Runs the user's code as this scope. A panic becomes the scope's fault.
+    /// Runs the user's code as this scope. A panic becomes the scope's failure.
     fn guarded<R>(&mut self, run: impl FnOnce(Pin<&mut Option<F>>) -> R) -> Option<R> {
         let run = AssertUnwindSafe(|| run(self.future.as_mut()));
         let result = current::enter_body(&mut self.lease, self.now.take(), || catch_unwind(run));
-        result.map_err(|panic| self.node.fail(Fault::Panic(panic))).ok()
+        result.map_err(|panic| self.node.fail(ScopeFailure::Panic(panic))).ok()
     }
 
     fn drop_body(&mut self) {
@@ -171,7 +174,7 @@ impl<F> Run<'_, F> {
         }
         match self.guarded(|future| Some(future.as_pin_mut()?.poll(cx))).flatten() {
             Some(Poll::Ready(Ok(value))) => return Poll::Ready(Some(value)),
-            Some(Poll::Ready(Err(error))) => self.node.fail(Fault::Error(Box::new(error))),
+            Some(Poll::Ready(Err(error))) => self.node.fail(ScopeFailure::Error(Box::new(error))),
             Some(Poll::Pending) => {
                 if !self.watching.as_ref().is_some_and(|waker| waker.will_wake(cx.waker())) {
                     self.node.watch(cx.waker());
@@ -195,9 +198,9 @@ impl<F> Drop for Run<'_, F> {
             self.drop_body();
         }
         if !self.judged
-            && let Verdict::Failed(fault) = self.node.take_verdict()
+            && let Verdict::Failed(failure) = self.node.take_verdict()
         {
-            fault.log(&self.node.label);
+            failure.log(&self.node.label);
         }
         if let Some(timer) = &self.timer {
             timer.abort();

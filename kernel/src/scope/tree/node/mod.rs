@@ -16,18 +16,18 @@ use std::task::{Poll, Waker};
 use slab::Slab;
 use tokio::time::Instant;
 
-pub(super) use self::lease::Lease;
-use super::fault::{Fault, Verdict};
+pub(in crate::scope) use self::lease::Lease;
 use super::label::{Label, Role};
 use super::stopping::Stopping;
 use super::sync::{AtomicU8, Mutex, lock};
+use super::verdict::{ScopeFailure, Verdict};
 
 /// An empty table with more room than this is freed, so a burst does not pin its memory.
 const KEPT_CAPACITY: usize = 1024;
 
 /// How far a node's cancellation has gone. It only rises.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Level {
+pub(in crate::scope) enum Level {
     Open,
     /// The forked children are cancelled. The code that runs as this node goes on.
     Cancelled,
@@ -46,14 +46,14 @@ impl Level {
     }
 }
 
-pub(super) struct Node {
+pub(in crate::scope) struct Node {
     parent: Option<Arc<Node>>,
     /// This node's place among the members of `parent`.
     key: usize,
-    pub(super) role: Role,
-    pub(super) label: Label,
+    pub(in crate::scope) role: Role,
+    pub(in crate::scope) label: Label,
     /// The earliest deadline of this node and its ancestors.
-    pub(super) deadline: Option<Instant>,
+    pub(in crate::scope) deadline: Option<Instant>,
     /// Written under the lock; read without it on every poll.
     level: AtomicU8,
     state: Mutex<State>,
@@ -98,7 +98,7 @@ struct Member {
 
 /// Names one member of a node.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Ticket {
+pub(in crate::scope) struct Ticket {
     key: u32,
     serial: u32,
 }
@@ -111,18 +111,18 @@ impl Ticket {
 }
 
 /// A copy of one member, for a snapshot.
-pub(super) struct Seen {
-    pub(super) label: Label,
-    pub(super) role: Role,
-    pub(super) inner: Option<Arc<Node>>,
+pub(in crate::scope) struct Seen {
+    pub(in crate::scope) label: Label,
+    pub(in crate::scope) role: Role,
+    pub(in crate::scope) inner: Option<Arc<Node>>,
 }
 
 /// A copy of one node, for a snapshot.
-pub(super) struct Contents {
+pub(in crate::scope) struct Contents {
     /// From the youngest.
-    pub(super) members: Vec<Seen>,
-    pub(super) signalled: bool,
-    pub(super) draining: bool,
+    pub(in crate::scope) members: Vec<Seen>,
+    pub(in crate::scope) signalled: bool,
+    pub(in crate::scope) draining: bool,
 }
 
 impl State {
@@ -170,16 +170,16 @@ impl Node {
         })
     }
 
-    pub(super) fn root(label: Label) -> Arc<Self> {
+    pub(in crate::scope) fn root(label: Label) -> Arc<Self> {
         Self::new(None, Role::Scope, label, None)
     }
 
-    pub(super) fn parent(&self) -> Option<&Arc<Self>> {
+    pub(in crate::scope) fn parent(&self) -> Option<&Arc<Self>> {
         self.parent.as_ref()
     }
 
     #[inline]
-    pub(super) fn level(&self) -> Level {
+    pub(in crate::scope) fn level(&self) -> Level {
         match self.level.load(Acquire) {
             0 => Level::Open,
             1 => Level::Cancelled,
@@ -188,17 +188,17 @@ impl Node {
     }
 
     #[inline]
-    pub(super) fn is_cancelled(&self) -> bool {
+    pub(in crate::scope) fn is_cancelled(&self) -> bool {
         self.level() != Level::Open
     }
 
-    pub(super) fn is_empty(&self) -> bool {
+    pub(in crate::scope) fn is_empty(&self) -> bool {
         lock(&self.state).members.is_empty()
     }
 
     /// Admits a member. After cancellation only an inline one gets in.
     #[inline]
-    pub(super) fn admit(self: &Arc<Self>, label: Label, role: Role) -> Option<Lease> {
+    pub(in crate::scope) fn admit(self: &Arc<Self>, label: Label, role: Role) -> Option<Lease> {
         let mut state = lock(&self.state);
         if self.is_cancelled() && role != Role::Inline {
             return None;
@@ -211,7 +211,7 @@ impl Node {
     /// A finishing task and its dropped `Fork` each try to leave the value to the other. Only the
     /// first succeeds, and none does once the member has left.
     #[inline]
-    pub(super) fn pass_value(&self, ticket: Ticket) -> bool {
+    pub(in crate::scope) fn pass_value(&self, ticket: Ticket) -> bool {
         let mut state = lock(&self.state);
         let member = state.members.get_mut(ticket.key());
         member.is_some_and(|member| {
@@ -220,7 +220,7 @@ impl Node {
     }
 
     /// Raises the level of this node and of the descendants that it reaches.
-    pub(super) fn cancel(&self, level: Level) {
+    pub(in crate::scope) fn cancel(&self, level: Level) {
         let mut below = Vec::new();
         self.raise(level, &mut below);
         doom_all(below);
@@ -247,46 +247,46 @@ impl Node {
     }
 
     /// Ends the scopes that this node's code opened and neither finished nor dropped.
-    pub(super) fn revoke_scopes(&self) {
+    pub(in crate::scope) fn revoke_scopes(&self) {
         let leaked = lock(&self.state).nested_scopes();
         end_all(leaked);
     }
 
     /// Records why the node ends, and dooms it.
-    pub(super) fn fail(&self, fault: Fault) {
-        let unreturned = lock(&self.state).verdict.offer(fault);
+    pub(in crate::scope) fn fail(&self, failure: ScopeFailure) {
+        let unreturned = lock(&self.state).verdict.offer(failure);
         self.cancel(Level::Doomed);
-        if let Some(fault) = unreturned {
-            fault.log(&self.label);
+        if let Some(failure) = unreturned {
+            failure.log(&self.label);
         }
     }
 
     /// Dooms the node at its policy's wish, which is no failure.
-    pub(super) fn settle(&self) {
+    pub(in crate::scope) fn settle(&self) {
         lock(&self.state).verdict.settle();
         self.cancel(Level::Doomed);
     }
 
-    /// Takes the verdict. Faults that come later are logged.
-    pub(super) fn take_verdict(&self) -> Verdict {
+    /// Takes the verdict. Failures that come later are logged.
+    pub(in crate::scope) fn take_verdict(&self) -> Verdict {
         mem::replace(&mut lock(&self.state).verdict, Verdict::Taken)
     }
 
     /// The signal that is requested, at the latest, when this node is cancelled.
-    pub(super) fn stopping(&self) -> Stopping {
+    pub(in crate::scope) fn stopping(&self) -> Stopping {
         let mut state = lock(&self.state);
         state.stopping.get_or_insert_with(|| Stopping::new(self.is_cancelled())).clone()
     }
 
     /// Asks for a wake when the node is doomed. The caller reads the level afterwards.
-    pub(super) fn watch(&self, waker: &Waker) {
+    pub(in crate::scope) fn watch(&self, waker: &Waker) {
         let waker = waker.clone();
         let _previous = lock(&self.state).watcher.replace(waker);
     }
 
     /// Ready when no descendant is left. With `close`, the same step refuses later members, and
     /// the level returned is the one from before.
-    pub(super) fn poll_empty(&self, waker: &Waker, close: bool) -> Poll<Level> {
+    pub(in crate::scope) fn poll_empty(&self, waker: &Waker, close: bool) -> Poll<Level> {
         let mut state = lock(&self.state);
         let empty = state.members.is_empty();
         let level = self.level();
@@ -300,7 +300,7 @@ impl Node {
         if empty { Poll::Ready(level) } else { Poll::Pending }
     }
 
-    pub(super) fn contents(&self) -> Contents {
+    pub(in crate::scope) fn contents(&self) -> Contents {
         let state = lock(&self.state);
         let copy = |(_, member): (_, &Member)| {
             let (label, inner) = (member.label.clone(), member.inner.clone());

@@ -86,7 +86,7 @@ impl TaskTree {
         serde_json::to_string(self).expect("a task tree holds only strings and numbers")
     }
 
-    pub(super) fn of_scope(scope: &std::sync::Arc<Node>) -> Self {
+    pub(in crate::scope) fn of_scope(scope: &std::sync::Arc<Node>) -> Self {
         let seen =
             Seen { label: scope.label.clone(), role: scope.role, inner: Some(scope.clone()) };
         let mut tree = Self::default();
@@ -94,12 +94,12 @@ impl TaskTree {
         tree
     }
 
-    pub(super) fn add_subsystem(&mut self, node: &Node, parent: Option<usize>) -> usize {
+    pub(in crate::scope) fn add_subsystem(&mut self, node: &Node, parent: Option<usize>) -> usize {
         let state = if node.is_cancelled() { TaskState::Cancelling } else { TaskState::Running };
         self.push(node.label.clone(), parent, TaskKind::Subsystem, state)
     }
 
-    pub(super) fn add_members(&mut self, node: &Node, parent: Option<usize>) {
+    pub(in crate::scope) fn add_members(&mut self, node: &Node, parent: Option<usize>) {
         let mut pending = Vec::new();
         queue_members(node, parent, &mut pending);
         self.walk(pending);

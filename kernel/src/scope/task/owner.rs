@@ -15,13 +15,13 @@ use tokio::runtime::Handle;
 use tokio::sync::{Notify, watch};
 use tracing::Span;
 
-use super::current;
-use super::label::{Label, Name, Role};
-use super::node::{Lease, Level, Node};
-use super::stopping::Stopping;
-use super::task::{Blocking, Done, Seat, Task, TaskEnd};
-use super::tree::TaskTree;
+use super::run::{Blocking, Done, Seat, Task, TaskEnd};
 use crate::context::Bindings;
+use crate::scope::tree::current;
+use crate::scope::tree::label::{Label, Name, Role};
+use crate::scope::tree::node::{Lease, Level, Node};
+use crate::scope::tree::snapshot::TaskTree;
+use crate::scope::tree::stopping::Stopping;
 
 pub(crate) struct TaskSpec {
     pub(crate) name: Cow<'static, str>,
@@ -77,7 +77,7 @@ impl Owner {
 
     fn new(label: Label, shown: bool) -> Self {
         let node = Node::root(label);
-        // Nobody waits for an owner's verdict, so a fault that reaches it has to be logged.
+        // Nobody waits for an owner's verdict, so a failure that reaches it has to be logged.
         node.take_verdict();
         Self(Arc::new(Inner {
             node,

@@ -8,14 +8,14 @@ use std::mem::needs_drop;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
-use super::fault::Fault;
-use super::fork::{Completions, Fork};
 use super::forker::{Forker, returned};
-use super::label::Role;
-use super::node::{Level, Node, Ticket};
-use super::stopping::Stopping;
-use super::task::{Done, Seat, TaskEnd};
-use super::tree::TaskTree;
+use super::value::{Completions, Fork};
+use crate::scope::task::run::{Done, Seat, TaskEnd};
+use crate::scope::tree::label::Role;
+use crate::scope::tree::node::{Level, Node, Ticket};
+use crate::scope::tree::snapshot::TaskTree;
+use crate::scope::tree::stopping::Stopping;
+use crate::scope::tree::verdict::ScopeFailure;
 
 /// Forks children into a scope whose error type is `E`.
 ///
@@ -27,7 +27,7 @@ pub struct Scope<E = crate::Error> {
 }
 
 impl<E: Debug + Send + 'static> Scope<E> {
-    pub(super) fn new(forker: Forker) -> Self {
+    pub(in crate::scope) fn new(forker: Forker) -> Self {
         Self { forker, error: PhantomData }
     }
 
@@ -57,7 +57,7 @@ impl<E: Debug + Send + 'static> Scope<E> {
     }
 
     /// Forks a child that cleans up asynchronously. On cancellation it is signalled, runs on for
-    /// the [grace period](super::Builder::grace), and is then dropped.
+    /// the [grace period](crate::scope::Builder::grace), and is then dropped.
     #[track_caller]
     pub fn fork_graceful<T, F>(&self, start: impl FnOnce(Stopping) -> F) -> Fork<T>
     where
@@ -153,7 +153,7 @@ fn value<T, X: Into<E>, E: Debug + Send + 'static>(
     scope: &Node,
 ) -> Option<T> {
     returned(end, scope)?
-        .map_err(|error| scope.fail(Fault::Error(Box::<E>::new(error.into()))))
+        .map_err(|error| scope.fail(ScopeFailure::Error(Box::<E>::new(error.into()))))
         .ok()
 }
 

@@ -9,35 +9,35 @@ use std::time::Duration;
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
-use super::current;
-use super::fault::{Fault, Interrupted};
-use super::label::{Label, Name, Role};
-use super::node::Node;
-use super::stopping::Stopping;
-use super::task::{Blocking, Done, Seat, Task, TaskEnd};
+use crate::scope::task::run::{Blocking, Done, Seat, Task, TaskEnd};
+use crate::scope::tree::current;
+use crate::scope::tree::label::{Label, Name, Role};
+use crate::scope::tree::node::Node;
+use crate::scope::tree::stopping::Stopping;
+use crate::scope::tree::verdict::{Interrupted, ScopeFailure};
 
 #[derive(Clone)]
-pub(super) struct Forker {
-    pub(super) node: Arc<Node>,
-    pub(super) runtime: Handle,
-    pub(super) grace: Duration,
-    pub(super) name: Option<Name>,
+pub(in crate::scope) struct Forker {
+    pub(in crate::scope) node: Arc<Node>,
+    pub(in crate::scope) runtime: Handle,
+    pub(in crate::scope) grace: Duration,
+    pub(in crate::scope) name: Option<Name>,
 }
 
 impl Forker {
-    pub(super) fn named(&self, name: Cow<'static, str>) -> Self {
+    pub(in crate::scope) fn named(&self, name: Cow<'static, str>) -> Self {
         Self { name: Some(name.into()), ..self.clone() }
     }
 
     /// `N` is the user's own type, which names the child by default.
     #[inline]
     #[track_caller]
-    pub(super) fn seat<N>(&self, role: Role) -> Option<Seat> {
+    pub(in crate::scope) fn seat<N>(&self, role: Role) -> Option<Seat> {
         self.seat_at::<N>(role, Location::caller())
     }
 
     #[inline]
-    pub(super) fn seat_at<N>(
+    pub(in crate::scope) fn seat_at<N>(
         &self,
         role: Role,
         location: &'static Location<'static>,
@@ -48,7 +48,12 @@ impl Forker {
     }
 
     #[inline]
-    pub(super) fn task<F, D>(&self, seat: Seat, future: F, done: D) -> JoinHandle<Option<D::Output>>
+    pub(in crate::scope) fn task<F, D>(
+        &self,
+        seat: Seat,
+        future: F,
+        done: D,
+    ) -> JoinHandle<Option<D::Output>>
     where
         F: Future + Send + 'static,
         D: Done<F::Output>,
@@ -56,7 +61,7 @@ impl Forker {
         self.runtime.spawn(Task::new(seat, future, done))
     }
 
-    pub(super) fn graceful<F, D>(
+    pub(in crate::scope) fn graceful<F, D>(
         &self,
         seat: Seat,
         start: impl FnOnce(Stopping) -> F,
@@ -95,7 +100,7 @@ impl Forker {
         self.runtime.spawn(Task::shielded(seat, limited, done))
     }
 
-    pub(super) fn blocking<T: 'static, D: Done<T>>(
+    pub(in crate::scope) fn blocking<T: 'static, D: Done<T>>(
         &self,
         seat: Seat,
         work: impl FnOnce(Stopping) -> T + Send + 'static,
@@ -118,13 +123,13 @@ impl fmt::Debug for Forker {
 
 /// What the child returned. Any other end is dealt with here, alike for every scope.
 #[inline]
-pub(super) fn returned<T>(end: TaskEnd<T>, scope: &Node) -> Option<T> {
+pub(in crate::scope) fn returned<T>(end: TaskEnd<T>, scope: &Node) -> Option<T> {
     match end {
         TaskEnd::Returned(output) => return Some(output),
-        TaskEnd::Panicked(panic) => scope.fail(Fault::Panic(panic)),
+        TaskEnd::Panicked(panic) => scope.fail(ScopeFailure::Panic(panic)),
         TaskEnd::Cancelled if scope.is_cancelled() => {}
         // Nobody but the runtime drops the child of an open scope.
-        TaskEnd::Cancelled => scope.fail(Fault::Interrupted(Interrupted::RuntimeShutDown)),
+        TaskEnd::Cancelled => scope.fail(ScopeFailure::Interrupted(Interrupted::RuntimeShutDown)),
     }
     None
 }

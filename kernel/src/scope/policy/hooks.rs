@@ -5,14 +5,14 @@ use std::fmt;
 use std::panic::{AssertUnwindSafe, Location, catch_unwind};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::drive::{Ending, Options, drive};
-use super::fault::{Fault, Interrupted, Unclaimed};
-use super::forker::{Forker, returned};
-use super::label::Role;
-use super::node::Node;
-use super::stopping::Stopping;
-use super::task::{Done, Seat, TaskEnd};
-use super::tree::TaskTree;
+use crate::scope::fork::drive::{Ending, Options, drive};
+use crate::scope::fork::forker::{Forker, returned};
+use crate::scope::task::run::{Done, Seat, TaskEnd};
+use crate::scope::tree::label::Role;
+use crate::scope::tree::node::Node;
+use crate::scope::tree::snapshot::TaskTree;
+use crate::scope::tree::stopping::Stopping;
+use crate::scope::tree::verdict::{Interrupted, ScopeFailure, Unclaimed};
 use crate::{Error, Result};
 
 /// A policy's answer to a fork or a completion.
@@ -130,7 +130,7 @@ impl<P> Drop for Reclaim<P> {
     }
 }
 
-pub(super) async fn judge<T: 'static, O, F: Future<Output = Result<()>>>(
+pub(in crate::scope) async fn judge<T: 'static, O, F: Future<Output = Result<()>>>(
     options: Options,
     policy: impl Policy<T, Output = O>,
     body: impl FnOnce(PolicyScope<T>) -> F,
@@ -149,7 +149,7 @@ pub(super) async fn judge<T: 'static, O, F: Future<Output = Result<()>>>(
 }
 
 /// Forks children whose results go to a [`Policy`]. The methods are those of
-/// [`Scope`](super::Scope), but return nothing.
+/// [`Scope`](crate::scope::Scope), but return nothing.
 pub struct PolicyScope<T> {
     forker: Forker,
     hooks: Arc<dyn Hooks<T>>,
@@ -172,7 +172,7 @@ impl<T: 'static> PolicyScope<T> {
         self.fork_at(Location::caller(), future);
     }
 
-    pub(super) fn fork_at<X, F>(&self, location: &'static Location<'static>, future: F)
+    pub(in crate::scope) fn fork_at<X, F>(&self, location: &'static Location<'static>, future: F)
     where
         X: Into<Error>,
         F: Future<Output = Result<T, X>> + Send + 'static,
@@ -233,7 +233,7 @@ impl<T: 'static> PolicyScope<T> {
                 return Some((seat?, Report { hooks: self.hooks.clone(), index }));
             }
             Ok((_, Flow::Cancel)) => node.settle(),
-            Err(panic) => node.fail(Fault::Panic(panic)),
+            Err(panic) => node.fail(ScopeFailure::Panic(panic)),
         }
         None
     }

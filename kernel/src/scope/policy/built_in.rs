@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use super::fault::{Interrupted, Unclaimed};
-use super::policy::{Flow, Policy};
+use super::hooks::{Flow, Policy};
+use crate::scope::tree::verdict::{Interrupted, Unclaimed};
 use crate::{Error, Result};
 
 /// How many causes the message of [`AllFailed`] spells out.

@@ -24,18 +24,18 @@ pub enum Interrupted {
 }
 
 /// An error of the scope's own type, which the tree does not know.
-pub(super) trait AnyError: Any + Debug + Send {}
+pub(in crate::scope) trait AnyError: Any + Debug + Send {}
 
 impl<E: Any + Debug + Send> AnyError for E {}
 
-pub(super) enum Fault {
+pub(in crate::scope) enum ScopeFailure {
     Interrupted(Interrupted),
     Error(Box<dyn AnyError>),
     Panic(Box<dyn Any + Send>),
 }
 
-impl Fault {
-    pub(super) fn log(self, scope: &Label) {
+impl ScopeFailure {
+    pub(in crate::scope) fn log(self, scope: &Label) {
         let (name, location) = (scope.name.text(), scope.location);
         match self {
             Self::Interrupted(_) => {}
@@ -51,34 +51,36 @@ impl Fault {
 }
 
 #[derive(Default)]
-pub(super) enum Verdict {
+pub(in crate::scope) enum Verdict {
     #[default]
     Pending,
     /// A policy has cancelled the scope.
     Settled,
-    Failed(Fault),
+    Failed(ScopeFailure),
     /// The scope has returned or was dropped.
     Taken,
 }
 
 impl Verdict {
-    /// Keeps the first fault, except that a panic outranks the others. Returns the loser.
-    pub(super) fn offer(&mut self, fault: Fault) -> Option<Fault> {
-        let wins = match (&*self, &fault) {
-            (Self::Taken | Self::Failed(Fault::Panic(_)), _) => false,
-            (Self::Pending, _) | (_, Fault::Panic(_)) | (Self::Settled, Fault::Error(_)) => true,
+    /// Keeps the first failure, except that a panic outranks the others. Returns the loser.
+    pub(in crate::scope) fn offer(&mut self, failure: ScopeFailure) -> Option<ScopeFailure> {
+        let wins = match (&*self, &failure) {
+            (Self::Taken | Self::Failed(ScopeFailure::Panic(_)), _) => false,
+            (Self::Pending, _)
+            | (_, ScopeFailure::Panic(_))
+            | (Self::Settled, ScopeFailure::Error(_)) => true,
             _ => false,
         };
         if !wins {
-            return Some(fault);
+            return Some(failure);
         }
-        match mem::replace(self, Self::Failed(fault)) {
+        match mem::replace(self, Self::Failed(failure)) {
             Self::Failed(previous) => Some(previous),
             _ => None,
         }
     }
 
-    pub(super) fn settle(&mut self) {
+    pub(in crate::scope) fn settle(&mut self) {
         if matches!(self, Self::Pending) {
             *self = Self::Settled;
         }
@@ -87,14 +89,14 @@ impl Verdict {
 
 /// A child's error in a policy's hands. It is logged unless the policy returns it.
 #[derive(Debug)]
-pub(super) struct Unclaimed(Option<crate::Error>);
+pub(in crate::scope) struct Unclaimed(Option<crate::Error>);
 
 impl Unclaimed {
-    pub(super) fn new(error: crate::Error) -> Self {
+    pub(in crate::scope) fn new(error: crate::Error) -> Self {
         Self(Some(error))
     }
 
-    pub(super) fn claim(mut self) -> crate::Error {
+    pub(in crate::scope) fn claim(mut self) -> crate::Error {
         self.0.take().expect("an error is held until it is claimed")
     }
 }

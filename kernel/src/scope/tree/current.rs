@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use super::label::Label;
 use super::node::{Lease, Node};
-use super::tree::TaskTree;
+use super::snapshot::TaskTree;
 
 /// How many forks share one reading of the clock, which costs a tenth of a fork.
 const FORKS_PER_READING: u8 = 16;
@@ -23,7 +23,7 @@ thread_local! {
 
 /// Runs `run` as the holder of `lease`. The lease itself is lent, so no count is touched.
 #[inline]
-pub(super) fn enter<R>(lease: &mut Lease, run: impl FnOnce() -> R) -> R {
+pub(in crate::scope) fn enter<R>(lease: &mut Lease, run: impl FnOnce() -> R) -> R {
     struct Lent<'a>(&'a mut Lease);
 
     impl Lent<'_> {
@@ -48,7 +48,11 @@ pub(super) fn enter<R>(lease: &mut Lease, run: impl FnOnce() -> R) -> R {
 
 /// As [`enter`], for a scope's body, whose forks in one poll make a burst. `now` is a reading
 /// of the clock, if the caller has just taken one.
-pub(super) fn enter_body<R>(lease: &mut Lease, now: Option<Instant>, run: impl FnOnce() -> R) -> R {
+pub(in crate::scope) fn enter_body<R>(
+    lease: &mut Lease,
+    now: Option<Instant>,
+    run: impl FnOnce() -> R,
+) -> R {
     BURST.set(now.map(|now| (now, FORKS_PER_READING)));
     let result = enter(lease, run);
     BURST.set(None);
@@ -57,7 +61,7 @@ pub(super) fn enter_body<R>(lease: &mut Lease, now: Option<Instant>, run: impl F
 
 /// The time of a fork into `scope`.
 #[inline]
-pub(super) fn fork_time(scope: &Arc<Node>) -> Instant {
+pub(in crate::scope) fn fork_time(scope: &Arc<Node>) -> Instant {
     if !with(|lease| lease.is_body_of(scope)) {
         return Instant::now();
     }
@@ -73,11 +77,11 @@ fn with<R>(read: impl Fn(&mut Lease) -> R) -> R {
         .unwrap_or_else(|_| read(&mut Lease::default()))
 }
 
-pub(super) fn open(label: &Label, deadline: Option<Instant>) -> (Lease, Arc<Node>) {
+pub(in crate::scope) fn open(label: &Label, deadline: Option<Instant>) -> (Lease, Arc<Node>) {
     with(|lease| lease.open(label.clone(), deadline))
 }
 
-pub(super) fn is_doomed() -> bool {
+pub(in crate::scope) fn is_doomed() -> bool {
     with(|lease| lease.is_doomed())
 }
 

@@ -16,11 +16,11 @@ struct Signal {
 }
 
 impl Stopping {
-    pub(super) fn new(requested: bool) -> Self {
+    pub(in crate::scope) fn new(requested: bool) -> Self {
         Self(Arc::new(Signal { requested: AtomicBool::new(requested), notify: Notify::new() }))
     }
 
-    pub(super) fn request(&self) {
+    pub(in crate::scope) fn request(&self) {
         if !self.0.requested.swap(true, Ordering::AcqRel) {
             self.0.notify.notify_waiters();
         }

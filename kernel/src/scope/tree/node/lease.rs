@@ -6,8 +6,8 @@ use std::task::Waker;
 use tokio::time::Instant;
 
 use super::{Level, Node, Ticket, end_all};
-use crate::scope::label::{Label, Role};
-use crate::scope::sync::lock;
+use crate::scope::tree::label::{Label, Role};
+use crate::scope::tree::sync::lock;
 
 /// One member's place in the tree, given back on drop. The default is a place in no tree.
 #[derive(Default)]

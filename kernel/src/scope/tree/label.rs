@@ -8,33 +8,33 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 #[derive(Clone, Debug)]
-pub(super) struct Label {
-    pub(super) name: Name,
-    pub(super) location: &'static Location<'static>,
-    pub(super) born: Instant,
+pub(in crate::scope) struct Label {
+    pub(in crate::scope) name: Name,
+    pub(in crate::scope) location: &'static Location<'static>,
+    pub(in crate::scope) born: Instant,
 }
 
 impl Label {
     #[inline]
-    pub(super) fn new(name: Name, location: &'static Location<'static>) -> Self {
+    pub(in crate::scope) fn new(name: Name, location: &'static Location<'static>) -> Self {
         Self { name, location, born: Instant::now() }
     }
 }
 
 /// Two words, since every parked child holds one.
 #[derive(Clone, Debug)]
-pub(super) enum Name {
+pub(in crate::scope) enum Name {
     Static(&'static str),
     Shared(Arc<String>),
 }
 
 impl Name {
     /// The type of an `async fn`'s future is named after the function.
-    pub(super) fn of<F>() -> Self {
+    pub(in crate::scope) fn of<F>() -> Self {
         Self::Static(type_name::<F>())
     }
 
-    pub(super) fn text(&self) -> &str {
+    pub(in crate::scope) fn text(&self) -> &str {
         match self {
             Self::Static(name) => name.trim_end_matches("::{{closure}}"),
             Self::Shared(name) => name,
@@ -53,7 +53,7 @@ impl From<Cow<'static, str>> for Name {
 
 /// How a member takes part in its parent's cancellation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Role {
+pub(in crate::scope) enum Role {
     /// A task that is dropped.
     Task,
     /// A task that its owner signals first, and that is then dropped like any other.

@@ -10,10 +10,10 @@ use std::task::{Context, Poll};
 
 use tracing::Span;
 
-use super::current;
-use super::fault::Fault;
-use super::node::{Lease, Node};
 use crate::context::Bindings;
+use crate::scope::tree::current;
+use crate::scope::tree::node::{Lease, Node};
+use crate::scope::tree::verdict::ScopeFailure;
 
 /// How a task ended.
 pub(crate) enum TaskEnd<T> {
@@ -24,7 +24,7 @@ pub(crate) enum TaskEnd<T> {
 }
 
 /// What becomes of a task's end. The output is that of the tokio task.
-pub(super) trait Done<T>: Send + 'static {
+pub(in crate::scope) trait Done<T>: Send + 'static {
     type Output: Send + 'static;
 
     fn done(self, end: TaskEnd<T>, parent: &Node) -> Option<Self::Output>;
@@ -42,20 +42,20 @@ impl<T, R: Send + 'static, D: FnOnce(TaskEnd<T>, &Node) -> Option<R> + Send + 's
 }
 
 /// What a child runs inside. The lease is the last field, so it is dropped last.
-pub(super) struct Seat {
-    pub(super) bindings: Bindings,
-    pub(super) span: Span,
-    pub(super) lease: Lease,
+pub(in crate::scope) struct Seat {
+    pub(in crate::scope) bindings: Bindings,
+    pub(in crate::scope) span: Span,
+    pub(in crate::scope) lease: Lease,
 }
 
 impl Seat {
     #[inline]
-    pub(super) fn inherit(lease: Lease) -> Self {
+    pub(in crate::scope) fn inherit(lease: Lease) -> Self {
         Self { bindings: Bindings::capture(), span: Span::current(), lease }
     }
 
     #[inline]
-    pub(super) fn run<R>(&mut self, run: impl FnOnce() -> R) -> std::thread::Result<R> {
+    pub(in crate::scope) fn run<R>(&mut self, run: impl FnOnce() -> R) -> std::thread::Result<R> {
         let _span = self.span.enter();
         let lease = &mut self.lease;
         self.bindings.enter_sync(|| current::enter(lease, || catch_unwind(AssertUnwindSafe(run))))
@@ -81,13 +81,13 @@ impl Seat {
             match (dropped, &end) {
                 (Ok(()), _) => {}
                 (Err(panic), TaskEnd::Cancelled) => end = TaskEnd::Panicked(panic),
-                (Err(panic), _) => Fault::Panic(panic).log(&parent.label),
+                (Err(panic), _) => ScopeFailure::Panic(panic).log(&parent.label),
             }
             done.done(end, parent)
         };
         self.bindings.enter_sync(|| catch_unwind(AssertUnwindSafe(report))).unwrap_or_else(
             |panic| {
-                parent.fail(Fault::Panic(panic));
+                parent.fail(ScopeFailure::Panic(panic));
                 None
             },
         )
@@ -95,7 +95,7 @@ impl Seat {
 }
 
 pin_project_lite::pin_project! {
-    pub(super) struct Task<F, D> where F: Future, D: Done<F::Output> {
+    pub(in crate::scope) struct Task<F, D> where F: Future, D: Done<F::Output> {
         #[pin]
         future: Option<F>,
         rest: Option<(Seat, D)>,
@@ -121,11 +121,11 @@ enum OnCancel {
 
 impl<F: Future, D: Done<F::Output>> Task<F, D> {
     #[inline]
-    pub(super) fn new(seat: Seat, future: F, done: D) -> Self {
+    pub(in crate::scope) fn new(seat: Seat, future: F, done: D) -> Self {
         Self { future: Some(future), rest: Some((seat, done)), cancel: OnCancel::Drop }
     }
 
-    pub(super) fn shielded(seat: Seat, future: F, done: D) -> Self {
+    pub(in crate::scope) fn shielded(seat: Seat, future: F, done: D) -> Self {
         Self { future: Some(future), rest: Some((seat, done)), cancel: OnCancel::Ignore }
     }
 
@@ -158,7 +158,7 @@ impl<F: Future, D: Done<F::Output>> Future for Task<F, D> {
                 (Some(value), Ok(())) => TaskEnd::Returned(value),
                 // What the child returned may be an error, which must not vanish either.
                 (Some(value), Err(panic)) => {
-                    seat.parent().fail(Fault::Panic(panic));
+                    seat.parent().fail(ScopeFailure::Panic(panic));
                     TaskEnd::Returned(value)
                 }
                 (None, Err(panic)) => TaskEnd::Panicked(panic),
@@ -175,14 +175,14 @@ impl<F: Future, D: Done<F::Output>> Future for Task<F, D> {
 }
 
 /// A closure for the blocking pool.
-pub(super) struct Blocking<F: FnOnce() -> T, T, D: Done<T>>(Option<(F, Seat, D)>);
+pub(in crate::scope) struct Blocking<F: FnOnce() -> T, T, D: Done<T>>(Option<(F, Seat, D)>);
 
 impl<F: FnOnce() -> T, T, D: Done<T>> Blocking<F, T, D> {
-    pub(super) fn new(seat: Seat, work: F, done: D) -> Self {
+    pub(in crate::scope) fn new(seat: Seat, work: F, done: D) -> Self {
         Self(Some((work, seat, done)))
     }
 
-    pub(super) fn run(mut self) -> Option<D::Output> {
+    pub(in crate::scope) fn run(mut self) -> Option<D::Output> {
         let (work, mut seat, done) = self.0.take()?;
         let end = seat.run(work).map_or_else(TaskEnd::Panicked, TaskEnd::Returned);
         seat.finish(end, None::<fn()>, done)

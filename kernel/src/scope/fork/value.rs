@@ -9,8 +9,8 @@ use std::task::{Context, Poll, ready};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
-use super::current;
-use super::node::{Node, Ticket};
+use crate::scope::tree::current;
+use crate::scope::tree::node::{Node, Ticket};
 
 /// A child's value, to be awaited. Dropping it does not cancel the child, and the scope still
 /// waits for it.
@@ -20,12 +20,12 @@ use super::node::{Node, Ticket};
 ///
 /// # Panics
 /// When the child gave no value and the awaiting code is not being cancelled with it: after
-/// [`Scope::cancel`](super::Scope::cancel), or outside the scope. Waiting would never end.
+/// [`Scope::cancel`](crate::scope::Scope::cancel), or outside the scope. Waiting would never end.
 pub struct Fork<T> {
     /// `None` if the child never ran, or once it has been awaited.
-    pub(super) task: Option<JoinHandle<Option<T>>>,
+    pub(in crate::scope) task: Option<JoinHandle<Option<T>>>,
     /// The child's place, if `T` has a destructor.
-    pub(super) place: Option<(Arc<Node>, Ticket)>,
+    pub(in crate::scope) place: Option<(Arc<Node>, Ticket)>,
 }
 
 impl<T> Future for Fork<T> {
@@ -73,15 +73,15 @@ impl<T> fmt::Debug for Fork<T> {
 }
 
 /// The values of several children in the order they complete. Made by
-/// [`Scope::as_completed`](super::Scope::as_completed).
+/// [`Scope::as_completed`](crate::scope::Scope::as_completed).
 pub struct Completions<T> {
-    pub(super) values: mpsc::UnboundedReceiver<T>,
-    pub(super) missing: usize,
+    pub(in crate::scope) values: mpsc::UnboundedReceiver<T>,
+    pub(in crate::scope) missing: usize,
 }
 
 impl<T> Completions<T> {
     /// The next value, or `None` once every child has given its own or was cancelled by
-    /// [`Scope::cancel`](super::Scope::cancel).
+    /// [`Scope::cancel`](crate::scope::Scope::cancel).
     ///
     /// # Cancel safety
     /// Dropping this future loses no value.

@@ -1,0 +1,7 @@
+//! A running scope, and forking children into it.
+
+pub(super) mod drive;
+pub(super) mod forker;
+pub(super) mod handle;
+pub(super) mod limit;
+pub(super) mod value;
