@@ -1,4 +1,5 @@
 //! Tokio tasks as members of the tree.
 
+mod branch;
 pub(super) mod owner;
 pub(super) mod run;

@@ -8,18 +8,18 @@ use std::fmt;
 use std::future::poll_fn;
 use std::panic::Location;
 use std::pin::{Pin, pin};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
-use std::task::{Wake, Waker};
+use std::sync::{Arc, OnceLock};
 
 use tokio::runtime::Handle;
-use tokio::sync::{Notify, watch};
+use tokio::sync::watch;
 use tracing::Span;
 
+use super::branch::Branch;
 use super::run::{Blocking, Done, Seat, Task, TaskEnd};
 use crate::context::Bindings;
 use crate::scope::tree::current;
 use crate::scope::tree::label::{Label, Name, Role};
-use crate::scope::tree::node::{Lease, Level, Node};
+use crate::scope::tree::node::{Lease, Node};
 use crate::scope::tree::snapshot::TaskTree;
 use crate::scope::tree::stopping::Stopping;
 
@@ -30,30 +30,27 @@ pub(crate) struct TaskSpec {
     pub(crate) span: Span,
 }
 
-/// Dropping an owner cancels nothing.
+/// Dropping an owner cancels nothing. It leaves its parent, and the task tree, once its last handle
+/// is dropped and nothing is left below it.
 #[derive(Clone)]
-pub(crate) struct Owner(Arc<Inner>);
-
-struct Inner {
-    node: Arc<Node>,
-    /// Only a subsystem shows in snapshots.
-    shown: bool,
-    /// For a spawn from a thread that is not the runtime's.
+pub(crate) struct Owner {
+    shared: Arc<Shared>,
+    /// Set by [`on`](Self::on).
     runtime: Option<Handle>,
-    /// Never shrinks: the plan bounds their number.
-    children: Mutex<Vec<Owner>>,
-    /// How many graceful tasks are alive.
-    graceful: OnceLock<watch::Sender<usize>>,
-    emptied: OnceLock<Arc<Emptied>>,
 }
 
-/// Shares the node's one waker among any number of waiters.
-#[derive(Default)]
-struct Emptied(Notify);
+/// What the handles to one owner share.
+struct Shared {
+    branch: Arc<Branch>,
+    /// For a spawn from a thread that is not the runtime's.
+    runtime: Option<Handle>,
+    /// How many graceful tasks are alive.
+    graceful: OnceLock<watch::Sender<usize>>,
+}
 
-impl Wake for Emptied {
-    fn wake(self: Arc<Self>) {
-        self.0.notify_waiters();
+impl Drop for Shared {
+    fn drop(&mut self) {
+        let _ = self.branch.hold_until_empty();
     }
 }
 
@@ -61,44 +58,36 @@ impl Owner {
     /// An owner that belongs to nothing, wherever it is made.
     #[track_caller]
     pub(crate) fn root() -> Self {
-        Self::new(Label::new(Name::Static("kernel"), Location::caller()), false)
+        Self::new(None, Label::new(Name::Static("kernel"), Location::caller()), false)
     }
 
     /// Shows in snapshots until it is cancelled and has nothing left.
     #[track_caller]
     pub(crate) fn subsystem(&self, name: &'static str) -> Self {
-        self.adopt(Self::new(Label::new(Name::Static(name), Location::caller()), true))
+        Self::new(Some(self), Label::new(Name::Static(name), Location::caller()), true)
     }
 
     /// A part of this owner that can be signalled, cancelled and awaited by itself.
     pub(crate) fn group(&self) -> Self {
-        self.adopt(Self::new(self.0.node.label.clone(), false))
+        Self::new(Some(self), self.node().label.clone(), false)
     }
 
-    fn new(label: Label, shown: bool) -> Self {
-        let node = Node::root(label);
-        // Nobody waits for an owner's verdict, so a failure that reaches it has to be logged.
-        node.take_verdict();
-        Self(Arc::new(Inner {
-            node,
-            shown,
-            runtime: Handle::try_current().ok(),
-            children: Mutex::default(),
-            graceful: OnceLock::new(),
-            emptied: OnceLock::new(),
-        }))
+    fn new(parent: Option<&Self>, label: Label, shown: bool) -> Self {
+        let branch = Branch::new(parent.map(|parent| &parent.shared.branch), label, shown);
+        let shared =
+            Shared { branch, runtime: Handle::try_current().ok(), graceful: OnceLock::new() };
+        Self { shared: Arc::new(shared), runtime: None }
     }
 
-    fn adopt(&self, child: Self) -> Self {
-        self.children().push(child.clone());
-        if self.0.node.is_cancelled() {
-            child.cancel();
-        }
-        child
+    /// A handle to the same owner whose tasks run on `runtime`. If that shuts down, or has done so,
+    /// they end as [`TaskEnd::Cancelled`], except for a blocking closure that is already running.
+    #[allow(dead_code)]
+    pub(crate) fn on(&self, runtime: Handle) -> Self {
+        Self { shared: self.shared.clone(), runtime: Some(runtime) }
     }
 
-    fn children(&self) -> MutexGuard<'_, Vec<Self>> {
-        self.0.children.lock().unwrap_or_else(PoisonError::into_inner)
+    fn node(&self) -> &Arc<Node> {
+        &self.shared.branch.node
     }
 
     /// `done` is called once: after the future is dropped, and before the task leaves the tree.
@@ -127,7 +116,12 @@ impl Owner {
             done(end);
             drop(alive);
         };
-        match seat.run(|| start(self.stopping())) {
+        let started = {
+            // A timer or socket that `start` makes belongs with the task.
+            let _runtime = self.runtime.as_ref().map(Handle::enter);
+            seat.run(|| start(self.stopping()))
+        };
+        match started {
             Ok(future) => drop(self.runtime().spawn(Task::new(seat, future, Callback(done)))),
             Err(panic) => done(TaskEnd::Panicked(panic)),
         }
@@ -146,12 +140,13 @@ impl Owner {
     }
 
     fn seat(&self, spec: TaskSpec, role: Role) -> Option<Seat> {
-        let lease = self.0.node.admit(Label::new(spec.name.into(), spec.location), role)?;
+        let lease = self.node().admit(Label::new(spec.name.into(), spec.location), role)?;
         Some(Seat { bindings: spec.bindings, span: spec.span, lease })
     }
 
-    fn runtime(&self) -> Handle {
-        self.0.runtime.clone().unwrap_or_else(Handle::current)
+    fn runtime(&self) -> Cow<'_, Handle> {
+        let known = self.runtime.as_ref().or(self.shared.runtime.as_ref());
+        known.map_or_else(|| Cow::Owned(Handle::current()), Cow::Borrowed)
     }
 
     /// Runs a borrowed future in place, so that the scopes it opens belong to this owner. The
@@ -170,9 +165,10 @@ impl Owner {
             }
         }
 
-        let (node, name) = (self.0.node.clone(), Name::from(name.into()));
+        let (owner, name) = (self.clone(), Name::from(name.into()));
         async move {
-            let lease = node.admit(Label::new(name, location), Role::Inline);
+            let lease = owner.node().admit(Label::new(name, location), Role::Inline);
+            drop(owner);
             let future = pin!(Some(future));
             let mut entered = Entered(future, lease.expect("an inline member is always admitted"));
             poll_fn(|cx| {
@@ -189,80 +185,45 @@ impl Owner {
     }
 
     pub(crate) fn stopping(&self) -> Stopping {
-        self.0.node.stopping()
+        self.node().stopping()
     }
 
     fn graceful(&self) -> &watch::Sender<usize> {
-        self.0.graceful.get_or_init(|| watch::Sender::new(0))
+        self.shared.graceful.get_or_init(|| watch::Sender::new(0))
     }
 
     /// Waits until none of this owner's own graceful tasks is alive.
     pub(crate) async fn graceful_ended(&self) {
-        if let Some(alive) = self.0.graceful.get() {
+        if let Some(alive) = self.shared.graceful.get() {
             let _ = alive.subscribe().wait_for(|&alive| alive == 0).await;
         }
     }
 
     /// Cancels every descendant. Later spawns never run.
     pub(crate) fn cancel(&self) {
-        self.0.node.cancel(Level::Doomed);
-        let children = self.children().clone();
-        children.iter().for_each(Self::cancel);
+        self.shared.branch.cancel();
     }
 
     /// Whether no descendant is alive.
     pub(crate) fn is_idle(&self) -> bool {
-        self.0.node.is_empty() && self.children().iter().all(Self::is_idle)
+        self.shared.branch.is_idle()
     }
 
     /// Waits until no descendant is alive.
     pub(crate) async fn drained(&self) {
-        loop {
-            let mut busy = Vec::new();
-            self.find_busy(&mut busy);
-            if busy.is_empty() {
-                return;
-            }
-            for owner in busy {
-                let emptied = owner.0.emptied.get_or_init(Arc::default);
-                let notified = emptied.0.notified();
-                if owner.0.node.poll_empty(&Waker::from(emptied.clone()), false).is_pending() {
-                    notified.await;
-                }
-            }
-        }
-    }
-
-    fn find_busy(&self, busy: &mut Vec<Self>) {
-        if !self.0.node.is_empty() {
-            busy.push(self.clone());
-        }
-        self.children().iter().for_each(|child| child.find_busy(busy));
+        self.shared.branch.drained().await;
     }
 
     pub(crate) fn tree(&self) -> TaskTree {
         let mut tree = TaskTree::default();
-        self.add_to(&mut tree, None);
+        self.shared.branch.add_to(&mut tree, None);
         tree
-    }
-
-    fn add_to(&self, tree: &mut TaskTree, mut parent: Option<usize>) {
-        let node = &self.0.node;
-        if self.0.shown {
-            if node.is_cancelled() && self.is_idle() {
-                return;
-            }
-            parent = Some(tree.add_subsystem(node, parent));
-        }
-        tree.add_members(node, parent);
-        let children = self.children().clone();
-        children.iter().for_each(|child| child.add_to(tree, parent));
     }
 }
 
 impl fmt::Debug for Owner {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Owner").field(&self.0.node.label.name.text()).finish()
+        f.debug_tuple("Owner").field(&self.node().label.name.text()).finish()
     }
 }
 
