@@ -5,17 +5,18 @@
 //! to a slow reader may not. So each step of a response holds a [`Busy`]: the handler, the body,
 //! every chunk until hyper has taken it, and a write that the socket has refused.
 
-use std::io::{self, IoSlice};
+use std::io::IoSlice;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::task::{Context, Poll, ready};
 
 use bytes::Buf;
-use http::Response;
+use http::header::CONNECTION;
+use http::{HeaderValue, Response, StatusCode};
 use http_body::{Body, Frame, SizeHint};
 use pin_project_lite::pin_project;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::sync::Notify;
 
 #[derive(Clone, Default)]
 pub(super) struct Activity(Arc<Shared>);
@@ -25,6 +26,11 @@ struct Shared {
     /// Each `Busy` is a clone, so the count of references is the count of work.
     busy: Busy,
     recently_busy: AtomicBool,
+    requests: AtomicU64,
+    last_request_had_body: AtomicBool,
+    /// Evicted already, or upgraded to a protocol whose idleness we cannot see.
+    exempt: AtomicBool,
+    eviction: Notify,
 }
 
 #[derive(Clone, Default)]
@@ -36,36 +42,80 @@ impl Activity {
         self.0.busy.clone()
     }
 
+    pub(super) fn begin_request(&self, has_body: bool) -> Busy {
+        self.0.requests.fetch_add(1, Ordering::Relaxed);
+        self.0.last_request_had_body.store(has_body, Ordering::Relaxed);
+        self.busy()
+    }
+
+    pub(super) fn requests(&self) -> u64 {
+        self.0.requests.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn last_request_had_body(&self) -> bool {
+        self.0.last_request_had_body.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn is_busy(&self) -> bool {
+        Arc::strong_count(&self.0.busy.0) > 1
+    }
+
     /// Whether there has been no work at any time since the last call.
     pub(super) fn stayed_quiet(&self) -> bool {
-        let busy = Arc::strong_count(&self.0.busy.0) > 1;
+        let busy = self.is_busy();
         let was_busy = self.0.recently_busy.swap(busy, Ordering::Relaxed);
         !busy && !was_busy
+    }
+
+    pub(super) fn is_evictable(&self) -> bool {
+        !self.is_busy() && !self.0.exempt.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn exempt_from_eviction(&self) {
+        self.0.exempt.store(true, Ordering::Relaxed);
+    }
+
+    /// Asks the connection to close, to make room for another.
+    pub(super) fn evict(&self) {
+        self.exempt_from_eviction();
+        self.0.eviction.notify_one();
+    }
+
+    pub(super) async fn evicted(&self) {
+        self.0.eviction.notified().await;
     }
 }
 
 pin_project! {
-    /// A response future, a body or a chunk that keeps its connection busy.
-    pub(super) struct Held<T> {
+    /// A response future that keeps its connection busy.
+    pub(super) struct Responding<F> {
         #[pin]
-        inner: T,
-        busy: Busy,
+        pub(super) response: F,
+        pub(super) busy: Busy,
+        // Tells an HTTP/1 peer to send nothing more.
+        pub(super) is_last: bool,
     }
 }
 
-impl<T> Held<T> {
-    pub(super) fn new(inner: T, busy: Busy) -> Self {
-        Self { inner, busy }
-    }
-}
-
-impl<F: Future<Output = Result<Response<B>, E>>, B, E> Future for Held<F> {
+impl<F: Future<Output = Result<Response<B>, E>>, B, E> Future for Responding<F> {
     type Output = Result<Response<Held<B>>, E>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
-        let response = ready!(this.inner.poll(cx))?;
-        Poll::Ready(Ok(response.map(|body| Held::new(body, this.busy.clone()))))
+        let mut response = ready!(this.response.poll(cx))?;
+        if *this.is_last && response.status() != StatusCode::SWITCHING_PROTOCOLS {
+            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        }
+        Poll::Ready(Ok(response.map(|inner| Held { inner, busy: this.busy.clone() })))
+    }
+}
+
+pin_project! {
+    /// A body or a chunk that keeps its connection busy.
+    pub(super) struct Held<T> {
+        #[pin]
+        inner: T,
+        busy: Busy,
     }
 }
 
@@ -78,7 +128,7 @@ impl<B: Body> Body for Held<B> {
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Self::Data>, B::Error>>> {
         let this = self.project();
-        let hold = |chunk| Held::new(chunk, this.busy.clone());
+        let hold = |inner| Held { inner, busy: this.busy.clone() };
         this.inner.poll_frame(cx).map_ok(|frame| frame.map_data(hold))
     }
 
@@ -106,67 +156,5 @@ impl<D: Buf> Buf for Held<D> {
 
     fn advance(&mut self, count: usize) {
         self.inner.advance(count);
-    }
-}
-
-/// A socket that keeps its connection busy while a write has to wait.
-pub(super) struct Watched<I> {
-    io: I,
-    activity: Activity,
-    blocked: Option<Busy>,
-}
-
-impl<I> Watched<I> {
-    pub(super) fn new(io: I, activity: Activity) -> Self {
-        Self { io, activity, blocked: None }
-    }
-
-    fn note<T>(&mut self, write: Poll<T>) -> Poll<T> {
-        self.blocked = write.is_pending().then(|| self.activity.busy());
-        write
-    }
-}
-
-impl<I: AsyncRead + Unpin> AsyncRead for Watched<I> {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        buf: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.io).poll_read(cx, buf)
-    }
-}
-
-impl<I: AsyncWrite + Unpin> AsyncWrite for Watched<I> {
-    fn poll_write(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        buf: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        let write = Pin::new(&mut self.io).poll_write(cx, buf);
-        self.note(write)
-    }
-
-    fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        slices: &[IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
-        let write = Pin::new(&mut self.io).poll_write_vectored(cx, slices);
-        self.note(write)
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        self.io.is_write_vectored()
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let flush = Pin::new(&mut self.io).poll_flush(cx);
-        self.note(flush)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let shutdown = Pin::new(&mut self.io).poll_shutdown(cx);
-        self.note(shutdown)
     }
 }

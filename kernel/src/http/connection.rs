@@ -6,68 +6,129 @@ use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::ConnectInfo;
-use http::Request;
+use http::{Request, Version};
+use http_body::Body as _;
 use hyper::body::Incoming;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::TokioIo;
 use hyper_util::server::conn::auto;
 use hyper_util::service::TowerToHyperService;
+use tokio::time::sleep;
 
-use super::activity::{Activity, Held, Watched};
-use super::tasks::Tasks;
+use super::activity::{Activity, Responding};
+use super::capacity::Permit;
+use super::socket::Socket;
+use super::tasks::{Host, Tasks};
 use super::{HttpService, Listener};
 
+/// How long a stopping server waits for the next request of a kept-alive connection. It may be on
+/// the wire, or in the socket and not yet seen by the reactor.
+const NEXT_REQUEST: Duration = Duration::from_millis(100);
+
+/// The same for a first request, which is all but certain to come.
+const FIRST_REQUEST: Duration = Duration::from_millis(250);
+
 /// How long a closing connection with no work may take to say goodbye: a round trip or two.
-const LINGER: Duration = Duration::from_millis(400);
+const GOODBYE: Duration = Duration::from_millis(400);
 
 /// Looking a few times per period costs nothing per request, unlike a timer that each one resets.
 const LOOKS_PER_PERIOD: u32 = 4;
 
+/// Why we, and not the peer, end a connection.
+#[derive(PartialEq)]
+enum Closing {
+    Stop,
+    Idle,
+    Eviction,
+}
+
 pub(super) async fn serve<L: Listener, S: HttpService>(
     io: L::Io,
+    permit: Permit,
     peer: Option<L::Addr>,
     service: S,
     idle_timeout: Duration,
     tasks: Tasks,
 ) {
-    let activity = Activity::default();
-    let (service, requests) = (TowerToHyperService::new(service), activity.clone());
+    let activity = permit.activity().clone();
+    let service = TowerToHyperService::new(service);
+    let (requests, host) = (activity.clone(), tasks.host.clone());
     let service = service_fn(move |request: Request<Incoming>| {
+        let busy = requests.begin_request(!request.body().is_end_stream());
+        let is_last = request.version() < Version::HTTP_2 && host.is_stopping();
         let mut request = request.map(Body::new);
         if let Some(peer) = &peer {
             request.extensions_mut().insert(ConnectInfo(peer.clone()));
         }
-        Held::new(service.call(request), requests.busy())
+        Responding { response: service.call(request), busy, is_last }
     });
 
     let mut http = auto::Builder::new(Streams(Arc::new((tasks.clone(), activity.clone()))));
     // WebSockets over HTTP/2 need it.
     http.http2().enable_connect_protocol();
-    let io = TokioIo::new(Watched::new(io, activity.clone()));
-    let mut connection = pin!(http.serve_connection_with_upgrades(io, service));
+    let (socket, mut returned) = Socket { io, permit }.lend();
+    let closing = {
+        let mut connection =
+            pin!(http.serve_connection_with_upgrades(TokioIo::new(socket), service));
+        let closing = closing(&tasks.host, &activity, idle_timeout);
+        let (ended, closing) = match unless(connection.as_mut(), closing).await {
+            Ok(ended) => (Ok(ended), None),
+            Err(closing) => {
+                connection.as_mut().graceful_shutdown();
+                (unless(connection, goodbye(&closing, &activity)).await, Some(closing))
+            }
+        };
+        match ended {
+            Ok(Ok(())) => {}
+            Ok(Err(error)) => tracing::debug!(%error, "a connection ended with an error"),
+            Err(()) => return,
+        }
+        closing
+    };
 
-    let closing = async {
+    // An upgrade keeps the socket.
+    let Ok(socket) = returned.try_recv() else { return activity.exempt_from_eviction() };
+    if closing != Some(Closing::Eviction) {
+        let out_of_time = async {
+            tasks.host.stop_requested().await;
+            sleep(GOODBYE).await;
+        };
         tokio::select! {
-            () = tasks.host.stop_requested() => {}
-            () = quiet_for(idle_timeout, &activity) => {}
+            () = socket.linger() => {}
+            () = activity.evicted() => {}
+            () = out_of_time => {}
+        }
+    }
+}
+
+async fn closing(host: &Host, activity: &Activity, idle_timeout: Duration) -> Closing {
+    let stop = async {
+        host.stop_requested().await;
+        if !activity.is_busy() {
+            sleep(if activity.requests() == 0 { FIRST_REQUEST } else { NEXT_REQUEST }).await;
         }
     };
-    let mut ended = unless(connection.as_mut(), closing).await;
-    if ended.is_none() {
-        connection.as_mut().graceful_shutdown();
-        ended = unless(connection, quiet_for(LINGER, &activity)).await;
+    tokio::select! {
+        () = stop => Closing::Stop,
+        () = quiet_for(idle_timeout, activity) => Closing::Idle,
+        () = activity.evicted() => Closing::Eviction,
     }
-    if let Some(Err(error)) = ended {
-        tracing::debug!(%error, "a connection ended with an error");
+}
+
+/// Ends when a connection that has been told to close may be dropped.
+async fn goodbye(closing: &Closing, activity: &Activity) {
+    // Another client is waiting for the descriptor.
+    if *closing != Closing::Eviction || activity.is_busy() {
+        quiet_for(GOODBYE, activity).await;
     }
 }
 
 /// Polls `work` first, so that a request that has already arrived is still answered.
-async fn unless<F: Future>(work: Pin<&mut F>, stop: impl Future<Output = ()>) -> Option<F::Output> {
+async fn unless<F: Future, S: Future>(work: Pin<&mut F>, stop: S) -> Result<F::Output, S::Output> {
     tokio::select! {
         biased;
-        output = work => Some(output),
-        () = stop => None,
+        output = work => Ok(output),
+        reason = stop => Err(reason),
     }
 }
 
@@ -75,7 +136,7 @@ async fn unless<F: Future>(work: Pin<&mut F>, stop: impl Future<Output = ()>) ->
 async fn quiet_for(period: Duration, activity: &Activity) {
     let mut quiet_looks = 0;
     while quiet_looks < LOOKS_PER_PERIOD {
-        tokio::time::sleep(period / LOOKS_PER_PERIOD).await;
+        sleep(period / LOOKS_PER_PERIOD).await;
         quiet_looks = if activity.stayed_quiet() { quiet_looks + 1 } else { 0 };
     }
 }

@@ -2,12 +2,15 @@
 //! binds contexts, and routes for probes.
 
 mod activity;
+mod capacity;
 mod connection;
 mod layer;
 mod listener;
 mod probes;
 mod routes;
 mod server;
+mod socket;
+mod stall;
 mod tasks;
 #[cfg(feature = "websocket")]
 mod websocket;

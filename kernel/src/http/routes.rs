@@ -7,37 +7,79 @@ use axum::routing::get;
 use http::StatusCode;
 use http::header::{CACHE_CONTROL, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 
+use super::stall::Progress;
 use crate::Handle;
+
+/// What the routes report on.
+#[derive(Clone)]
+pub(super) struct Subject {
+    pub(super) handle: Handle,
+    pub(super) progress: Progress,
+}
 
 /// `GET /livez` and `GET /readyz`, which answer 200 or 503 and name no subsystem and no cause.
 ///
 /// Merge them into the application's router, or see [`Builder::probes`](crate::Builder::probes) for
 /// a listener that also answers during the boot and the shutdown.
+///
+/// ```
+/// # fn routes(handle: kernel::Handle) -> axum::Router {
+/// axum::Router::new().merge(kernel::http::probes(handle))
+/// # }
+/// ```
 pub fn probes<S: Clone + Send + Sync + 'static>(handle: Handle) -> Router<S> {
-    Router::new().route("/livez", get(live)).route("/readyz", get(ready)).with_state(handle)
+    // Served by the application's own workers, so an answer is proof of progress.
+    Subject { handle, progress: Progress::default() }.probes()
 }
 
 /// `GET /health`, `GET /plan` and `GET /tasks`, as JSON.
 ///
 /// They show error texts, source locations and clients' addresses, and check no credentials: serve
 /// them only where the public cannot reach.
+///
+/// ```
+/// # fn routes(handle: kernel::Handle) -> axum::Router {
+/// axum::Router::new().nest("/debug", kernel::http::details(handle))
+/// # }
+/// ```
 pub fn details<S: Clone + Send + Sync + 'static>(handle: Handle) -> Router<S> {
-    Router::new()
-        .route("/health", get(async |State(handle): State<Handle>| json(&handle.health())))
-        .route("/plan", get(plan))
-        .route("/tasks", get(async |State(handle): State<Handle>| json(&handle.tasks())))
-        .with_state(handle)
+    Subject { handle, progress: Progress::default() }.details()
 }
 
-async fn live(State(handle): State<Handle>) -> Response {
-    verdict(handle.health_changes().borrow().is_live(), "not live\n")
+impl Subject {
+    pub(super) fn probes<S: Clone + Send + Sync + 'static>(self) -> Router<S> {
+        Router::new().route("/livez", get(live)).route("/readyz", get(ready)).with_state(self)
+    }
+
+    pub(super) fn details<S: Clone + Send + Sync + 'static>(self) -> Router<S> {
+        Router::new()
+            .route("/health", get(health))
+            .route("/plan", get(plan))
+            .route("/tasks", get(async |State(of): State<Subject>| json(&of.handle.tasks())))
+            .with_state(self)
+    }
 }
 
-async fn ready(State(handle): State<Handle>) -> Response {
-    verdict(handle.health_changes().borrow().is_ready(), "not ready\n")
+async fn live(State(Subject { handle, progress }): State<Subject>) -> Response {
+    verdict(!progress.is_stalled() && handle.health_changes().borrow().is_live(), "not live\n")
 }
 
-async fn plan(State(handle): State<Handle>) -> Response {
+async fn ready(State(Subject { handle, progress }): State<Subject>) -> Response {
+    verdict(!progress.is_stalled() && handle.health_changes().borrow().is_ready(), "not ready\n")
+}
+
+async fn health(State(Subject { handle, progress }): State<Subject>) -> Response {
+    if !progress.is_stalled() {
+        return json(&handle.health());
+    }
+    let mut health = serde_json::json!(handle.health());
+    health["live"] = false.into();
+    health["ready"] = false.into();
+    health["cause"] = "the runtime makes no progress".into();
+    json(&health)
+}
+
+async fn plan(State(Subject { handle, .. }): State<Subject>) -> Response {
     match handle.plan() {
         Some(plan) => {
             respond(StatusCode::OK, JSON, crate::report::PlanReport::new(&plan).to_json())

@@ -9,6 +9,7 @@ use axum::{BoxError, Router};
 use http::{Request, Response};
 use tower_service::Service;
 
+use super::capacity::Capacity;
 use super::tasks::{Host, Tasks};
 use super::{Listener, connection, listener};
 use crate::event::EventKind;
@@ -16,13 +17,16 @@ use crate::{Context, Start};
 
 const TASK: &str = "http";
 
+/// Linux's default for the longest backlog. Clients that keep coming must not keep a port open.
+const MOST_WAITING: usize = 4096;
+
 /// Serves HTTP/1 and HTTP/2 on `listener` until the subsystem stops, with the default [`Server`].
 ///
 /// Every connection and HTTP/2 stream is a task of the subsystem: it sees the subsystem's contexts
 /// and has ended before `stop` runs. One that fails or panics is logged and takes nothing with it.
 ///
-/// At shutdown the listener closes, requests in flight get their answers, and connections with no
-/// request in flight are closed. Whatever outlasts the subsystem's `stop_timeout` is cancelled and
+/// At shutdown the listener closes, requests that have arrived get their answers, and connections
+/// with no request are closed. Whatever outlasts the subsystem's `stop_timeout` is cancelled and
 /// reported as a failure to drain.
 ///
 /// ```no_run
@@ -50,18 +54,34 @@ pub fn serve<S>(cx: &Start<S>, listener: impl Listener, service: impl HttpServic
 }
 
 /// The settings of a server, for when those of [`serve`] do not fit.
+///
+/// ```
+/// # use std::time::Duration;
+/// # fn start<S>(cx: &kernel::Start<S>, listener: tokio::net::TcpListener, router: axum::Router) {
+/// kernel::http::Server::new()
+///     .max_connections(10_000)
+///     .drain_timeout(Duration::from_secs(5))
+///     .serve(cx, listener, router);
+/// # }
+/// ```
 #[derive(Clone, Debug)]
 #[must_use = "nothing is served until `serve` is called"]
 pub struct Server {
     idle_timeout: Duration,
     drain_timeout: Option<Duration>,
+    max_connections: Option<usize>,
     connect_info: bool,
 }
 
 impl Default for Server {
     fn default() -> Self {
-        // Longer than the minute for which load balancers commonly keep a connection for reuse.
-        Self { idle_timeout: Duration::from_secs(75), drain_timeout: None, connect_info: false }
+        Self {
+            // Longer than the minute for which load balancers commonly keep a connection for reuse.
+            idle_timeout: Duration::from_secs(75),
+            drain_timeout: None,
+            max_connections: None,
+            connect_info: false,
+        }
     }
 }
 
@@ -87,6 +107,21 @@ impl Server {
     /// instead of a failure. It has an effect only if shorter than the subsystem's `stop_timeout`.
     pub fn drain_timeout(mut self, timeout: Duration) -> Self {
         self.drain_timeout = Some(timeout);
+        self
+    }
+
+    /// Serves at most this many connections. At the cap, an idle one is closed to make room for a
+    /// new one; if none is idle, the new one waits.
+    ///
+    /// By default, the servers of a process that set no cap share three quarters of its limit on
+    /// open files, so that probes and databases keep their descriptors.
+    ///
+    /// # Panics
+    /// If `cap` is zero.
+    #[track_caller]
+    pub fn max_connections(mut self, cap: usize) -> Self {
+        assert!(cap > 0, "a server must allow at least one connection");
+        self.max_connections = Some(cap);
         self
     }
 
@@ -138,17 +173,23 @@ impl Server {
 
     /// Drops the listener on return, so that a late client is refused instead of left queued.
     async fn accept<L: Listener, S: HttpService>(self, mut listener: L, service: S, tasks: Tasks) {
+        let capacity = self.max_connections.map_or_else(Capacity::shared, Capacity::of);
+        let mut waiting = 0..MOST_WAITING;
         loop {
-            let (io, peer) = tokio::select! {
+            let accepted = tokio::select! {
                 biased;
-                () = tasks.host.stop_requested() => return,
-                accepted = listener::next(&mut listener) => accepted,
+                () = tasks.host.stop_requested() => {
+                    waiting.next().and_then(|_| listener.accept_waiting())
+                }
+                accepted = listener::next(&mut listener) => Some(accepted),
             };
+            let Some((io, peer)) = accepted else { return };
+            let permit = capacity.admit().await;
             let name = format!("connection {peer:?}");
             let peer = self.connect_info.then_some(peer);
             let (service, idle) = (service.clone(), self.idle_timeout);
-            let connection = connection::serve::<L, S>(io, peer, service, idle, tasks.clone());
-            tasks.spawn(name, None, connection);
+            let serving = connection::serve::<L, S>(io, permit, peer, service, idle, tasks.clone());
+            tasks.spawn(name, None, serving);
         }
     }
 }

@@ -39,6 +39,10 @@ impl Host {
         }
     }
 
+    pub(super) fn is_stopping(&self) -> bool {
+        self.stopping.as_ref().is_some_and(Stopping::is_requested)
+    }
+
     #[cfg(feature = "websocket")]
     pub(super) fn stopping(&self) -> Option<Stopping> {
         self.stopping.clone()

@@ -48,7 +48,7 @@ fn on_sigterm_the_port_closes_then_a_request_in_flight_is_answered_then_storage_
 #[test]
 fn running_out_of_descriptors_neither_kills_the_server_nor_spins_it() {
     const REQUEST: &str = "GET / HTTP/1.1\r\nHost: a\r\nConnection: close\r\n\r\n";
-    let (mut server, address) = launch(&["few-files"]);
+    let (mut server, address) = launch(&["files=32", "uncapped"]);
     let connect = || TcpStream::connect(&address).unwrap();
     let (early, crowd) = (connect(), (0..40).map(|_| connect()).collect::<Vec<_>>());
 
@@ -65,4 +65,27 @@ fn running_out_of_descriptors_neither_kills_the_server_nor_spins_it() {
     assert!(ended.status.success(), "{ended:#?}");
     let tries = ended.stdout.iter().filter(|line| line.contains("cannot accept")).count();
     assert!(tries < 50, "{tries} tries in {:?}", began.elapsed());
+}
+
+#[test]
+fn idle_connections_past_the_descriptor_limit_leave_room_for_probes_files_and_requests() {
+    let arguments = ["files=256", "probes"];
+    let mut server = Process::spawn(command(env!("CARGO_BIN_EXE_web")).args(arguments));
+    let (probes, address) = (server.expect("probes on "), server.expect("listening on "));
+    let get = |address: &str, path: &str| {
+        finish(TcpStream::connect(address).unwrap(), &format!("GET {path} HTTP/1.0\r\n\r\n"))
+    };
+    let _idle: Vec<_> = (0..500).map(|_| TcpStream::connect(&address).unwrap()).collect();
+    let _idle_probes: Vec<_> = (0..100).map(|_| TcpStream::connect(&probes).unwrap()).collect();
+
+    assert!(get(&address, "/file").ends_with("Ok(())"));
+    assert!(get(&probes, "/livez").starts_with("HTTP/1.0 200"));
+    server.signal(libc::SIGTERM);
+    let ended = server.wait();
+    assert!(ended.status.success(), "{ended:#?}");
+    assert!(!ended.stdout.iter().any(|line| line.contains("cannot accept")), "{ended:#?}");
+    if cfg!(target_os = "linux") {
+        assert!(ended.stdout.contains(&"thread web".into()), "{ended:#?}");
+        assert!(!ended.stdout.contains(&"thread kernel-probes".into()), "{ended:#?}");
+    }
 }

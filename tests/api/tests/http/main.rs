@@ -1,7 +1,9 @@
 //! Health and HTTP, over real sockets on the loopback interface.
 
+mod capacity;
 mod checks;
 mod client;
+mod closing;
 mod context;
 mod drain;
 mod fixture;

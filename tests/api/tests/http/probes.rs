@@ -1,7 +1,8 @@
 //! The kernel's own listener for probes.
 
+use std::io::Write;
 use std::net::{SocketAddr, TcpListener};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use kernel::http::Probes;
 use kernel::prelude::*;
@@ -9,7 +10,7 @@ use kernel::{ErrorKind, health::Health};
 use serde_json::{Value, json};
 
 use crate::client::{Client, Version, get, ok, send_raw, until_closed};
-use crate::fixture::{Log, Storage, api, health_when, log};
+use crate::fixture::{Log, Storage, api, health_when, log, soon};
 
 /// Waits for the test in its first hook and in its last.
 #[subsystem(phase = Services, depends_on = [Storage])]
@@ -136,4 +137,62 @@ async fn an_address_that_cannot_be_bound_fails_the_boot_before_any_hook() {
         assert!(error.to_string().starts_with(&expected), "{error}");
         assert!(log.entries().is_empty());
     }
+}
+
+/// Blocks the calling thread, which in these tests is the runtime's only one.
+fn blocking_get(address: SocketAddr, path: &str) -> String {
+    let mut stream = std::net::TcpStream::connect(address).unwrap();
+    stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+    write!(stream, "GET {path} HTTP/1.0\r\n\r\n").unwrap();
+    std::io::read_to_string(stream).unwrap()
+}
+
+#[tokio::test]
+async fn probes_answer_while_the_only_worker_is_blocked() {
+    let (probes, address) = local();
+    let probes = probes.stall_timeout(Duration::MAX);
+    let _app = api(&Log::default(), |_| {}).probes(probes).boot().await.unwrap();
+    assert!(blocking_get(address, "/livez").starts_with("HTTP/1.0 200"));
+    assert!(blocking_get(address, "/readyz").starts_with("HTTP/1.0 200"));
+}
+
+#[tokio::test]
+async fn a_runtime_that_makes_no_progress_is_not_live_until_it_runs_again() {
+    let ((probes, address), limit) = (local(), Duration::from_millis(300));
+    let probes = probes.details().stall_timeout(limit);
+    let began = Instant::now();
+    let _app = api(&Log::default(), |_| {}).probes(probes).boot().await.unwrap();
+
+    while !blocking_get(address, "/livez").starts_with("HTTP/1.0 503") {
+        assert!(began.elapsed() < Duration::from_secs(60), "it stays live");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    assert!(began.elapsed() >= limit);
+    assert!(blocking_get(address, "/readyz").starts_with("HTTP/1.0 503"));
+    let health = blocking_get(address, "/health");
+    assert!(health.contains("\"live\":false") && health.contains("no progress"), "{health}");
+
+    soon(async { while live_and_ready(address).await != (200, 200) {} }).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn paused_time_is_no_stall() {
+    let (probes, address) = local();
+    let app = api(&Log::default(), |_| {}).probes(probes).boot().await.unwrap();
+    tokio::time::sleep(Duration::from_secs(3600)).await;
+    assert!(blocking_get(address, "/livez").starts_with("HTTP/1.0 200"));
+
+    let asked = tokio::time::Instant::now();
+    app.shutdown().await.unwrap();
+    assert_eq!(asked.elapsed(), Duration::ZERO);
+    std::net::TcpStream::connect(address).unwrap_err();
+}
+
+#[test]
+fn dropping_the_runtime_closes_the_probe_port() {
+    let (probes, address) = local();
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let _app = runtime.block_on(api(&Log::default(), |_| {}).probes(probes).boot()).unwrap();
+    drop(runtime);
+    std::net::TcpStream::connect(address).unwrap_err();
 }

@@ -1,8 +1,10 @@
-//! An HTTP server over a storage subsystem. With the argument `few-files` it has few descriptors.
+//! An HTTP server over a storage subsystem. The argument `files=N` limits its descriptors,
+//! `uncapped` lets it use them all, and `probes` adds a port for probes.
 
 use std::process::ExitCode;
 
 use axum::{Router, routing::get};
+use kernel::http::{Probes, Server};
 use kernel::prelude::*;
 
 #[subsystem(phase = Foundation)]
@@ -31,7 +33,11 @@ impl Lifecycle for Api {
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
         println!("listening on {}", listener.local_addr()?);
         let router = Router::new().route("/", get(async || "hello").post(echo));
-        kernel::http::serve(cx, listener, router);
+        let mut server = Server::new();
+        if std::env::args().any(|argument| argument == "uncapped") {
+            server = server.max_connections(usize::MAX);
+        }
+        server.serve(cx, listener, router.route("/file", get(open_a_file)));
         Ok(())
     }
 }
@@ -44,14 +50,28 @@ async fn echo(body: axum::body::Body) -> axum::body::Bytes {
     body
 }
 
+async fn open_a_file() -> String {
+    format!("{:?}", std::fs::File::open("/dev/null").map(drop))
+}
+
 fn main() -> ExitCode {
     let warnings = tracing_subscriber::fmt().with_max_level(tracing::Level::WARN);
     warnings.without_time().with_level(false).with_target(false).with_ansi(false).init();
     #[cfg(unix)]
-    if std::env::args().any(|argument| argument == "few-files") {
-        let limit = libc::rlimit { rlim_cur: 32, rlim_max: 32 };
+    if let Some(files) = std::env::args().find_map(|a| a.strip_prefix("files=")?.parse().ok()) {
+        let limit = libc::rlimit { rlim_cur: files, rlim_max: files };
         // SAFETY: the pointer is to a live `rlimit`.
         assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_NOFILE, &limit) }, 0);
     }
-    Kernel::builder().main()
+    if !std::env::args().any(|argument| argument == "probes") {
+        return Kernel::builder().main();
+    }
+    let probes = std::net::TcpListener::bind("127.0.0.1:0").expect("a free port");
+    println!("probes on {}", probes.local_addr().expect("it is bound"));
+    let code = Kernel::builder().probes(Probes::from_listener(probes)).main();
+    for thread in std::fs::read_dir("/proc/self/task").into_iter().flatten().flatten() {
+        let name = std::fs::read_to_string(thread.path().join("comm")).unwrap_or_default();
+        println!("thread {}", name.trim());
+    }
+    code
 }

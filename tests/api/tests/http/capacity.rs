@@ -1,0 +1,81 @@
+//! The cap on connections.
+
+use std::time::Duration;
+
+use axum::Router;
+use axum::routing::get;
+use kernel::http::Server;
+
+use crate::client::{self, Client, VERSIONS, Version, ok, send_raw, until_closed};
+use crate::fixture::{Running, log, serve_with};
+
+async fn capped_at(cap: usize) -> Running {
+    let slow = async || {
+        log().push("entered");
+        log().seen("released").await;
+        "at last"
+    };
+    let router = Router::new().route("/", get(async || "hello")).route("/slow", get(slow));
+    serve_with(Server::new().max_connections(cap), router, |builder| builder).await
+}
+
+#[tokio::test]
+async fn every_kind_of_idle_connection_makes_room_for_a_new_one() {
+    let Running { app, address, .. } = capped_at(1).await;
+    let openings: [&[u8]; 4] = [
+        b"",
+        b"GET / HTTP/1.1\r\nHo",
+        b"GET / HTTP/1.1\r\nHost: a\r\n\r\n",
+        b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0",
+    ];
+    for opening in openings {
+        let idle = send_raw(address, opening).await;
+        assert_eq!(client::get(address, "/").await, ok("hello"));
+        until_closed(idle).await;
+    }
+    app.shutdown().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_busy_connection_is_never_evicted_and_the_new_one_waits() {
+    for version in VERSIONS {
+        let Running { app, address, log } = capped_at(1).await;
+        let mut busy = Client::connect(address, version).await;
+        let slow = tokio::spawn(async move { (busy.get("/slow").await.unwrap(), busy) });
+        log.seen("entered").await;
+
+        let waiting = tokio::spawn(client::get(address, "/"));
+        // Several times as long as an idle connection is spared.
+        tokio::time::sleep(Duration::from_millis(500)).await;
+        assert!(!waiting.is_finished());
+
+        log.push("released");
+        let (answer, _kept_alive) = slow.await.unwrap();
+        assert_eq!(answer, ok("at last"));
+        assert_eq!(waiting.await.unwrap(), ok("hello"));
+        app.shutdown().await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn only_as_many_are_evicted_as_there_are_newcomers() {
+    let Running { app, address, .. } = capped_at(4).await;
+    let mut clients = Vec::new();
+    for _ in 0..5 {
+        let mut client = Client::connect(address, Version::Http1).await;
+        assert_eq!(client.get("/").await.unwrap(), ok("hello"));
+        clients.push(client);
+    }
+    let mut still_open = 0;
+    for client in &mut clients {
+        still_open += usize::from(client.get("/").await.is_ok());
+    }
+    assert_eq!(still_open, 4);
+    app.shutdown().await.unwrap();
+}
+
+#[test]
+#[should_panic = "a server must allow at least one connection"]
+fn a_cap_of_zero_is_refused() {
+    let _ = Server::new().max_connections(0);
+}
