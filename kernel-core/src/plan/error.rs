@@ -24,6 +24,9 @@ pub(super) enum Problem {
     NothingRegistered,
     AllOnDemand,
     AllLeftOut,
+    AllAbsent { roles: Vec<Name> },
+    // With no `dependent`, a job needs it.
+    NeedsAbsent { dependent: Option<Name>, role: Name, config: Name },
     NotLinked { name: String, nearest: Option<Name> },
     Unknown { name: String, nearest: Option<Name>, known: Vec<Name> },
     Ambiguous { name: String, candidates: Vec<String> },
@@ -64,6 +67,13 @@ impl Problem {
             Self::NothingRegistered => "nothing to boot: no subsystem is registered".into(),
             Self::AllOnDemand => "nothing to boot: every subsystem is `on_demand`".into(),
             Self::AllLeftOut => "nothing to boot: every selected subsystem is left out".into(),
+            Self::AllAbsent { roles } => {
+                format!("nothing to boot: the config switches off {}", list(roles))
+            }
+            Self::NeedsAbsent { dependent, role, config } => {
+                let dependent = dependent.map_or("the job".into(), |name| format!("`{name}`"));
+                format!("{dependent} depends on `{role}`, which `{config}` switches off")
+            }
             Self::NotLinked { name, .. } => {
                 format!("the subsystem `{}` is expected, but it is not registered", OneLine(name))
             }
@@ -111,6 +121,14 @@ impl Problem {
             Self::NothingRegistered => format!("declare one with `#[subsystem]`; {LINK_HELP}"),
             Self::AllOnDemand => "choose one with `.select::<S>()`".into(),
             Self::AllLeftOut => "select more, or leave less out".into(),
+            Self::AllAbsent { .. } => "switch a role on, or select more".into(),
+            Self::NeedsAbsent { dependent: None, role, .. } => {
+                format!("switch `{role}` on, or take it as `Wanted<{role}>`")
+            }
+            Self::NeedsAbsent { dependent: Some(dependent), role, .. } => format!(
+                "switch `{role}` on, give `{dependent}` the same `when`, or take `Wanted<{role}>` \
+                 (`wants` in the long form)"
+            ),
             Self::Unknown { nearest: Some(nearest), .. } => format!("did you mean `{nearest}`?"),
             Self::NotLinked { nearest: Some(nearest), .. } => {
                 format!("did you mean `{nearest}`? If not: {LINK_HELP}")

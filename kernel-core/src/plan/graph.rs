@@ -20,10 +20,24 @@ pub(super) struct Graph {
 pub(super) struct GraphNode {
     pub descriptor: &'static Descriptor,
     pub registered: bool,
+    pub on_demand: bool,
     pub replaced: bool,
+    /// The answer of its `when`, if it has one and the selection leads to it.
+    pub role_is_on: Option<bool>,
     pub depends_on: Vec<usize>,
     pub wants: Vec<usize>,
     pub collects: &'static [Group],
+}
+
+impl GraphNode {
+    pub fn is_absent(&self) -> bool {
+        self.role_is_on == Some(false)
+    }
+
+    /// If it is absent, the name of the config that says so.
+    pub fn switched_off_by(&self) -> Option<&'static str> {
+        self.descriptor.when.filter(|_| self.is_absent()).map(|when| when.config.get().name)
+    }
 }
 
 impl Graph {
@@ -32,6 +46,7 @@ impl Graph {
         let by_address: HashMap<_, _> =
             all.iter().enumerate().map(|(index, node)| (address(node), index)).collect();
         let registered: HashSet<_> = catalogue.iter().map(|node| address(node)).collect();
+        let added: HashSet<_> = selection.added.iter().map(|node| address(node)).collect();
         let replaced: HashSet<_> = selection.replaced.iter().map(|node| address(node)).collect();
 
         let mut contributors: HashMap<_, Vec<_>> = HashMap::new();
@@ -47,10 +62,13 @@ impl Graph {
             for group in edges.contributes {
                 contributors.entry((group.id)()).or_default().push(index);
             }
+            let added = added.contains(&address(descriptor));
             nodes.push(GraphNode {
                 descriptor,
-                registered: registered.contains(&address(descriptor)),
+                registered: added || registered.contains(&address(descriptor)),
+                on_demand: descriptor.on_demand && !added,
                 replaced,
+                role_is_on: None,
                 depends_on: indices(edges.depends_on),
                 wants: indices(edges.wants),
                 collects: edges.collects,
@@ -86,6 +104,7 @@ fn reachable(catalogue: &[&'static Descriptor], selection: &Selection) -> Vec<&'
             Target::Named(_) => None,
         })
         .chain(catalogue.iter().chain(&selection.replaced).copied())
+        .chain(selection.added.iter().chain(&selection.needed).copied())
         .collect();
     let mut seen = HashSet::with_capacity(pending.len());
     let mut all = Vec::with_capacity(pending.len());

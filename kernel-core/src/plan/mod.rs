@@ -18,7 +18,7 @@ pub use select::{Selection, Target};
 pub use text::OneLine;
 pub use view::{LeftOut, PlannedSubsystem};
 
-use crate::{Descriptor, Kind};
+use crate::{Descriptor, Kind, When};
 use graph::{Graph, address};
 
 /// Which configs and subsystems a kernel has, and the order in which they start.
@@ -33,7 +33,9 @@ pub struct Plan {
     dependents: Vec<Vec<usize>>,
     by_address: HashMap<usize, usize>,
     left_out: Vec<LeftOut>,
+    selected: Vec<usize>,
     known_configs: Vec<&'static Descriptor>,
+    known_subsystems: Vec<&'static Descriptor>,
 }
 
 /// A node and its edges, which are indices of earlier nodes.
@@ -87,7 +89,7 @@ impl Plan {
         self.of_kind(Kind::Input).map(|index| self.name(index))
     }
 
-    /// The subsystems that `without` took out, sorted by name.
+    /// The subsystems that `without` or their own `when` took out, sorted by name.
     pub fn left_out(&self) -> &[LeftOut] {
         &self.left_out
     }
@@ -103,12 +105,22 @@ impl Plan {
 
 #[doc(hidden)]
 impl Plan {
-    /// Plans `selection`. The order of `catalogue` has no effect.
+    /// Plans `selection`, with every role on. The order of `catalogue` has no effect.
     pub fn build(
         catalogue: &[&'static Descriptor],
         selection: &Selection,
     ) -> Result<Plan, PlanError> {
-        let graph = Graph::new(catalogue, selection);
+        Self::build_with_roles(catalogue, selection, &mut |_| true)
+    }
+
+    /// Plans `selection`, with the roles for which `holds` is true.
+    pub fn build_with_roles(
+        catalogue: &[&'static Descriptor],
+        selection: &Selection,
+        holds: &mut dyn FnMut(When) -> bool,
+    ) -> Result<Plan, PlanError> {
+        let mut graph = Graph::new(catalogue, selection);
+        select::decide_roles(&mut graph, selection, holds)?;
         let chosen = select::choose(&graph, selection)?;
         let nodes = order::arrange(&graph, &chosen.included)?;
 
@@ -117,14 +129,43 @@ impl Plan {
             node.depends_on.iter().for_each(|&dependency| dependents[dependency].push(index));
         }
         let all = graph.nodes.iter().map(|node| node.descriptor);
-        Ok(Plan {
+        let mut plan = Plan {
             round: order::rounds(&nodes),
             by_address: nodes.iter().enumerate().map(|(i, n)| (address(n.descriptor), i)).collect(),
             known_configs: all.filter(|descriptor| descriptor.kind == Kind::Config).collect(),
             left_out: chosen.left_out,
+            known_subsystems: graph.subsystems().map(|(_, descriptor)| descriptor).collect(),
+            selected: Vec::new(),
             dependents,
             nodes,
-        })
+        };
+        plan.selected = plan.indices_of(&chosen.selected);
+        plan.indices_of(&chosen.spare).into_iter().for_each(|i| plan.nodes[i].optional = true);
+        plan.require(plan.indices_of(&chosen.required));
+        Ok(plan)
+    }
+
+    fn indices_of(&self, nodes: &[&'static Descriptor]) -> Vec<usize> {
+        nodes.iter().filter_map(|node| self.index_of(node)).collect()
+    }
+
+    /// Makes these nodes mandatory, and so everything that they depend on.
+    fn require(&mut self, mut pending: Vec<usize>) {
+        while let Some(index) = pending.pop() {
+            if std::mem::take(&mut self.nodes[index].optional) {
+                pending.extend(&self.nodes[index].depends_on);
+            }
+        }
+    }
+
+    /// The roots that were selected. Empty for the default plan.
+    pub fn selected(&self) -> &[usize] {
+        &self.selected
+    }
+
+    /// Every subsystem that is registered or reachable, planned or not.
+    pub fn known_subsystems(&self) -> &[&'static Descriptor] {
+        &self.known_subsystems
     }
 
     /// Configs and inputs, then subsystems in plan order.

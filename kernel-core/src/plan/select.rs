@@ -1,11 +1,11 @@
 //! Which nodes are in the plan.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 use super::error::{PlanError, Problem};
-use super::graph::Graph;
-use super::view::LeftOut;
-use crate::{Descriptor, Kind};
+use super::graph::{Graph, GraphNode};
+use super::view::{LeftOut, Why};
+use crate::{Descriptor, Kind, When};
 
 /// What the builder was told to include, leave out and supply.
 #[derive(Clone, Debug, Default)]
@@ -18,6 +18,14 @@ pub struct Selection {
     pub replaced: Vec<&'static Descriptor>,
     /// Names of subsystems that must be linked in, planned or not.
     pub expected: Vec<String>,
+    /// Subsystems to treat as registered and not `on_demand`.
+    pub added: Vec<&'static Descriptor>,
+    /// What the caller reads itself: roots whatever else is selected, and mandatory.
+    pub needed: Vec<&'static Descriptor>,
+    /// Whether the plan serves a job: nothing is a root by default, and it may be empty.
+    pub for_job: bool,
+    /// Whether a root that is given by name is mandatory, even if it is `optional`.
+    pub named_are_mandatory: bool,
 }
 
 /// A node, by type or by name.
@@ -32,6 +40,38 @@ pub enum Target {
 pub(super) struct Chosen {
     pub included: Vec<bool>,
     pub left_out: Vec<LeftOut>,
+    /// The roots that were selected, as opposed to planned by default.
+    pub selected: Vec<&'static Descriptor>,
+    /// Mandatory in this plan, with all that they depend on.
+    pub required: Vec<&'static Descriptor>,
+    /// Included configs that only subsystems in `without` depend on.
+    pub spare: Vec<&'static Descriptor>,
+}
+
+/// Tests the condition of each role that the selection leads to, and marks those that are off.
+///
+/// What only an absent role leads to is never tested, so its config is not demanded.
+pub(super) fn decide_roles(
+    graph: &mut Graph,
+    selection: &Selection,
+    holds: &mut dyn FnMut(When) -> bool,
+) -> Result<(), PlanError> {
+    let condition = |node: &GraphNode| node.descriptor.when.filter(|_| !node.replaced);
+    if graph.nodes.iter().all(|node| condition(node).is_none()) {
+        return Ok(());
+    }
+    let without = selection.without.iter().map(|target| resolve(graph, target, |_| true));
+    let without: Vec<usize> = without.flatten().collect();
+    let mut decided = BTreeMap::new();
+    closure(graph, &Roots::new(graph, selection)?.all(), |index| {
+        without.contains(&index)
+            || condition(&graph.nodes[index])
+                .is_some_and(|when| !*decided.entry(index).or_insert_with(|| holds(when)))
+    });
+    for (index, on) in decided {
+        graph.nodes[index].role_is_on = Some(on);
+    }
+    Ok(())
 }
 
 pub(super) fn choose(graph: &Graph, selection: &Selection) -> Result<Chosen, PlanError> {
@@ -41,50 +81,132 @@ pub(super) fn choose(graph: &Graph, selection: &Selection) -> Result<Chosen, Pla
             return Err(Problem::NotLinked { name: name.clone(), nearest }.into());
         }
     }
-    let roots = roots(graph, selection)?;
-    let mut included = closure(graph, &roots, |_| false);
-    if !included.contains(&true) {
+    let roots = Roots::new(graph, selection)?;
+    let included = closure(graph, &roots.all(), |_| false);
+    if !included.contains(&true) && !selection.for_job {
         let registered = graph.subsystems().next().is_some();
         return Err(
             if registered { Problem::AllOnDemand } else { Problem::NothingRegistered }.into()
         );
     }
 
-    let mut left_out = Vec::new();
-    if !selection.without.is_empty() {
-        let blame = exclusions(graph, &selection.without, &included)?;
-        for (index, descriptor) in graph.subsystems().filter(|&(index, _)| included[index]) {
-            if let Some(origin) = blame[index] {
-                let because = (origin != index).then(|| graph.nodes[origin].descriptor.name);
-                left_out.push(LeftOut { name: descriptor.name, because });
-            }
-        }
-        included = closure(graph, &roots, |index| blame[index].is_some());
-        if !included.contains(&true) {
-            return Err(Problem::AllLeftOut.into());
-        }
+    let descriptor = |&index: &usize| graph.nodes[index].descriptor;
+    let named = selection.roots.iter().zip(&roots.selected);
+    let named = named.filter(|(target, _)| matches!(target, Target::Named(_)));
+    let named = named.filter(|_| selection.named_are_mandatory).map(|(_, root)| descriptor(root));
+    let mut chosen = Chosen {
+        included,
+        left_out: Vec::new(),
+        selected: roots.selected.iter().map(descriptor).collect(),
+        required: named.chain(selection.needed.iter().copied()).collect(),
+        spare: Vec::new(),
+    };
+    if !selection.without.is_empty() || graph.nodes.iter().any(GraphNode::is_absent) {
+        leave_out(graph, selection, roots, &mut chosen)?;
     }
-    Ok(Chosen { included, left_out })
+    Ok(chosen)
 }
 
-fn roots(graph: &Graph, selection: &Selection) -> Result<Vec<usize>, PlanError> {
-    let mut roots = Vec::new();
-    for target in &selection.roots {
-        roots.push(resolve(graph, target, |_| true)?);
-    }
-    for (index, node) in graph.nodes.iter().enumerate() {
-        // An input that nobody needs does not have to be supplied.
-        let by_default =
-            node.registered && !node.descriptor.on_demand && node.descriptor.kind != Kind::Input;
-        if node.replaced || (by_default && selection.roots.is_empty()) {
-            roots.push(index);
+/// Takes out absent roles, what `without` lists, and what only those need.
+fn leave_out(
+    graph: &Graph,
+    selection: &Selection,
+    mut roots: Roots,
+    chosen: &mut Chosen,
+) -> Result<(), PlanError> {
+    let blame = exclusions(graph, &selection.without, &chosen.included)?;
+    let (mut absent, mut unwanted) = (Vec::new(), Vec::new());
+    for (index, descriptor) in graph.subsystems() {
+        let name = descriptor.name;
+        if let Some(config) = graph.nodes[index].switched_off_by() {
+            absent.push(index);
+            chosen.left_out.push(LeftOut { name, why: Why::SwitchedOff(config) });
+        } else if let Some(origin) = blame[index].filter(|_| chosen.included[index]) {
+            unwanted.push(index);
+            let other = graph.nodes[origin].descriptor.name;
+            let why = if origin == index { Why::Requested } else { Why::DependsOn(other) };
+            chosen.left_out.push(LeftOut { name, why });
         }
     }
-    Ok(roots)
+
+    // Being registered is not enough to keep a config whose users are gone.
+    let is_config = |index: usize| graph.nodes[index].descriptor.kind == Kind::Config;
+    let [of_absent, of_unwanted] = [&absent, &unwanted].map(|gone| closure(graph, gone, |_| false));
+    let orphaned =
+        |index: &mut usize| is_config(*index) && (of_absent[*index] || of_unwanted[*index]);
+    let orphans: Vec<usize> = roots.by_default.extract_if(.., orphaned).collect();
+    let is_gone = |index: usize| blame[index].is_some() || graph.nodes[index].is_absent();
+    chosen.included = closure(graph, &roots.all(), is_gone);
+    // Any code may read a config, so `without` only stops demanding it.
+    for index in orphans.into_iter().filter(|&index| !of_absent[index]) {
+        if !std::mem::replace(&mut chosen.included[index], true) {
+            chosen.spare.push(graph.nodes[index].descriptor);
+        }
+    }
+
+    let present = graph.subsystems().filter(|&(index, _)| chosen.included[index]);
+    let edges = present.flat_map(|(index, dependent)| {
+        graph.nodes[index].depends_on.iter().map(move |&to| (Some(dependent.name), to))
+    });
+    let needed = selection.needed.iter().map(|node| (None, graph.index_of(node)));
+    for (dependent, to) in edges.chain(needed) {
+        let role = graph.nodes[to].descriptor.name;
+        if let Some(config) = graph.nodes[to].switched_off_by() {
+            return Err(Problem::NeedsAbsent { dependent, role, config }.into());
+        }
+    }
+    let idle = !graph.subsystems().any(|(index, _)| chosen.included[index]);
+    if selection.for_job {
+        Ok(())
+    } else if idle && !absent.is_empty() {
+        let name = |&index: &usize| graph.nodes[index].descriptor.name;
+        Err(Problem::AllAbsent { roles: absent.iter().map(name).collect() }.into())
+    } else if !chosen.included.contains(&true) {
+        Err(Problem::AllLeftOut.into())
+    } else {
+        Ok(())
+    }
+}
+
+struct Roots {
+    /// As in `Selection::roots`.
+    selected: Vec<usize>,
+    by_default: Vec<usize>,
+    /// Supplied, needed by the caller, or tested for a role.
+    always: Vec<usize>,
+}
+
+impl Roots {
+    fn new(graph: &Graph, selection: &Selection) -> Result<Self, PlanError> {
+        let selected = selection.roots.iter().map(|target| resolve(graph, target, |_| true));
+        let mut roots = Self {
+            selected: selected.collect::<Result<_, _>>()?,
+            by_default: Vec::new(),
+            always: selection.needed.iter().map(|node| graph.index_of(node)).collect(),
+        };
+        let whole = selection.roots.is_empty() && !selection.for_job;
+        for (index, node) in graph.nodes.iter().enumerate() {
+            // An input that nobody needs does not have to be supplied.
+            let by_default =
+                node.registered && !node.on_demand && node.descriptor.kind != Kind::Input;
+            if node.replaced {
+                roots.always.push(index);
+            } else if by_default && whole {
+                roots.by_default.push(index);
+            }
+            let tested = node.role_is_on.and(node.descriptor.when);
+            roots.always.extend(tested.map(|when| graph.index_of(when.config.get())));
+        }
+        Ok(roots)
+    }
+
+    fn all(&self) -> Vec<usize> {
+        [&self.selected[..], &self.by_default, &self.always].concat()
+    }
 }
 
 /// The roots and all that they pull in, never passing through an excluded node.
-fn closure(graph: &Graph, roots: &[usize], excluded: impl Fn(usize) -> bool) -> Vec<bool> {
+fn closure(graph: &Graph, roots: &[usize], mut excluded: impl FnMut(usize) -> bool) -> Vec<bool> {
     let mut included = vec![false; graph.nodes.len()];
     let mut pending = roots.to_vec();
     while let Some(index) = pending.pop() {
@@ -94,8 +216,7 @@ fn closure(graph: &Graph, roots: &[usize], excluded: impl Fn(usize) -> bool) -> 
         included[index] = true;
         let node = &graph.nodes[index];
         pending.extend(node.depends_on.iter().chain(&node.wants));
-        let contributors = graph.contributors_to(index);
-        pending.extend(contributors.filter(|&other| !graph.nodes[other].descriptor.on_demand));
+        pending.extend(graph.contributors_to(index).filter(|&other| !graph.nodes[other].on_demand));
     }
     included
 }
@@ -110,6 +231,7 @@ fn exclusions(
     for target in without {
         listed.push(resolve(graph, target, |index| included[index])?);
     }
+    listed.retain(|&index| !graph.nodes[index].is_absent());
     listed.sort_unstable();
 
     let mut dependents = vec![Vec::new(); graph.nodes.len()];

@@ -76,11 +76,19 @@ impl fmt::Debug for PlannedSubsystem<'_> {
     }
 }
 
-/// A subsystem that `without` took out of a [`Plan`]. `Display` says why.
+/// A subsystem that `without`, or its own `when`, took out of a [`Plan`]. `Display` says why.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LeftOut {
     pub(super) name: &'static str,
-    pub(super) because: Option<&'static str>,
+    pub(super) why: Why,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Why {
+    Requested,
+    DependsOn(&'static str),
+    /// By this config.
+    SwitchedOff(&'static str),
 }
 
 impl LeftOut {
@@ -90,17 +98,25 @@ impl LeftOut {
     }
 
     /// The subsystem given to `without` that this one `depends_on`, directly or not. `None` if it
-    /// was itself given.
+    /// was itself given, or is a role that is off.
     pub fn because_of(&self) -> Option<&'static str> {
-        self.because
+        if let Why::DependsOn(other) = self.why { Some(other) } else { None }
+    }
+
+    /// The config that its `when` tested, if it is a role that is off.
+    pub fn switched_off_by(&self) -> Option<&'static str> {
+        if let Why::SwitchedOff(config) = self.why { Some(config) } else { None }
     }
 }
 
 impl fmt::Display for LeftOut {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.because {
-            Some(other) => write!(f, "depends on `{}`, which was left out", OneLine(other)),
-            None => f.write_str("left out on request"),
+        match self.why {
+            Why::DependsOn(other) => {
+                write!(f, "depends on `{}`, which was left out", OneLine(other))
+            }
+            Why::Requested => f.write_str("left out on request"),
+            Why::SwitchedOff(config) => write!(f, "switched off by `{}`", OneLine(config)),
         }
     }
 }
