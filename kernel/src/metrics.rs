@@ -4,16 +4,24 @@ use std::time::Duration;
 
 use metrics::{Unit, counter, describe_counter, describe_gauge, gauge};
 
-use crate::Builder;
 use crate::event::{Event, EventKind};
 use crate::report::{BootReport, Completed, Recorder, Timeline};
+use crate::{Builder, Stage};
 
 impl Builder {
     /// Publishes the figures of the boot and the shutdown to the installed `metrics` recorder,
     /// and counts failures and restarts. Install the recorder before the boot.
     ///
+    /// Needs the `metrics` feature, and an exporter built on `metrics` 0.25, such as
+    /// `metrics-exporter-prometheus` 0.19. One built on another version receives nothing.
+    ///
     /// Every name begins with `kernel_`. Labels hold subsystem, phase and stage names, and never
     /// an error's text or a task's name, of which there could be any number.
+    ///
+    /// ```no_run
+    /// // Install the exporter first.
+    /// kernel::Kernel::builder().metrics().main();
+    /// ```
     pub fn metrics(self) -> Self {
         let recorder = Recorder::default();
         self.on_event(move |event| {
@@ -27,8 +35,9 @@ impl Builder {
 
 fn follow(event: &Event) {
     match *event.kind() {
-        EventKind::Planned { .. } => {
+        EventKind::Planned { ref plan, .. } => {
             describe();
+            plan.subsystems().filter(|s| !s.is_replaced()).for_each(|s| start_counting(s.name()));
             gauge!("kernel_running").set(0);
         }
         EventKind::Ready => gauge!("kernel_running").set(1),
@@ -47,6 +56,16 @@ fn follow(event: &Event) {
         }
         _ => {}
     }
+}
+
+/// A counter that first appears at 1 shows no increase, so an alert would miss the first failure.
+fn start_counting(subsystem: &'static str) {
+    use Stage::{Discard, Drain, Initialize, Start, Stop, Task};
+    for stage in [Initialize, Start, Task, Drain, Stop, Discard] {
+        let labels = [("subsystem", subsystem), ("stage", stage.name())];
+        counter!("kernel_failures_total", &labels).increment(0);
+    }
+    counter!("kernel_task_restarts_total", "subsystem" => subsystem).increment(0);
 }
 
 fn seconds(name: &'static str, labels: &[(&'static str, &'static str)], time: Duration) {
