@@ -1,22 +1,18 @@
 //! Compiles each wiring mistake in `cases/`. `TRYBUILD=overwrite` renews the snapshots.
 //!
-//! This binary holds one test, because that test sets an environment variable.
-
-use std::path::Path;
-use std::process::Command;
-use std::{env, fs};
-
-/// The compiler that made the snapshots. Others word and lay out their errors differently.
-const TOOLCHAIN: &str = "rustc 1.95.0 ";
+//! Only one test of this binary runs, because the second sets an environment variable.
 
 #[test]
+#[cfg_attr(other_toolchain, ignore = "the snapshots were made with another compiler: see build.rs")]
+fn every_mistake_gives_its_snapshot() {
+    trybuild::TestCases::new().compile_fail("tests/cases/*.rs");
+}
+
+#[cfg(other_toolchain)]
+#[test]
 fn every_mistake_fails_to_compile() {
-    let rustc = env::var_os("RUSTC").unwrap_or_else(|| "rustc".into());
-    let version = Command::new(rustc).arg("--version").output().expect("rustc runs").stdout;
-    if version.starts_with(TOOLCHAIN.as_bytes()) {
-        trybuild::TestCases::new().compile_fail("tests/cases/*.rs");
-        return;
-    }
+    use std::path::Path;
+    use std::{env, fs};
 
     // When it overwrites, trybuild accepts any errors but still rejects a case that compiles.
     let copies = Path::new(env!("CARGO_TARGET_TMPDIR")).join("cases");

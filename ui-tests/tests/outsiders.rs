@@ -19,15 +19,26 @@ fn workspace() -> MutexGuard<'static, ()> {
     turn
 }
 
+/// The folder in which trybuild compiles `cases/`, so that the macros are built once for both.
 fn target() -> PathBuf {
-    Path::new(env!("CARGO_TARGET_TMPDIR")).join("fixtures")
+    Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("tests").join("trybuild")
+}
+
+fn built(file: &str) -> PathBuf {
+    target().join(env!("TARGET")).join("debug").join(file)
+}
+
+fn fixtures() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures")
 }
 
 fn cargo(arguments: &[&str]) -> Output {
     Command::new(env!("CARGO"))
         .args(arguments)
-        .current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures"))
+        .current_dir(fixtures())
         .env("CARGO_TARGET_DIR", target())
+        // With a target named, the flags below do not reach the macros and build scripts.
+        .env("CARGO_BUILD_TARGET", env!("TARGET"))
         // Lets the link-time optimizer use the same dependencies as the other builds.
         .env("CARGO_ENCODED_RUSTFLAGS", "-Cembed-bitcode=yes")
         .output()
@@ -42,7 +53,7 @@ fn succeed(output: Output) -> String {
 
 fn app(build: &[&str], arguments: &[&str]) -> Output {
     succeed(cargo(&[&["rustc", "--package", "app"], build].concat()));
-    Command::new(target().join("debug/app")).args(arguments).output().expect("the app runs")
+    Command::new(built("app")).args(arguments).output().expect("the app runs")
 }
 
 #[test]
@@ -85,4 +96,33 @@ fn an_edge_behind_a_feature_exists_only_when_it_is_on() {
     assert_eq!(succeed(app(&[], &[])), PLAN);
     let with_cache = succeed(app(&["--features", "cache"], &[]));
     assert!(with_cache.contains("Pages [\"Storage\", \"Cache\"]"), "{with_cache}");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn the_advice_for_a_subsystem_missing_from_a_static_library_works() {
+    let _turn = workspace();
+    // Unoptimized crates share instances of generics, which links them to each other by accident.
+    let build = |rustc: &[&str]| {
+        let optimized = ["embedded", "plugin"]
+            .map(|name| format!("--config=profile.dev.package.{name}.opt-level=3"));
+        let command = ["rustc", "--package", "embedded", &optimized[0], &optimized[1], "--"];
+        succeed(cargo(&[&command, rustc].concat()));
+    };
+    let run = |linker: &[&str]| {
+        let mut cc = Command::new("cc");
+        cc.arg(fixtures().join("embedded/main.c")).args(linker).arg(built("libembedded.a"));
+        cc.args(["-Wl,--no-whole-archive", "-lm", "-ldl", "-lpthread", "-o"])
+            .arg(built("embedded"));
+        succeed(cc.output().expect("cc runs"));
+        succeed(Command::new(built("embedded")).output().expect("the program runs"))
+    };
+    let plan = "[\"Storage\", \"Pages\", \"Server\"]\n";
+
+    build(&[]);
+    let advice = run(&[]);
+    assert!(advice.contains("`-Wl,--whole-archive`") && advice.contains("lto"), "{advice}");
+    assert_eq!(run(&["-Wl,--whole-archive"]), plan);
+    build(&["-Clto=fat"]);
+    assert_eq!(run(&[]), plan);
 }

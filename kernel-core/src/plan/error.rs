@@ -52,8 +52,8 @@ impl From<Problem> for PlanError {
     }
 }
 
-const LINK_HELP: &str =
-    "a crate named only in Cargo.toml is not linked; add `use that_crate as _;`";
+const LINK_HELP: &str = "a crate named only in Cargo.toml is not linked; add `use that_crate as _;`\n  \
+    note: a `staticlib` must be linked whole (`-Wl,--whole-archive`), or built with `lto = \"fat\"`";
 
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
