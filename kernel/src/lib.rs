@@ -47,6 +47,7 @@
 //! | `json` | The JSON and trace forms of the reports |
 //! | `testing` | The `testing` module: fault injection and rehearsal |
 
+#![cfg_attr(docsrs, feature(doc_cfg))]
 #![warn(missing_docs, missing_debug_implementations, unreachable_pub)]
 
 #[doc(hidden)]

@@ -1,21 +1,23 @@
-//! Holds the public API equal to `public-api.txt`, so that every change to it is deliberate.
+//! Holds the public API equal to `kernel/public-api.txt`, so that every change to it is deliberate,
+//! and a superset of `released-api.txt`, so that it only grows.
 //!
-//! After such a change, run this test with `UPDATE_PUBLIC_API=1` and review the diff.
+//! After a deliberate change, run this test with `UPDATE_PUBLIC_API=1` and review the diff.
 
 use std::collections::BTreeSet;
+use std::fs::read_to_string;
 use std::path::Path;
 use std::process::Command;
+use std::sync::LazyLock;
 
 use kernel_adoption_tests::root;
 
-/// rustdoc's JSON is unstable, so the listing holds only for the toolchain that made it.
-const TOOLCHAIN: &str = "cargo 1.95.";
-
-fn items(package: &str, target: &Path) -> Vec<String> {
+fn items(package: &str) -> Vec<String> {
+    // A folder of its own: `RUSTC_BOOTSTRAP` makes several dependencies build again.
+    let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("public-api");
     let built = Command::new(env!("CARGO"))
         .args(["rustdoc", "--quiet", "--locked", "--lib", "--all-features", "--package", package])
         .arg("--target-dir")
-        .arg(target)
+        .arg(&target)
         .args(["--", "-Zunstable-options", "--output-format=json"])
         .env("RUSTC_BOOTSTRAP", package.replace('-', "_"))
         .current_dir(root())
@@ -29,34 +31,56 @@ fn items(package: &str, target: &Path) -> Vec<String> {
     lines.into_iter().filter(|line| !noise.iter().any(|text| line.contains(text))).collect()
 }
 
-#[test]
-fn the_public_api_is_the_listed_one() {
-    let version = Command::new(env!("CARGO")).arg("--version").output().unwrap().stdout;
-    if !version.starts_with(TOOLCHAIN.as_bytes()) {
-        return eprintln!("not compared: the listing was made with {TOOLCHAIN}x");
-    }
-    let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("public-api");
-    let mut actual = items("kernel", &target);
-
+static API: LazyLock<Vec<String>> = LazyLock::new(|| {
+    let mut api = items("kernel");
     // rustdoc lists a re-export from another crate, but not that item's members.
-    let reexported: BTreeSet<String> = actual
+    let reexported: BTreeSet<String> = api
         .iter()
         .filter_map(|line| Some(line.strip_prefix("pub use kernel::")?.to_owned()))
         .collect();
-    actual.extend(items("kernel-core", &target).into_iter().filter(|line| {
+    api.extend(items("kernel-core").into_iter().filter(|line| {
         let subject = line.rsplit(" for ").next().unwrap_or(line).split("kernel_core::").nth(1);
         let name = subject.and_then(|rest| rest.split(|c: char| !c.is_alphanumeric()).next());
         name.is_some_and(|name| reexported.contains(name))
     }));
+    api
+});
 
+#[test]
+#[cfg_attr(other_toolchain, ignore = "the listing was made with another compiler: see build.rs")]
+fn the_public_api_is_the_listed_one() {
     let listing = root().join("kernel/public-api.txt");
     if std::env::var_os("UPDATE_PUBLIC_API").is_some() {
-        std::fs::write(&listing, actual.join("\n") + "\n").unwrap();
+        std::fs::write(&listing, API.join("\n") + "\n").unwrap();
     }
-    let listed = std::fs::read_to_string(&listing).unwrap();
+    let listed = read_to_string(&listing).unwrap();
     let listed: BTreeSet<_> = listed.lines().collect();
-    let actual: BTreeSet<_> = actual.iter().map(String::as_str).collect();
+    let actual: BTreeSet<_> = API.iter().map(String::as_str).collect();
     let gone: Vec<_> = listed.difference(&actual).collect();
     let new: Vec<_> = actual.difference(&listed).collect();
     assert!(gone.is_empty() && new.is_empty(), "gone: {gone:#?}\nnew: {new:#?}");
+}
+
+#[test]
+#[cfg_attr(other_toolchain, ignore = "the listing was made with another compiler: see build.rs")]
+fn the_released_api_is_still_there() {
+    let actual: BTreeSet<_> = API.iter().map(|line| without_core_modules(line)).collect();
+    let released = include_str!("../released-api.txt").lines();
+    let gone: Vec<_> =
+        released.filter(|line| !actual.contains(&without_core_modules(line))).collect();
+    assert!(gone.is_empty(), "released, and gone or changed: {gone:#?}");
+}
+
+/// `kernel_core::plan::Plan` as `kernel_core::Plan`: no user can name the module, so it may change.
+fn without_core_modules(line: &str) -> String {
+    let is_module = |name: &str| name.chars().all(|c| c.is_ascii_lowercase() || c == '_');
+    let parts = line.split("kernel_core::").enumerate().map(|(index, mut part)| {
+        while let Some((_, rest)) =
+            part.split_once("::").filter(|(name, _)| index > 0 && is_module(name))
+        {
+            part = rest;
+        }
+        part
+    });
+    parts.collect::<Vec<_>>().join("kernel_core::")
 }
