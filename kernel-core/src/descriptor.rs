@@ -4,7 +4,7 @@ use std::any::{Any, TypeId};
 use std::fmt;
 use std::time::Duration;
 
-use crate::{Phase, Site};
+use crate::{Implements, Phase, Site};
 
 /// What a node of the graph is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,7 +13,7 @@ pub enum Kind {
     Subsystem,
     /// Deserialized from the config sources.
     Config,
-    /// Supplied by `main`.
+    /// Supplied by `main`. An interface is one too, unless a subsystem implements it.
     Input,
 }
 
@@ -35,15 +35,23 @@ pub struct Descriptor {
     pub constructed: bool,
     /// Whether the kernel may rebuild it while it runs.
     pub restart: bool,
+    /// Whether it is a `dyn Trait`, which the plan binds to an implementer.
+    pub interface: bool,
     /// The condition under which it is in a plan at all.
     pub when: Option<When>,
-    /// What it cannot work without.
+    /// What its `depends_on` key lists. See [`dependencies`](Self::dependencies).
     pub depends_on: &'static [NodeRef],
-    /// What it uses when present.
+    /// What its `wants` key lists. See [`wanted`](Self::wanted).
     pub wants: &'static [NodeRef],
-    /// The groups it adds to.
+    /// The edges that its constructor's parameters make, which only their types tell.
+    pub parameters: &'static [Edge],
+    /// The interfaces that it implements.
+    pub implements: &'static [Implements],
+    /// The groups that its `#[contribute]` methods add to.
+    pub contributed_by_marks: &'static [Group],
+    /// The groups that its `contributes` key lists.
     pub contributes: &'static [Group],
-    /// The groups it reads.
+    /// The groups that its `collects` key lists.
     pub collects: &'static [Group],
     /// Overrides the builder's deadline for `initialize`.
     pub init_timeout: Option<Duration>,
@@ -70,9 +78,13 @@ impl Descriptor {
         on_demand: false,
         constructed: false,
         restart: false,
+        interface: false,
         when: None,
         depends_on: &[],
         wants: &[],
+        parameters: &[],
+        implements: &[],
+        contributed_by_marks: &[],
         contributes: &[],
         collects: &[],
         init_timeout: None,
@@ -82,6 +94,72 @@ impl Descriptor {
         context: TypeId::of::<()>,
         hooks: || &(),
     };
+
+    /// One of its edges, counted through `depends_on`, `wants` and `parameters`.
+    pub const fn edge(&self, index: usize) -> Option<Edge> {
+        let required = self.depends_on.len();
+        let listed = required + self.wants.len();
+        if index < required {
+            Some(Edge::DependsOn(self.depends_on[index]))
+        } else if index < listed {
+            Some(Edge::Wants(self.wants[index - required]))
+        } else if index - listed < self.parameters.len() {
+            Some(self.parameters[index - listed])
+        } else {
+            None
+        }
+    }
+
+    fn edges(&self) -> impl Iterator<Item = Edge> {
+        (0..).map_while(|index| self.edge(index))
+    }
+
+    /// What it cannot work without.
+    pub fn dependencies(&self) -> impl Iterator<Item = &'static Descriptor> {
+        self.edges().filter(|edge| matches!(edge, Edge::DependsOn(_))).filter_map(Edge::target)
+    }
+
+    /// What it uses when present.
+    pub fn wanted(&self) -> impl Iterator<Item = &'static Descriptor> {
+        self.edges().filter(|edge| matches!(edge, Edge::Wants(_))).filter_map(Edge::target)
+    }
+
+    /// The groups that it adds to.
+    pub fn contributed(&self) -> impl Iterator<Item = Group> {
+        self.contributes.iter().chain(self.contributed_by_marks).copied()
+    }
+
+    /// The groups that it reads.
+    pub fn collected(&self) -> impl Iterator<Item = Group> {
+        let parameters = self.parameters.iter().filter_map(|edge| match edge {
+            Edge::Collects(group) => Some(group()),
+            _ => None,
+        });
+        self.collects.iter().copied().chain(parameters)
+    }
+}
+
+/// What an entry of a list, or a parameter of a constructor, means for the plan.
+#[derive(Clone, Copy, Debug)]
+pub enum Edge {
+    /// It cannot work without the node.
+    DependsOn(NodeRef),
+    /// It uses the node when present.
+    Wants(NodeRef),
+    /// It reads the group. A function, because a type's name is not a constant.
+    Collects(fn() -> Group),
+    /// Nothing.
+    None,
+}
+
+impl Edge {
+    /// The node that it leads to.
+    pub const fn target(self) -> Option<&'static Descriptor> {
+        match self {
+            Edge::DependsOn(node) | Edge::Wants(node) => Some(node.get()),
+            Edge::Collects(_) | Edge::None => None,
+        }
+    }
 }
 
 impl fmt::Debug for Descriptor {
@@ -96,10 +174,13 @@ impl fmt::Debug for Descriptor {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct NodeRef(*const Descriptor);
 
-// SAFETY: a `NodeRef` is only made from a `&'static Descriptor`, which is `Send` and `Sync`.
+// SAFETY: a `NodeRef` is only made from a `&'static Descriptor`, and a `Descriptor` is `Sync`,
+// as the constant below has rustc prove.
 unsafe impl Send for NodeRef {}
 // SAFETY: as above.
 unsafe impl Sync for NodeRef {}
+
+const _: fn(&Descriptor) -> &dyn Sync = |descriptor| descriptor;
 
 impl NodeRef {
     /// Refers to `descriptor`.
@@ -128,7 +209,7 @@ pub struct When {
 pub struct Group {
     /// The type's identity.
     pub id: fn() -> TypeId,
-    /// The type's name, as the user wrote it.
+    /// The type's name.
     pub name: &'static str,
 }
 

@@ -8,16 +8,21 @@ mod descriptor;
 mod phase;
 mod plan;
 mod provide;
+mod share;
 mod wiring;
 
-pub use checks::{Edges, FAULTY, Site, require};
-pub use descriptor::{Descriptor, Group, Kind, NodeRef, Registration, When, registered};
+pub use checks::{Edges, FAULTY, Site, require, verify};
+pub use descriptor::{Descriptor, Edge, Group, Kind, NodeRef, Registration, When, registered};
 pub use inventory;
 pub use phase::Phase;
 pub use plan::{LeftOut, OneLine, Plan, PlanError, PlanNode, PlannedSubsystem, Selection, Target};
 pub use provide::{
     Anything, ContextIf, DependsOn, Field, Follows, Has, Listed, Lookup, NoDerive, Providable,
     Providers, Provides, Route, Via,
+};
+pub use share::{
+    AnyValue, Dynamic, Implementation, Implements, ImplicitContext, Injectable, Interface,
+    SharedSubsystem, cast,
 };
 pub use wiring::{
     Collects, Contributes, Declared, DependencyOf, Input, NoProviders, Node, Optional, Replacement,

@@ -125,13 +125,13 @@ pub trait Providers {
     fn context(&self) -> Self::Context;
 }
 
-/// A type that may be provided.
+/// A type that may be provided. The derive's `unsafe impl`s rest on its supertraits.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be provided: it is not `Clone + Send + Sync + 'static`",
     label = "every dependent gets a clone, on any thread",
     note = "derive `Clone`, or provide an `Arc<..>` of it, with a `Mutex` inside if it is not `Sync`"
 )]
-pub trait Providable: Sized {
+pub trait Providable: Send + Sync + Sized {
     /// `Clone::clone`, under the message above.
     fn share(&self) -> Self;
 }

@@ -1,13 +1,17 @@
-//! Parses the arguments of the three attributes.
+//! Parses the arguments of the attributes.
 
 use std::time::Duration;
 
-use proc_macro2::{Span, TokenStream, TokenTree};
+use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote};
 use syn::ext::IdentExt;
 use syn::parse::{ParseStream, Parser};
-use syn::{Error, Expr, Ident, LitStr, Path, Result, Token};
+use syn::{Error, Expr, Ident, LitStr, Path, Result, braced, token};
 
+use crate::key::{
+    Backoff, backoff, crate_path, duration, flag, nearest, one_of, split_at_commas, suggest, text,
+    value,
+};
 use crate::list::{self, Entry, Instance};
 
 const PHASES: &[&str] = &["Foundation", "Services", "Runtime"];
@@ -18,6 +22,8 @@ pub(crate) enum Macro {
     Subsystem,
     Config,
     Input,
+    Interface,
+    Hooks,
 }
 
 impl Macro {
@@ -26,6 +32,8 @@ impl Macro {
             Macro::Subsystem => "subsystem",
             Macro::Config => "config",
             Macro::Input => "input",
+            Macro::Interface => "interface",
+            Macro::Hooks => "hooks",
         }
     }
 
@@ -40,7 +48,11 @@ impl Macro {
                 "name",
                 "contributes",
                 "collects",
+                "implements",
                 "instances",
+                "when",
+                "retry",
+                "restart",
                 "init_timeout",
                 "start_timeout",
                 "stop_timeout",
@@ -48,6 +60,7 @@ impl Macro {
             ],
             Macro::Config => &["section", "validate", "on_demand", "name", "instances", "crate"],
             Macro::Input => &["name", "instances", "crate"],
+            Macro::Interface | Macro::Hooks => &["crate"],
         }
     }
 
@@ -55,7 +68,7 @@ impl Macro {
     pub(crate) fn instance_keys(self) -> &'static [&'static str] {
         match self {
             Macro::Config => &["name", "section"],
-            Macro::Subsystem | Macro::Input => &["name"],
+            _ => &["name"],
         }
     }
 }
@@ -68,9 +81,15 @@ pub(crate) struct Args {
     pub wants: Vec<Entry>,
     pub contributes: Vec<Entry>,
     pub collects: Vec<Entry>,
+    pub implements: Vec<Entry>,
     pub instances: Vec<Instance>,
     pub optional: bool,
     pub on_demand: bool,
+    /// Kept out of the link-time catalogue, so that only its type leads to it.
+    pub unregistered: bool,
+    pub when: Option<Expr>,
+    pub retry: Option<Backoff>,
+    pub restart: Option<Backoff>,
     pub name: Option<LitStr>,
     pub section: Option<LitStr>,
     pub validate: Option<Expr>,
@@ -109,7 +128,8 @@ impl Args {
             Error::new(error.span(), format!("expected a key\nhelp: use {}", one_of(keys)))
         })?;
         let text = key.to_string();
-        if !keys.contains(&text.as_str()) {
+        // `unregistered` is for the kernel's own nodes, so no message offers it.
+        if !keys.contains(&text.as_str()) && text != "unregistered" {
             let help = match nearest(&text, PHASES) {
                 Some(phase) if phase == text && keys.contains(&"phase") => {
                     format!("write `phase = {phase}`")
@@ -135,12 +155,17 @@ impl Args {
         match key.to_string().as_str() {
             "optional" => self.optional = flag(key, input)?,
             "on_demand" => self.on_demand = flag(key, input)?,
+            "unregistered" => self.unregistered = flag(key, input)?,
+            "retry" => self.retry = Some(backoff(key, input)?),
+            "restart" => self.restart = Some(backoff(key, input)?),
+            "when" => self.when = Some(value(key, input, "MailConfig::is_on", |i| i.parse())?),
+            "implements" => self.implements = list::entries(key, input)?,
             "phase" => self.phase = Some(phase(key, input)?),
             "depends_on" => self.depends_on = list::entries(key, input)?,
             "wants" => self.wants = list::entries(key, input)?,
             "contributes" => self.contributes = list::entries(key, input)?,
             "collects" => self.collects = list::entries(key, input)?,
-            "instances" => self.instances = list::instances(of, key, input)?,
+            "instances" => self.instances = instances(of, key, input)?,
             "name" => self.name = Some(text(key, input)?),
             "section" => self.section = Some(section(key, input)?),
             "validate" => self.validate = Some(value(key, input, "Self::check", |i| i.parse())?),
@@ -149,39 +174,6 @@ impl Args {
         }
         Ok(())
     }
-}
-
-fn split_at_commas(tokens: TokenStream) -> Vec<TokenStream> {
-    let tokens: Vec<_> = tokens.into_iter().collect();
-    tokens
-        .split(|token| matches!(token, TokenTree::Punct(punct) if punct.as_char() == ','))
-        .filter(|one| !one.is_empty())
-        .map(|one| one.iter().cloned().collect())
-        .collect()
-}
-
-/// Parses `= value`. Any mistake is answered with an example, which says more than syn's list of
-/// the tokens it expected.
-pub(crate) fn value<T>(
-    key: &Ident,
-    input: ParseStream,
-    example: &str,
-    parse: impl FnOnce(ParseStream) -> Result<T>,
-) -> Result<T> {
-    let help = format!("help: write it like `{key} = {example}`");
-    if input.parse::<Token![=]>().is_err() || input.is_empty() {
-        return Err(Error::new(key.span(), format!("`{key}` needs `=` and a value\n{help}")));
-    }
-    let span = input.span();
-    parse(input).map_err(|_| Error::new(span, format!("not a valid `{key}`\n{help}")))
-}
-
-fn flag(key: &Ident, input: ParseStream) -> Result<bool> {
-    if input.peek(Token![=]) {
-        let message = format!("`{key}` takes no value\nhelp: write `{key}` alone, or leave it out");
-        return Err(Error::new(key.span(), message));
-    }
-    Ok(true)
 }
 
 fn phase(key: &Ident, input: ParseStream) -> Result<Ident> {
@@ -195,15 +187,6 @@ fn phase(key: &Ident, input: ParseStream) -> Result<Ident> {
     Ok(phase)
 }
 
-fn text(key: &Ident, input: ParseStream) -> Result<LitStr> {
-    let literal: LitStr = value(key, input, "\"db\"", |input| input.parse())?;
-    if literal.value().trim().is_empty() {
-        let message = format!("`{key}` is empty\nhelp: fill it in, or leave the key out");
-        return Err(Error::new(literal.span(), message));
-    }
-    Ok(literal)
-}
-
 fn section(key: &Ident, input: ParseStream) -> Result<LitStr> {
     let literal = text(key, input)?;
     if literal.value().split('.').any(str::is_empty) {
@@ -213,45 +196,16 @@ fn section(key: &Ident, input: ParseStream) -> Result<LitStr> {
     Ok(literal)
 }
 
-/// Also accepts the quoted form that serde's `crate` key has taught people.
-pub(crate) fn crate_path(input: ParseStream) -> Result<Path> {
-    if input.peek(LitStr) {
-        return input.parse::<LitStr>()?.parse_with(Path::parse_mod_style);
-    }
-    Path::parse_mod_style(input)
-}
-
-fn duration(key: &Ident, input: ParseStream) -> Result<Duration> {
-    let literal: LitStr = value(key, input, "\"5s\"", |input| input.parse())?;
-    let problem = match humantime::parse_duration(&literal.value()) {
-        Ok(Duration::ZERO) => "is zero, which no hook could meet",
-        Ok(duration) => return Ok(duration),
-        Err(humantime::DurationError::NumberOverflow) => "is too long",
-        Err(_) => "is not a duration",
-    };
-    let help = "help: write a number and a unit, like \"500ms\", \"5s\" or \"1m 30s\"";
-    Err(Error::new(literal.span(), format!("`{key}` {problem}\n{help}")))
-}
-
-fn nearest<'a>(written: &str, known: &[&'a str]) -> Option<&'a str> {
-    let written = written.to_lowercase();
-    let likeness = |known: &str| strsim::jaro_winkler(&written, &known.to_lowercase());
-    let best = known.iter().copied().max_by(|a, b| likeness(a).total_cmp(&likeness(b)))?;
-    (likeness(best) > 0.8).then_some(best)
-}
-
-fn suggest(written: &str, known: &[&str]) -> String {
-    match nearest(written, known) {
-        Some(nearest) => format!("did you mean `{nearest}`?"),
-        None => format!("use {}", one_of(known)),
-    }
-}
-
-fn one_of(known: &[&str]) -> String {
-    match known {
-        [others @ .., last] if !others.is_empty() => {
-            format!("`{}` or `{last}`", others.join("`, `"))
+fn instances(of: Macro, key: &Ident, input: ParseStream) -> Result<Vec<Instance>> {
+    list::list(key, input, "[Pool<A>, Pool<B>]", |input| {
+        let entry = Entry::parse(key, input)?;
+        let mut own = TokenStream::new();
+        if input.peek(token::Brace) {
+            let content;
+            braced!(content in input);
+            own = content.parse()?;
         }
-        _ => format!("`{}`", known.concat()),
-    }
+        let (Args { name, section, .. }, errors) = Args::parse_keys(of, of.instance_keys(), own);
+        errors.into_iter().next().map_or(Ok(Instance { entry, name, section }), Err)
+    })
 }

@@ -1,30 +1,29 @@
-//! An attribute together with its item, and the mistakes that show in their tokens alone.
+//! An attribute with the type that it declares, and the mistakes that show in their tokens alone.
 
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote};
 use syn::ext::IdentExt;
-use syn::{Data, DeriveInput, Error, GenericArgument, GenericParam, PathArguments, Type};
+use syn::{Data, DeriveInput, Error, GenericArgument, GenericParam, Generics, Ident};
 
 use crate::args::{Args, Macro};
-use crate::list::{self, Entry};
+use crate::list::Entry;
+use crate::tokens;
 
 pub(crate) struct Declaration {
     pub of: Macro,
+    /// Whether it is a subsystem in the constructor form.
+    pub constructed: bool,
     pub args: Args,
-    pub item: DeriveInput,
-    /// A mistake was reported, so `args` may be incomplete.
-    pub faulty: bool,
+    pub ident: Ident,
+    pub generics: Generics,
+    /// The type, with its parameters, in a form that also starts an expression.
+    pub ty: TokenStream,
+    errors: Vec<Error>,
 }
 
-/// Emits the item, any errors, and the impls that `glue` makes. Those see `kernel::__private` as
-/// `__k`.
-pub(crate) fn expand(
-    of: Macro,
-    args: TokenStream,
-    tokens: TokenStream,
-    glue: fn(&mut Declaration) -> TokenStream,
-) -> TokenStream {
-    let Ok(item) = syn::parse2::<DeriveInput>(tokens.clone()) else {
+/// Parses the item of an attribute that goes on a struct. If it is none, gives the expansion.
+pub(crate) fn parse_struct(of: Macro, tokens: TokenStream) -> Result<DeriveInput, TokenStream> {
+    syn::parse2(tokens.clone()).map_err(|_| {
         // rustc reports a malformed struct itself.
         let error = syn::parse2::<syn::Item>(tokens.clone()).ok().map(|item| {
             let span = match item {
@@ -33,68 +32,134 @@ pub(crate) fn expand(
             };
             not_a_struct(of, span).into_compile_error()
         });
-        return quote!(#error #tokens);
-    };
-    let (_, arguments, _) = item.generics.split_for_impl();
-    let (ident, turbofish) = (&item.ident, arguments.as_turbofish());
-    let (args, mut errors) = Args::parse(of, list::replace_self(args, &quote!(#ident #turbofish)));
-    let mut declaration = Declaration { of, args, item, faulty: false };
-    // Whatever else looks wrong may only follow from what could not be parsed.
-    if errors.is_empty() {
-        errors.extend(declaration.validate().err());
-    }
-    declaration.faulty = !errors.is_empty();
+        quote!(#error #tokens)
+    })
+}
 
-    let glue = glue(&mut declaration);
-    let (item, krate) = (&declaration.item, declaration.args.krate());
-    let errors = errors.into_iter().map(Error::into_compile_error);
-    quote! {
-        #(#errors)*
-        #item
-        const _: () = {
-            use #krate::__private as __k;
-            #glue
-        };
-    }
+/// Puts `glue` in a block of its own, where it sees `kernel::__private` as `__k`.
+pub(crate) fn scoped(krate: &TokenStream, glue: &TokenStream) -> TokenStream {
+    quote!(const _: () = { use #krate::__private as __k; #glue };)
 }
 
 fn not_a_struct(of: Macro, span: Span) -> Error {
-    let help = match of {
+    let message = match of {
         Macro::Subsystem => {
-            "declare a struct that holds the state, and implement `Lifecycle` for it"
+            "`#[subsystem]` goes on a struct, or on the `impl` that has its `new`\n\
+                             help: declare a struct that holds the state"
+                .to_owned()
         }
-        Macro::Config | Macro::Input => "wrap the value in a struct, and put the attribute on that",
+        _ => format!(
+            "`#[{}]` goes on a struct\nhelp: wrap the value in a struct, and put the attribute on that",
+            of.name()
+        ),
     };
-    Error::new(span, format!("`#[{}]` goes on a struct\nhelp: {help}", of.name()))
+    Error::new(span, message)
 }
 
 impl Declaration {
+    pub(crate) fn new(
+        of: Macro,
+        constructed: bool,
+        args: TokenStream,
+        (ident, generics, ty): (Ident, Generics, TokenStream),
+    ) -> Self {
+        let (args, errors) = Args::parse(of, tokens::replace_self(args, &ty));
+        Self { of, constructed, args, ident, generics, ty, errors }
+    }
+
+    pub(crate) fn of_struct(
+        of: Macro,
+        constructed: bool,
+        args: TokenStream,
+        item: &DeriveInput,
+    ) -> Self {
+        let (_, arguments, _) = item.generics.split_for_impl();
+        let (ident, turbofish) = (&item.ident, arguments.as_turbofish());
+        let ty = quote!(#ident #turbofish);
+        let mut declaration =
+            Self::new(of, constructed, args, (ident.clone(), item.generics.clone(), ty));
+        declaration.check(|_| match &item.data {
+            Data::Struct(_) => Ok(()),
+            Data::Enum(data) => Err(not_a_struct(of, data.enum_token.span)),
+            Data::Union(data) => Err(not_a_struct(of, data.union_token.span)),
+        });
+        declaration.check(Self::validate);
+        declaration
+    }
+
+    /// Applies `rule` unless a mistake is known: what else looks wrong may only follow from that.
+    pub(crate) fn check(&mut self, rule: impl FnOnce(&Self) -> syn::Result<()>) {
+        if !self.is_faulty() {
+            self.errors.extend(rule(self).err());
+        }
+    }
+
+    /// Whether a mistake was reported, so that `args` may be incomplete.
+    pub(crate) fn is_faulty(&self) -> bool {
+        !self.errors.is_empty()
+    }
+
+    /// Any errors, the user's item, and the impls in `glue`.
+    pub(crate) fn emit(&self, item: &impl ToTokens, glue: &TokenStream) -> TokenStream {
+        let errors = self.errors.iter().map(Error::to_compile_error);
+        let glue = scoped(&self.args.krate(), glue);
+        quote!(#(#errors)* #item #glue)
+    }
+
     /// The type's name, without `r#`.
     pub(crate) fn type_name(&self) -> String {
-        self.item.ident.unraw().to_string()
+        self.ident.unraw().to_string()
     }
 
     pub(crate) fn is_generic(&self) -> bool {
-        !self.item.generics.params.is_empty()
+        !self.generics.params.is_empty()
     }
 
-    fn validate(&self) -> syn::Result<()> {
-        self.validate_item()?;
+    pub(crate) fn validate(&self) -> syn::Result<()> {
+        self.validate_lifetimes()?;
         self.validate_instances()?;
         if self.of == Macro::Subsystem {
+            self.validate_form()?;
             self.validate_phase()?;
             self.validate_lists()?;
         }
         Ok(())
     }
 
-    fn validate_item(&self) -> syn::Result<()> {
-        match &self.item.data {
-            Data::Struct(_) => {}
-            Data::Enum(data) => return Err(not_a_struct(self.of, data.enum_token.span)),
-            Data::Union(data) => return Err(not_a_struct(self.of, data.union_token.span)),
+    /// Refuses the keys that belong to the other form.
+    fn validate_form(&self) -> syn::Result<()> {
+        let name = self.type_name();
+        if self.constructed {
+            let is_rebuilt = self.args.retry.is_some() || self.args.restart.is_some();
+            if let Some(span) = self.args.span_of("collects").filter(|_| is_rebuilt) {
+                let message = format!(
+                    "`{name}` may be built again, and `cx.collect()` gives a group only once\n\
+                     help: remove `collects`, and take a `kernel::Collected<T>`"
+                );
+                return Err(Error::new(span, message));
+            }
+            let message = format!(
+                "`{name}` has a constructor, so it has no `initialize` for `init_timeout` to limit\n\
+                 help: write `start_timeout`, under which the constructor runs"
+            );
+            let span = self.args.span_of("init_timeout");
+            return span.map_or(Ok(()), |span| Err(Error::new(span, message)));
         }
-        let Some(parameter) = self.item.generics.lifetimes().next() else { return Ok(()) };
+        for key in ["retry", "restart", "implements"] {
+            if let Some(span) = self.args.span_of(key) {
+                let message = format!(
+                    "`{key}` needs the constructor form, and `{name}` is in the long form\n\
+                     help: move `#[subsystem]` to an `impl {name}` with `fn new`, or mark its \
+                     dependencies `#[inject]`"
+                );
+                return Err(Error::new(span, message));
+            }
+        }
+        Ok(())
+    }
+
+    fn validate_lifetimes(&self) -> syn::Result<()> {
+        let Some(parameter) = self.generics.lifetimes().next() else { return Ok(()) };
         let message = format!(
             "`{}` cannot have a lifetime: the kernel owns it for as long as it runs\n\
              help: hold owned values, or share them with `Arc`",
@@ -106,8 +171,10 @@ impl Declaration {
     fn validate_phase(&self) -> syn::Result<()> {
         let name = self.type_name();
         match (&self.args.phase, self.args.span_of("optional")) {
-            (None, _) => {
-                let help = "add `phase = Foundation`, `phase = Services` or `phase = Runtime`";
+            (None, _) if !self.constructed => {
+                let help = "add `phase = Foundation`, `phase = Services` or `phase = Runtime`\n\
+                            note: for the constructor form, mark a field `#[inject]`, or move the \
+                            attribute to the `impl` that has `new`";
                 Err(Error::new(Span::call_site(), format!("`{name}` has no phase\nhelp: {help}")))
             }
             (Some(phase), Some(optional)) if phase == "Foundation" => {
@@ -127,6 +194,7 @@ impl Declaration {
         self.no_repeats("wants", wants.iter())?;
         self.no_repeats("contributes", contributes.iter())?;
         self.no_repeats("collects", collects.iter())?;
+        self.no_repeats("implements", self.args.implements.iter())?;
         let name = self.type_name();
         let both = |first: &[Entry], second: &[Entry], keys: &str, help: &str| {
             let common = second.iter().find(|b| first.iter().any(|a| a.repeats(b)));
@@ -170,7 +238,7 @@ impl Declaration {
                 "`{name}` is generic but names no instances, so it would never be in a plan\n\
                  help: add `instances = [{name}<A>, {name}<B>]`, with the types you need"
             );
-            return Err(Error::new_spanned(&self.item.generics, message));
+            return Err(Error::new_spanned(&self.generics, message));
         }
         for key in self.of.instance_keys() {
             if let Some(span) = self.args.span_of(key) {
@@ -190,9 +258,11 @@ impl Declaration {
     /// Items that give each generic parameter its value in `instance`, so that the lists mean there
     /// what they mean on the type.
     pub(crate) fn bind_parameters(&self, instance: &Entry) -> syn::Result<TokenStream> {
-        let parameters = &self.item.generics.params;
-        let arguments = self.arguments(&instance.ty).filter(|all| all.len() == parameters.len());
-        let Some(arguments) = arguments else {
+        let parameters = &self.generics.params;
+        let fits = |(ident, all): &(&Ident, Vec<_>)| {
+            **ident == self.ident && all.len() == parameters.len()
+        };
+        let Some((_, arguments)) = tokens::last_segment(&instance.ty).filter(fits) else {
             let message = format!(
                 "`{}` is not an instance of `{name}`\nhelp: write `{name}<..>` with every argument",
                 instance.text(),
@@ -221,17 +291,5 @@ impl Declaration {
             return Err(Error::new_spanned(&instance.ty, message));
         }
         Ok(items)
-    }
-
-    fn arguments<'a>(&self, ty: &'a Type) -> Option<Vec<&'a GenericArgument>> {
-        match ty {
-            Type::Group(group) => self.arguments(&group.elem),
-            Type::Path(ty) => {
-                let last = ty.path.segments.last().filter(|last| last.ident == self.item.ident)?;
-                let PathArguments::AngleBracketed(list) = &last.arguments else { return None };
-                Some(list.args.iter().collect())
-            }
-            _ => None,
-        }
     }
 }

@@ -1,19 +1,27 @@
 //! Attribute and derive macros for the kernel framework. Use them through `kernel`.
 //!
-//! Each attribute is parsed (`args`, `list`), validated (`declaration`) and expanded (`subsystem`,
-//! `value`). A declaration with a mistake still expands, to impls that accept every use of it, so
-//! that one mistake is one error.
+//! Each attribute is parsed (`key`, `list`, `args`, `impl_block`), validated (`declaration`) and
+//! expanded (`constructor`, `long_form`, `value`, `interface`). A declaration with a mistake still
+//! expands, to impls that accept every use of it, so that one mistake is one error.
 
 mod args;
+mod constructor;
 mod declaration;
+mod impl_block;
+mod interface;
+mod key;
 mod list;
+mod long_form;
+mod marks;
 mod node;
 #[cfg(test)]
 mod properties;
 mod providers;
 mod site;
 mod subsystem;
+mod tokens;
 mod value;
+mod wiring;
 
 use proc_macro::TokenStream;
 
@@ -37,7 +45,7 @@ use crate::args::Macro;
 /// An entry of a list may carry `#[cfg(..)]`.
 #[proc_macro_attribute]
 pub fn subsystem(args: TokenStream, item: TokenStream) -> TokenStream {
-    declaration::expand(Macro::Subsystem, args.into(), item.into(), subsystem::expand).into()
+    subsystem::expand(args.into(), item.into()).into()
 }
 
 /// Declares a struct as a config, read from the config sources before any subsystem runs. It must
@@ -53,7 +61,7 @@ pub fn subsystem(args: TokenStream, item: TokenStream) -> TokenStream {
 /// | `crate = path` | Where `kernel` is, if renamed or re-exported. |
 #[proc_macro_attribute]
 pub fn config(args: TokenStream, item: TokenStream) -> TokenStream {
-    declaration::expand(Macro::Config, args.into(), item.into(), value::expand).into()
+    value::expand(Macro::Config, args.into(), item.into()).into()
 }
 
 /// Declares a struct as an input: a value that `main` supplies with `Builder::input`, and that
@@ -62,7 +70,7 @@ pub fn config(args: TokenStream, item: TokenStream) -> TokenStream {
 /// Takes `name`, `instances` and `crate`, as [`macro@config`] does.
 #[proc_macro_attribute]
 pub fn input(args: TokenStream, item: TokenStream) -> TokenStream {
-    declaration::expand(Macro::Input, args.into(), item.into(), value::expand).into()
+    value::expand(Macro::Input, args.into(), item.into()).into()
 }
 
 /// Generates the context of a struct `Foo`: a `FooContext` with a public clone of each field that
@@ -75,3 +83,27 @@ pub fn input(args: TokenStream, item: TokenStream) -> TokenStream {
 pub fn providers(item: TokenStream) -> TokenStream {
     providers::expand(item.into()).into()
 }
+
+/// Gives marks to a `#[subsystem]` struct that has `#[inject]` fields.
+#[proc_macro_attribute]
+pub fn hooks(args: TokenStream, item: TokenStream) -> TokenStream {
+    marks::expand_hooks(args.into(), item.into()).into()
+}
+
+/// Lets subsystems depend on `Arc<dyn Trait>` without naming the implementer.
+#[proc_macro_attribute]
+pub fn interface(args: TokenStream, item: TokenStream) -> TokenStream {
+    interface::expand(args.into(), item.into()).into()
+}
+
+macro_rules! stray_marks {
+    ($($mark:ident),*) => {$(
+        #[proc_macro_attribute]
+        pub fn $mark(_: TokenStream, item: TokenStream) -> TokenStream {
+            marks::stray(stringify!($mark), item.into()).into()
+        }
+    )*};
+}
+
+// `#[subsystem]` and `#[hooks]` consume the marks, so these run only on one that is elsewhere.
+stray_marks!(task, every, check, contribute, stop);

@@ -1,7 +1,7 @@
-//! The expansion that the three attributes share: a registered descriptor for each node.
+//! The expansion that subsystems, configs and inputs share: a registered descriptor for each node.
 
 use proc_macro2::{Ident, Span, TokenStream};
-use quote::{ToTokens, quote, quote_spanned};
+use quote::{quote, quote_spanned};
 use syn::{Generics, LitStr, parse_quote};
 
 use crate::args::Macro;
@@ -24,19 +24,14 @@ pub(crate) struct Parts {
 
 /// Implements `Node` for the type or for each of its instances, and registers them.
 pub(crate) fn register(declaration: &Declaration, parts: impl Fn(&Node) -> Parts) -> TokenStream {
-    let Declaration { args, item, .. } = declaration;
-    if declaration.faulty {
-        let body = quote!(
-            const DESCRIPTOR: __k::NodeRef = __k::FAULTY;
-        );
-        let declared =
-            if declaration.is_generic() { quote!(Self: __k::Declared) } else { quote!() };
-        return Impls::on(declaration).when(quote!(), quote!(__k::Node), declared, body);
+    let Declaration { args, ty, .. } = declaration;
+    if declaration.is_faulty() {
+        return stand_in(declaration);
     }
     if !declaration.is_generic() {
         let name = args.name.as_ref().map_or_else(|| declaration.type_name(), LitStr::value);
-        let node = Node { ty: item.ident.to_token_stream(), name, section: args.section.as_ref() };
-        return describe(&node, parts(&node));
+        let node = Node { ty: ty.clone(), name, section: args.section.as_ref() };
+        return describe(&node, parts(&node), args.unregistered);
     }
     let instances = args.instances.iter().map(|instance| {
         let entry = &instance.entry;
@@ -46,13 +41,28 @@ pub(crate) fn register(declaration: &Declaration, parts: impl Fn(&Node) -> Parts
         let node = Node { ty: quote!(#alias), name, section: instance.section.as_ref() };
         let (cfg, ty) = (&entry.cfg, &entry.ty);
         let parameters = declaration.bind_parameters(entry).unwrap_or_default();
-        let description = describe(&node, parts(&node));
+        let description = describe(&node, parts(&node), args.unregistered);
         quote!(#cfg const _: () = { type #alias = #ty; const _: () = { #parameters #description }; };)
     });
     instances.collect()
 }
 
-fn describe(Node { ty, name, .. }: &Node, Parts { fields, items }: Parts) -> TokenStream {
+/// Implements `Node` for a declaration that has a compile error, so that its dependents add none.
+pub(crate) fn stand_in(declaration: &Declaration) -> TokenStream {
+    let body = quote!(
+        const DESCRIPTOR: __k::NodeRef = __k::FAULTY;
+    );
+    let declared = if declaration.is_generic() { quote!(Self: __k::Declared) } else { quote!() };
+    Impls::on(declaration).when(quote!(), quote!(__k::Node), declared, body)
+}
+
+fn describe(
+    Node { ty, name, .. }: &Node,
+    Parts { fields, items }: Parts,
+    unregistered: bool,
+) -> TokenStream {
+    let submit = (!unregistered)
+        .then(|| quote!(__k::inventory::submit!(__k::Registration(__k::NodeRef::new(&__NODE)));));
     quote! {
         static __NODE: __k::Descriptor = __k::Descriptor {
             name: #name,
@@ -64,7 +74,7 @@ fn describe(Node { ty, name, .. }: &Node, Parts { fields, items }: Parts) -> Tok
         impl __k::Node for #ty {
             const DESCRIPTOR: __k::NodeRef = __k::NodeRef::new(&__NODE);
         }
-        __k::inventory::submit!(__k::Registration(__k::NodeRef::new(&__NODE)));
+        #submit
         #items
     }
 }
@@ -80,19 +90,17 @@ pub(crate) struct Impls {
 
 impl Impls {
     pub(crate) fn on(declaration: &Declaration) -> Self {
-        let ident = &declaration.item.ident;
-        let mut generics = declaration.item.generics.clone();
+        let mut generics = declaration.generics.clone();
         // A subsystem with a lifetime has its error, and the user's impls must not add more.
         let borrows = generics.lifetimes().next().is_some();
         if declaration.is_generic() && !(borrows && declaration.of == Macro::Subsystem) {
             let bounds = match declaration.of {
-                Macro::Subsystem => quote!('static),
+                Macro::Subsystem if !declaration.constructed => quote!('static),
                 _ => quote!(__k::Send + __k::Sync + 'static),
             };
             generics.make_where_clause().predicates.push(parse_quote!(Self: #bounds));
         }
-        let (_, arguments, _) = generics.split_for_impl();
-        Self::new(&generics, quote!(#ident #arguments))
+        Self::new(&generics, declaration.ty.clone())
     }
 
     pub(crate) fn new(generics: &Generics, ty: TokenStream) -> Self {

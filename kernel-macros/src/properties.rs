@@ -6,10 +6,11 @@ use proptest::sample::select;
 use quote::quote;
 
 use crate::args::{Args, Macro};
-use crate::{declaration, providers, subsystem, value};
+use crate::{interface, marks, providers, subsystem, value};
 
 const KEYS: &str = "phase depends_on wants optional on_demand name contributes collects instances \
-                    init_timeout start_timeout stop_timeout crate section validate r#phase fase";
+                    init_timeout start_timeout stop_timeout crate section validate when retry restart \
+                    implements r#phase fase";
 const WORDS: &str = "= , :: < > # ! & * - ; : ? _ 'a Self self dyn impl fn A B S Services Foundation \
                      S<A> S<A,B> S<'a> #[cfg(x)] #[doc] 5 1.5 true \"\" \"5s\" \"0s\" \"a..b\" \"é\" \
                      \"99999999999999999999y\" b\"x\" r#type";
@@ -23,6 +24,16 @@ const ITEMS: &[&str] = &[
     "enum S { A }",
     "union S { a: u8 }",
     "fn s() {}",
+    "struct S(#[inject] Arc<A>, #[cfg(x)] u8, #[inject(x)] &'static B);",
+    "struct S<A> { #[inject] a: Arc<A>, #[cfg(x)] b: u8 }",
+    "impl S {}",
+    "impl Clone for S { fn new() {} }",
+    "impl<A> S<A> { async fn new<'a>(a: &'a A, #[cfg(x)] _: &Start<Self>) -> Self {} }",
+    "impl S { const A: A = A { a: 1 }; fn new() -> Self {} #[stop] fn a(self) {} \
+     #[task(restart)] async fn b(&self, s: S) {} #[every(self.a)] fn c(self: Arc<Self>) {} \
+     #[check(\"1s\", timeout = A)] fn d(&self) {} #[contribute] fn e(&self) -> A<{ 1 }> {} }",
+    "trait S: Send + Sync {}",
+    "trait S<A> {}",
 ];
 
 fn words(all: &'static str) -> impl Strategy<Value = String> {
@@ -42,6 +53,8 @@ fn soup() -> impl Strategy<Value = String> {
 fn arguments() -> impl Strategy<Value = String> {
     let valid = [
         "optional",
+        "retry, restart = Restart::new()",
+        "when = A::b, implements = [dyn A]",
         "depends_on = [A, #[cfg(x)] b::B<u8>, Self]",
         "instances = [S<u8>]",
         "instances = [S<'a>]",
@@ -73,9 +86,11 @@ proptest! {
     fn any_arguments_expand_to_items(args in arguments(), item in select(ITEMS)) {
         let (args, item) = (tokens(&args), tokens(item));
         let expansions = [
-            declaration::expand(Macro::Subsystem, args.clone(), item.clone(), subsystem::expand),
-            declaration::expand(Macro::Config, args.clone(), item.clone(), value::expand),
-            declaration::expand(Macro::Input, args.clone(), item.clone(), value::expand),
+            subsystem::expand(args.clone(), item.clone()),
+            value::expand(Macro::Config, args.clone(), item.clone()),
+            value::expand(Macro::Input, args.clone(), item.clone()),
+            marks::expand_hooks(args.clone(), item.clone()),
+            interface::expand(args.clone(), item.clone()),
             providers::expand(quote!(#[subsystem(#args)] #item)),
             providers::expand(quote!(#[providers(#args)] #item)),
         ];

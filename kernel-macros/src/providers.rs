@@ -7,8 +7,8 @@ use syn::punctuated::Punctuated;
 use syn::{Attribute, Data, DeriveInput, Error, Generics, Ident, Member, Meta, Path, Token};
 
 use crate::args::{Args, Macro};
-use crate::list::replace_self;
 use crate::node::Impls;
+use crate::tokens::replace_self;
 
 /// Whether this is a `#[derive(.., Providers, ..)]`.
 pub(crate) fn is_derive(attribute: &Attribute) -> bool {
@@ -34,13 +34,15 @@ fn ends_in(path: &Path, name: &str) -> bool {
 /// Declares a context `Send` and `Sync` whatever its fields, so that a field that is not gives one
 /// error instead of one at every use of the context.
 ///
-/// Soundness: the same expansion requires `Providable`, and so `Send + Sync`, of each field, and
-/// the context has no generic parameters. A crate in which these impls are wrong does not compile.
-/// The stand-in for a missing derive is never constructed.
-pub(crate) fn thread_safe(context: &TokenStream) -> TokenStream {
+/// Soundness: the context has no generic parameters, and the same expansion requires `Providable` of
+/// each field, so a crate in which these impls are wrong does not compile. That `Providable` implies
+/// both is proved here too, because the `crate` key lets safe code choose what `__k` names.
+fn thread_safe(context: &TokenStream) -> TokenStream {
     quote! {
-        unsafe impl __k::Send for #context {}
-        unsafe impl __k::Sync for #context {}
+        trait __Proof: ::core::marker::Send + ::core::marker::Sync {}
+        impl<__T: __k::Providable> __Proof for __T {}
+        unsafe impl ::core::marker::Send for #context {}
+        unsafe impl ::core::marker::Sync for #context {}
     }
 }
 
@@ -136,7 +138,7 @@ impl<'a> Derive<'a> {
                 if meta.path.is_ident("subsystem") {
                     self.subsystem = Subsystem::Above;
                 } else if meta.path.is_ident("crate") {
-                    let path = crate::args::crate_path(meta.value()?)?;
+                    let path = crate::key::crate_path(meta.value()?)?;
                     self.krate = quote!(#path);
                 } else {
                     return Err(meta.error("unknown key in `#[providers]`\nhelp: use `crate`"));

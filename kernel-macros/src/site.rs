@@ -11,10 +11,12 @@ use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{LazyLock, Mutex, PoisonError};
 
+use kernel_core::Site;
 use proc_macro2::TokenStream;
 use quote::quote;
+use syn::{GenericArgument, Type, TypeParamBound};
 
-use crate::declaration::Declaration;
+use crate::tokens;
 
 /// The subsystems that this crate has declared so far.
 #[derive(Default)]
@@ -27,6 +29,23 @@ struct Seen {
 }
 
 impl Seen {
+    fn declare(&mut self, name: &str, targets: &[String]) -> Site {
+        let name = hash_name(name);
+        self.count += 1;
+        let krate = *self.krate.get_or_insert_with(|| {
+            let keys =
+                ["CARGO_PKG_NAME", "CARGO_PKG_VERSION", "CARGO_CRATE_NAME", "CARGO_BIN_NAME"];
+            // The first subsystem's name tells crates apart where cargo's variables do not.
+            hash((name, keys.map(std::env::var_os)))
+        });
+        let targets: Vec<_> = targets.iter().map(|target| hash_name(target)).collect();
+        let cleared = match self.closes_cycle(name, &targets) {
+            true => u64::MAX,
+            false => targets.into_iter().map(u64::from).sum(),
+        };
+        Site { krate, number: self.count, name, cleared }
+    }
+
     fn index(&mut self, name: u32) -> usize {
         *self.indices.entry(name).or_insert_with(|| {
             self.edges.push(Vec::new());
@@ -62,31 +81,43 @@ fn hash(value: impl Hash) -> u32 {
     hasher.finish() as u32
 }
 
-/// The `Site` of a config or an input.
-pub(crate) fn of_value(declaration: &Declaration) -> TokenStream {
-    let name = hash(declaration.type_name());
+/// A constructor names the long-form `Foo` as `FooContext`, so the two count as one name.
+fn hash_name(name: &str) -> u32 {
+    hash(name.trim_start_matches("r#").trim_end_matches("Context"))
+}
+
+/// The name of the node that an edge of this type leads to, going by its spelling. A wrong guess
+/// costs time and nothing else.
+fn target_name(ty: &Type) -> Option<String> {
+    match tokens::bare(ty) {
+        Type::Reference(reference) => target_name(&reference.elem),
+        Type::TraitObject(object) => object.bounds.iter().find_map(|bound| match bound {
+            TypeParamBound::Trait(bound) => Some(bound.path.segments.last()?.ident.to_string()),
+            _ => None,
+        }),
+        ty => {
+            let (name, arguments) = tokens::last_segment(ty)?;
+            let name = name.to_string();
+            match (name.as_str(), &arguments[..]) {
+                ("Arc" | "Wanted" | "NoProviders", [GenericArgument::Type(ty)]) => target_name(ty),
+                ("Start" | "Collected", [_]) => None,
+                _ => Some(name),
+            }
+        }
+    }
+}
+
+/// The `Site` of a config, an input or an interface.
+pub(crate) fn of_value(name: &str) -> TokenStream {
+    let name = hash_name(name);
     quote!(__k::Site { name: #name, ..__k::Site::UNCHECKED })
 }
 
 /// The `Site` of the next subsystem.
-pub(crate) fn of_subsystem(declaration: &Declaration) -> TokenStream {
+pub(crate) fn of_subsystem<'a>(name: &str, edges: impl Iterator<Item = &'a Type>) -> TokenStream {
     static SEEN: LazyLock<Mutex<Seen>> = LazyLock::new(Mutex::default);
-    let mut seen = SEEN.lock().unwrap_or_else(PoisonError::into_inner);
-
-    let name = hash(declaration.type_name());
-    seen.count += 1;
-    let number = seen.count;
-    let krate = *seen.krate.get_or_insert_with(|| {
-        let keys = ["CARGO_PKG_NAME", "CARGO_PKG_VERSION", "CARGO_CRATE_NAME", "CARGO_BIN_NAME"];
-        // The first subsystem's name tells crates apart where cargo's variables do not.
-        hash((name, keys.map(std::env::var_os)))
-    });
-
-    let entries = declaration.args.depends_on.iter().chain(&declaration.args.wants);
-    let targets: Vec<_> = entries.map(|entry| hash(entry.last_name())).collect();
-    let cleared = match seen.closes_cycle(name, &targets) {
-        true => u64::MAX,
-        false => targets.into_iter().map(u64::from).sum(),
-    };
+    let targets: Vec<_> = edges.filter_map(target_name).collect();
+    let Site { krate, number, name, cleared } =
+        SEEN.lock().unwrap_or_else(PoisonError::into_inner).declare(name, &targets);
     quote!(__k::Site { krate: #krate, number: #number, name: #name, cleared: #cleared })
 }

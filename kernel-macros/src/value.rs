@@ -4,12 +4,20 @@ use proc_macro2::TokenStream;
 use quote::quote;
 
 use crate::args::Macro;
-use crate::declaration::Declaration;
+use crate::declaration::{self, Declaration};
 use crate::node::{self, Impls, Node, Parts};
 use crate::site;
 
-pub(crate) fn expand(declaration: &mut Declaration) -> TokenStream {
-    let declaration = &*declaration;
+pub(crate) fn expand(of: Macro, args: TokenStream, item: TokenStream) -> TokenStream {
+    let item = match declaration::parse_struct(of, item) {
+        Ok(item) => item,
+        Err(expansion) => return expansion,
+    };
+    let declaration = Declaration::of_struct(of, false, args, &item);
+    declaration.emit(&item, &glue(&declaration))
+}
+
+fn glue(declaration: &Declaration) -> TokenStream {
     let impls = Impls::on(declaration);
     let is_node = quote!(Self: __k::Node<Context = Self>);
     let is_node = if declaration.is_generic() { is_node } else { quote!() };
@@ -29,7 +37,7 @@ pub(crate) fn expand(declaration: &mut Declaration) -> TokenStream {
     if declaration.of == Macro::Input {
         glue.extend(impls.when(quote!(), quote!(__k::Input), is_node, quote!()));
     }
-    let site = site::of_value(declaration);
+    let site = site::of_value(&declaration.type_name());
     glue.extend(node::register(declaration, |node| {
         let Parts { fields, items } = match declaration.of {
             Macro::Input => {

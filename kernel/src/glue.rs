@@ -5,14 +5,16 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::time::Duration;
 
-use kernel_core::{Declared, NoProviders};
+use kernel_core::{Declared, ImplicitContext, Kind, Node, NodeRef};
 use serde::de::DeserializeOwned;
 
 use crate::boot::{Lifecycle, SubsystemHooks};
 use crate::config::{ConfigHooks, Validator};
 use crate::context::Context;
 
-impl<S: 'static> Context for NoProviders<S> {}
+#[doc(hidden)]
+#[diagnostic::do_not_recommend]
+impl<T: ImplicitContext> Context for T {}
 
 /// `Descriptor::context` of `N`.
 pub fn context_id<N: Declared>() -> TypeId {
@@ -79,6 +81,48 @@ pub fn validate<C: 'static>(
     config: &dyn Any,
 ) -> crate::Result<()> {
     function(config.downcast_ref().expect("a config is validated by its own hooks"))
+}
+
+/// A config, under a message about `when`.
+#[diagnostic::on_unimplemented(
+    message = "`when` tests `{Self}`, which is not a config",
+    label = "needs a `fn(&SomeConfig) -> bool`",
+    note = "a plan is made from the configs alone, before any subsystem exists"
+)]
+pub trait Testable: 'static {
+    /// The config.
+    const NODE: NodeRef;
+}
+
+#[diagnostic::do_not_recommend]
+impl<C: Node<Context = C> + DeserializeOwned + 'static> Testable for C {
+    const NODE: NodeRef = C::DESCRIPTOR;
+}
+
+/// The function that a `when` key names.
+#[derive(Debug)]
+pub struct Condition<C>(NodeRef, fn(&C) -> bool);
+
+/// Infers the config from `test`.
+pub const fn condition<C: Testable>(test: fn(&C) -> bool) -> Condition<C> {
+    Condition(C::NODE, test)
+}
+
+impl<C: 'static> Condition<C> {
+    /// `When::config`.
+    #[track_caller]
+    pub const fn config(self) -> NodeRef {
+        let config = self.0.get();
+        // A declaration that has an error of its own has no name.
+        let is_config = matches!(config.kind, Kind::Config) || config.name.is_empty();
+        assert!(is_config, "`when` tests a type that is not a config\nhelp: mark it `#[config]`");
+        self.0
+    }
+
+    /// `When::holds`.
+    pub fn holds(self, config: &dyn Any) -> bool {
+        self.1(config.downcast_ref().expect("a condition is given its own config"))
+    }
 }
 
 /// A deadline that an attribute sets.

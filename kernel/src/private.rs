@@ -10,10 +10,15 @@ pub use std::clone::Clone;
 pub use std::convert::From;
 pub use std::default::Default;
 pub use std::marker::{Send, Sync};
-pub use std::option::Option::{None, Some};
+pub use std::option::Option::{self, None, Some};
+pub use std::result::Result::Ok;
+pub use std::sync::Arc;
+pub use std::time::Duration;
 pub use std::{fmt, module_path, unreachable};
 
+pub use crate::Result;
+pub use crate::boot::{Restart, Start};
 pub use crate::context::Context;
 pub use crate::glue::{
-    AlreadyReported, Hooks, config_hooks, context_id, deadline, opaque, validate,
+    AlreadyReported, Hooks, condition, config_hooks, context_id, deadline, opaque, validate,
 };

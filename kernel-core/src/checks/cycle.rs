@@ -1,7 +1,7 @@
-//! Finds dependency cycles at compile time, and has exactly one node report each tangle.
+//! Finds dependency cycles at compile time, and has one node report each group of cycles.
 //!
-//! Searching from every node would take quadratic time in a slow interpreter. So only *suspects*
-//! search: nodes whose edges are not the ones that the macro cleared by name. Every cycle has one,
+//! Searching from every node would take quadratic time in a slow interpreter. So a node searches
+//! only if its edges are not the ones that the macro cleared by name. Every cycle has such a node,
 //! because either a name in it is an alias, or the macro saw the cycle at its last member.
 
 use super::message::Message;
@@ -15,12 +15,12 @@ type Node = &'static Descriptor;
 
 /// If `node` is the one to report a cycle: its successor in that cycle.
 pub(super) const fn successor(node: Node) -> Option<Node> {
-    if node.site.number >= LIMIT || !is_suspect(node) {
+    if node.site.number >= LIMIT || is_cleared(node) {
         return None;
     }
     let search = Search::from(node);
     let Some(mut member) = search.parents[node.site.number] else { return None };
-    if !same(search.back_at, node) || !search.starts_at_first_suspect() {
+    if !same(search.back_at, node) || !search.starts_at_first_searcher() {
         return None;
     }
     while let Some(parent) = search.parents[member.site.number]
@@ -59,25 +59,16 @@ pub(super) const fn describe(node: Node) -> Message {
     message
 }
 
-/// The target of an edge, counted through `depends_on` and then `wants`.
-pub(super) const fn target(node: Node, index: usize) -> Option<Node> {
-    let required = node.depends_on.len();
-    if index < required {
-        Some(node.depends_on[index].get())
-    } else if index - required < node.wants.len() {
-        Some(node.wants[index - required].get())
-    } else {
-        None
-    }
-}
-
-const fn is_suspect(node: Node) -> bool {
+/// Whether its edges lead to the very names that the macro found to close no cycle.
+const fn is_cleared(node: Node) -> bool {
     let (mut index, mut names) = (0, 0);
-    while let Some(target) = target(node, index) {
-        names += target.site.name as u64;
+    while let Some(edge) = node.edge(index) {
+        if let Some(target) = edge.target() {
+            names += target.site.name as u64;
+        }
         index += 1;
     }
-    names != node.site.cleared
+    names == node.site.cleared
 }
 
 /// An edge that leaves its crate or phase is in no cycle, or in one that already has an error.
@@ -107,8 +98,11 @@ impl Search {
         let mut next = 0;
         while let Some(node) = search.found[next] {
             let mut index = 0;
-            while let Some(target) = target(node, index) {
-                if is_near(node, target) && search.parents[target.site.number].is_none() {
+            while let Some(edge) = node.edge(index) {
+                if let Some(target) = edge.target()
+                    && is_near(node, target)
+                    && search.parents[target.site.number].is_none()
+                {
                     search.parents[target.site.number] = Some(node);
                     if target.site.number == start.site.number {
                         search.back_at = target;
@@ -124,8 +118,8 @@ impl Search {
         search
     }
 
-    /// One wrong edge can close many cycles. Of all the suspects in them, only the first reports.
-    const fn starts_at_first_suspect(&self) -> bool {
+    /// One wrong edge can close many cycles. Of their members that search, the first reports.
+    const fn starts_at_first_searcher(&self) -> bool {
         let mut leads_back = [false; LIMIT];
         leads_back[self.start.site.number] = true;
         let mut grew = true;
@@ -138,7 +132,7 @@ impl Search {
                     && !leads_back[node.site.number]
                     && has_edge_into(node, &leads_back)
                 {
-                    if node.site.number < self.start.site.number && is_suspect(node) {
+                    if node.site.number < self.start.site.number && !is_cleared(node) {
                         return false;
                     }
                     leads_back[node.site.number] = true;
@@ -152,8 +146,11 @@ impl Search {
 
 const fn has_edge_into(node: Node, set: &[bool; LIMIT]) -> bool {
     let mut index = 0;
-    while let Some(target) = target(node, index) {
-        if is_near(node, target) && set[target.site.number] {
+    while let Some(edge) = node.edge(index) {
+        if let Some(target) = edge.target()
+            && is_near(node, target)
+            && set[target.site.number]
+        {
             return true;
         }
         index += 1;

@@ -1,11 +1,13 @@
-//! The wiring rules that rustc applies by evaluating constants: phases, optional dependencies and
-//! cycles. A panic here is a compile error at the edge that the user wrote.
+//! The wiring rules that rustc applies by evaluating constants: phases, optional dependencies,
+//! restarts and cycles. A panic here is a compile error at the edge that the user wrote.
 
 mod cycle;
 mod message;
+mod verify;
 
 use self::message::Message;
-use crate::{Descriptor, NodeRef};
+pub use self::verify::verify;
+use crate::{Descriptor, Edge, Kind, NodeRef};
 
 /// Tells nodes apart while constants are evaluated.
 #[derive(Clone, Copy, Debug)]
@@ -29,8 +31,8 @@ impl Site {
 /// Stands in for a declaration that has a compile error, so that its dependents add none.
 pub const FAULTY: NodeRef = NodeRef::new(&Descriptor::BLANK);
 
-/// Checks a subsystem's edges in turn: `depends_on`, then `wants`. The macro cannot count them
-/// itself, because `cfg` may remove some.
+/// Checks a subsystem's edges in turn: `depends_on`, `wants`, parameters. The macro cannot count
+/// them itself, because `cfg` may remove some.
 #[derive(Debug)]
 pub struct Edges {
     node: &'static Descriptor,
@@ -52,19 +54,29 @@ impl Edges {
     pub const fn check(&mut self) {
         let (node, index) = (self.node, self.next);
         self.next += 1;
-        let Some(target) = cycle::target(node, index) else { return };
+        let (target, wanted) = match node.edge(index) {
+            Some(Edge::DependsOn(target)) => (target.get(), false),
+            Some(Edge::Wants(target)) => (target.get(), true),
+            _ => return,
+        };
         if target.site.number == 0 {
+            if wanted && !target.interface && !matches!(target.kind, Kind::Subsystem) {
+                always_present(node, target).fail();
+            }
             return;
         }
-        let wanted = index >= node.depends_on.len();
+        let listed = index < node.depends_on.len() + node.wants.len();
         if target.phase as u8 > node.phase as u8 {
             later_phase(node, target, wanted).fail();
         }
-        if wanted && lists(node.depends_on, target) {
+        if wanted && listed && lists(node.depends_on, target) {
             in_both_lists(node, target).fail();
         }
         if target.optional && !node.optional && !wanted {
-            mandatory_on_optional(node, target).fail();
+            mandatory_on_optional(node, target, listed).fail();
+        }
+        if target.restart && (if wanted { listed } else { !node.restart }) {
+            would_outlive(node, target, wanted).fail();
         }
         if let Some(successor) = self.into_cycle
             && same(successor, target)
@@ -121,10 +133,36 @@ const fn in_both_lists(node: &Descriptor, target: &Descriptor) -> Message {
 }
 
 #[rustfmt::skip]
-const fn mandatory_on_optional(node: &Descriptor, target: &Descriptor) -> Message {
-    Message::of(&[
+const fn mandatory_on_optional(node: &Descriptor, target: &Descriptor, listed: bool) -> Message {
+    let context = if target.constructed { "" } else { "Context" };
+    let mut message = Message::of(&[
         "`", node.name, "` is mandatory but depends on `", target.name, "`, which is optional",
-        "\nhelp: move `", target.name, "` to `wants` and read it with `cx.maybe`, or make `",
-        node.name, "` optional too",
+    ]);
+    if listed {
+        message.push(&["\nhelp: move `", target.name, "` to `wants` and read it with `cx.maybe`"]);
+    } else {
+        message.push(&["\nhelp: take a `kernel::Wanted<", target.name, context, ">`"]);
+    }
+    message.push(&[", or make `", node.name, "` optional too"]);
+    message
+}
+
+#[rustfmt::skip]
+const fn would_outlive(node: &Descriptor, target: &Descriptor, wanted: bool) -> Message {
+    let verb = if wanted { "wants" } else { "depends on" };
+    let form = if node.constructed { "" } else { "write it in the constructor form, and there " };
+    let depend = if wanted { "depend on it and " } else { "" };
+    Message::of(&[
+        "`", node.name, "` ", verb, " `", target.name, "`, which is `restart`, and would be left ",
+        "with a dead value\nhelp: ", form, depend, "add `restart` to `", node.name,
+        "`, or take a `kernel::Wanted<", target.name, ">`",
+    ])
+}
+
+#[rustfmt::skip]
+const fn always_present(node: &Descriptor, target: &Descriptor) -> Message {
+    Message::of(&[
+        "`", node.name, "` wants `", target.name, "`, which is not a subsystem",
+        "\nhelp: a config or an input is never absent; take an `Arc<", target.name, ">`",
     ])
 }

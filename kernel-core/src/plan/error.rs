@@ -6,9 +6,16 @@ use super::text::OneLine;
 use crate::Phase;
 
 /// A wiring or selection mistake that only the whole program shows. No user code has run.
-#[derive(Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
+#[derive(Clone, PartialEq, Eq)]
 pub struct PlanError(Box<Problem>);
+
+impl std::error::Error for PlanError {}
+
+impl fmt::Display for PlanError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
 
 /// The same as `Display`, so that `unwrap` prints something readable.
 impl fmt::Debug for PlanError {
@@ -34,9 +41,41 @@ pub(super) enum Problem {
     SameName { name: Name, first: Name, second: Name },
     MissingInputs(Vec<MissingInput>),
     TwoCollectors { group: Name, first: Name, second: Name },
-    LaterPhase { from: (Name, Phase), to: (Name, Phase), group: Option<Name> },
-    // `groups` holds the collector, group and contributor of each edge that a group makes.
-    Cycle { path: Vec<Name>, groups: Vec<(Name, Name, Name)> },
+    // `switched_off` holds each absent implementer with the config that decided so.
+    NoImplementer { interface: Name, needed_by: Vec<Name>, switched_off: Vec<(Name, Name)> },
+    SeveralImplementers { interface: Name, candidates: Vec<Name> },
+    MandatoryOnOptional(Indirect),
+    WouldOutlive { edge: Indirect, constructed: bool },
+    LaterPhase { from: (Name, Phase), to: (Name, Phase), edge: Option<Indirect> },
+    Cycle { path: Vec<Name>, edges: Vec<Indirect> },
+}
+
+/// An edge that no declaration spells out.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Indirect {
+    pub from: Name,
+    pub through: Through,
+    pub to: Name,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Through {
+    Group(Name),
+    Interface(Name),
+}
+
+impl Indirect {
+    /// What `from` does, such as "collects `Route` from `Users`".
+    fn predicate(&self) -> String {
+        match self.through {
+            Through::Group(group) => format!("collects `{group}` from `{}`", self.to),
+            Through::Interface(interface) => format!("takes `{interface}` from `{}`", self.to),
+        }
+    }
+
+    fn is_group(&self) -> bool {
+        matches!(self.through, Through::Group(_))
+    }
 }
 
 #[derive(Clone, PartialEq, Eq)]
@@ -98,18 +137,34 @@ impl Problem {
             Self::TwoCollectors { group, first, second } => {
                 format!("`{first}` and `{second}` both collect `{group}`")
             }
-            Self::LaterPhase { from: (from, early), to: (to, late), group } => match group {
-                Some(group) => format!(
-                    "`{from}` ({early}) collects `{group}` from `{to}`, which starts later ({late})"
-                ),
-                None => {
-                    format!("`{from}` ({early}) depends on `{to}`, which starts later ({late})")
+            Self::NoImplementer { interface, needed_by, switched_off } => {
+                let users = if needed_by.is_empty() { "the job".into() } else { list(needed_by) };
+                let mut text =
+                    format!("nothing implements `{interface}`, which is needed by {users}");
+                for (role, config) in switched_off {
+                    text += &format!("\n  note: `{role}` would, but `{config}` switches it off");
                 }
-            },
-            Self::Cycle { path, groups } => {
+                text
+            }
+            Self::SeveralImplementers { interface, candidates } => {
+                format!("`{interface}` has more than one implementer: {}", list(candidates))
+            }
+            Self::MandatoryOnOptional(edge) => {
+                format!("`{}` is mandatory but {}, which is optional", edge.from, edge.predicate())
+            }
+            Self::WouldOutlive { edge, .. } => format!(
+                "`{}` {}, which is `restart`, and would be left with a dead value",
+                edge.from,
+                edge.predicate()
+            ),
+            Self::LaterPhase { from: (from, early), to: (to, late), edge } => {
+                let predicate = edge.map_or(format!("depends on `{to}`"), |edge| edge.predicate());
+                format!("`{from}` ({early}) {predicate}, which starts later ({late})")
+            }
+            Self::Cycle { path, edges } => {
                 let mut text = format!("dependency cycle: {}", path.join(" -> "));
-                for (collector, group, member) in groups {
-                    text += &format!("\n  note: `{collector}` collects `{group}` from `{member}`");
+                for edge in edges {
+                    text += &format!("\n  note: `{}` {}", edge.from, edge.predicate());
                 }
                 text
             }
@@ -151,7 +206,34 @@ impl Problem {
             Self::LaterPhase { from: (from, early), to: (to, late), .. } => {
                 format!("move `{to}` to {early} or earlier, or `{from}` to {late}")
             }
-            Self::Cycle { groups, .. } if groups.is_empty() => {
+            Self::NoImplementer { switched_off, .. } if !switched_off.is_empty() => {
+                "switch an implementer on, or take the interface as a `Wanted`".into()
+            }
+            Self::NoImplementer { interface, .. } => format!(
+                "give a subsystem `implements = [{interface}]`, or supply one with \
+                 `.implement::<{interface}>(value)`; {LINK_HELP}"
+            ),
+            Self::SeveralImplementers { .. } => {
+                "give each a `when` that excludes the others, or mark them `on_demand` and add one \
+                 with `.with::<S>()`"
+                    .into()
+            }
+            Self::MandatoryOnOptional(Indirect { from, to, .. }) => format!(
+                "take the interface as a `Wanted`, make `{from}` optional too, or `{to}` mandatory"
+            ),
+            Self::WouldOutlive { edge: Indirect { from, through, to }, constructed } => {
+                let form = if *constructed { "" } else { " (in the constructor form)" };
+                let other = match through {
+                    Through::Interface(interface) => {
+                        format!("take a `kernel::Wanted<{interface}>`")
+                    }
+                    Through::Group(_) => {
+                        format!("contribute from a subsystem that takes a `kernel::Wanted<{to}>`")
+                    }
+                };
+                format!("add `restart` to `{from}`{form}, or {other}")
+            }
+            Self::Cycle { edges, .. } if !edges.iter().any(Indirect::is_group) => {
                 "remove one of these edges, or move what is shared into a new subsystem".into()
             }
             Self::Cycle { .. } => {

@@ -1,11 +1,14 @@
 //! From a catalogue and a selection to a plan, as a pure function.
 //!
-//! `graph` finds every node, `select` decides which are in, `order` sorts them. Nothing recurses,
-//! so the depth of a graph is no limit.
+//! `candidates` finds every node, `interfaces` binds implementers, `select` decides which nodes are
+//! in, `rules` checks their edges and `order` sorts them. Nothing recurses, so the depth of a graph
+//! is no limit.
 
+mod candidates;
 mod error;
-mod graph;
+mod interfaces;
 mod order;
+mod rules;
 mod select;
 mod text;
 mod view;
@@ -19,7 +22,7 @@ pub use text::OneLine;
 pub use view::{LeftOut, PlannedSubsystem};
 
 use crate::{Descriptor, Kind, When};
-use graph::{Graph, address};
+use candidates::{Candidates, address};
 
 /// Which configs and subsystems a kernel has, and the order in which they start.
 ///
@@ -119,9 +122,11 @@ impl Plan {
         selection: &Selection,
         holds: &mut dyn FnMut(When) -> bool,
     ) -> Result<Plan, PlanError> {
-        let mut graph = Graph::new(catalogue, selection);
+        let mut graph = Candidates::new(catalogue, selection);
         select::decide_roles(&mut graph, selection, holds)?;
+        interfaces::bind(&mut graph, selection)?;
         let chosen = select::choose(&graph, selection)?;
+        interfaces::check(&graph, selection, &chosen.included)?;
         let nodes = order::arrange(&graph, &chosen.included)?;
 
         let mut dependents = vec![Vec::new(); nodes.len()];
@@ -139,6 +144,12 @@ impl Plan {
             dependents,
             nodes,
         };
+        for interface in graph.open_interfaces() {
+            let [from, to] =
+                [interface, graph.provider(interface)].map(|i| graph.nodes[i].descriptor);
+            let implementer = plan.index_of(to);
+            plan.by_address.extend(implementer.map(|index| (address(from), index)));
+        }
         plan.selected = plan.indices_of(&chosen.selected);
         plan.indices_of(&chosen.spare).into_iter().for_each(|i| plan.nodes[i].optional = true);
         plan.require(plan.indices_of(&chosen.required));
@@ -173,6 +184,7 @@ impl Plan {
         &self.nodes
     }
 
+    /// For an interface that a subsystem implements, the index of that subsystem.
     pub fn index_of(&self, descriptor: &Descriptor) -> Option<usize> {
         self.by_address.get(&address(descriptor)).copied()
     }

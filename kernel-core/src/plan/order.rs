@@ -1,16 +1,18 @@
-//! Checks what only the whole program shows, and puts the chosen nodes in order.
+//! Puts the chosen nodes in order.
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
 
 use super::PlanNode;
-use super::error::{MissingInput, PlanError, Problem};
-use super::graph::Graph;
+use super::candidates::Candidates;
+use super::error::{PlanError, Problem};
+use super::rules::{check_collectors, check_edges, check_inputs, check_names, indirect};
 use crate::{Descriptor, Kind, Phase};
 
 /// The included nodes in plan order.
-pub(super) fn arrange(graph: &Graph, included: &[bool]) -> Result<Vec<PlanNode>, PlanError> {
-    let members: Vec<usize> = (0..included.len()).filter(|&index| included[index]).collect();
+pub(super) fn arrange(graph: &Candidates, included: &[bool]) -> Result<Vec<PlanNode>, PlanError> {
+    let is_member = |&index: &usize| included[index] && !graph.nodes[index].is_open_interface();
+    let members: Vec<usize> = (0..included.len()).filter(is_member).collect();
     check_collectors(graph, &members)?;
 
     let mut position = vec![usize::MAX; included.len()];
@@ -125,71 +127,6 @@ fn cycle(nodes: &[PlanNode], waiting: &[usize]) -> Problem {
     path.extend(path.first().copied());
 
     let name = |index: usize| nodes[index].descriptor.name;
-    let groups = path.windows(2).filter_map(|edge| {
-        Some((name(edge[0]), group_between(nodes, edge[0], edge[1])?, name(edge[1])))
-    });
-    Problem::Cycle { groups: groups.collect(), path: path.iter().map(|&i| name(i)).collect() }
-}
-
-/// The group that makes `collector` wait for `contributor`, if one does.
-fn group_between(nodes: &[PlanNode], collector: usize, contributor: usize) -> Option<&'static str> {
-    nodes[collector].collects_from.binary_search(&contributor).ok()?;
-    let given = nodes[contributor].descriptor.contributes;
-    let mut collected = nodes[collector].descriptor.collects.iter();
-    collected.find(|group| given.iter().any(|other| (other.id)() == (group.id)())).map(|g| g.name)
-}
-
-fn check_collectors(graph: &Graph, members: &[usize]) -> Result<(), Problem> {
-    let mut collectors = HashMap::new();
-    for &index in members {
-        for group in graph.nodes[index].collects {
-            let first = *collectors.entry((group.id)()).or_insert(index);
-            if first != index {
-                let [first, second] = [first, index].map(|i| graph.nodes[i].descriptor.name);
-                return Err(Problem::TwoCollectors { group: group.name, first, second });
-            }
-        }
-    }
-    Ok(())
-}
-
-fn check_names(by_name: &[PlanNode]) -> Result<(), Problem> {
-    let all = by_name.iter().map(|node| node.descriptor);
-    let subsystems: Vec<_> = all.filter(|node| node.kind == Kind::Subsystem).collect();
-    match subsystems.windows(2).find(|pair| pair[0].name == pair[1].name) {
-        Some([first, second]) => {
-            Err(Problem::SameName { name: first.name, first: first.module, second: second.module })
-        }
-        _ => Ok(()),
-    }
-}
-
-fn check_inputs(nodes: &[PlanNode]) -> Result<(), Problem> {
-    let mut missing = Vec::new();
-    for (index, input) in nodes.iter().enumerate() {
-        if input.descriptor.kind == Kind::Input && !input.replaced {
-            let users = nodes.iter().filter(|node| node.after().any(|other| other == index));
-            let needed_by = users.map(|node| node.descriptor.name).collect();
-            missing.push(MissingInput { name: input.descriptor.name, needed_by });
-        }
-    }
-    if missing.is_empty() { Ok(()) } else { Err(Problem::MissingInputs(missing)) }
-}
-
-/// The compiler has checked declared edges, but it cannot see those that a group makes.
-fn check_edges(nodes: &[PlanNode]) -> Result<(), Problem> {
-    for (index, node) in nodes.iter().enumerate() {
-        let from = node.descriptor;
-        for other in node.after() {
-            let to = nodes[other].descriptor;
-            if to.kind == Kind::Subsystem && to.phase > from.phase {
-                return Err(Problem::LaterPhase {
-                    from: (from.name, from.phase),
-                    to: (to.name, to.phase),
-                    group: group_between(nodes, index, other),
-                });
-            }
-        }
-    }
-    Ok(())
+    let edges = path.windows(2).filter_map(|edge| indirect(nodes, edge[0], edge[1])).collect();
+    Problem::Cycle { edges, path: path.iter().map(|&index| name(index)).collect() }
 }

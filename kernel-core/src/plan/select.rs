@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use super::candidates::{Candidate, Candidates};
 use super::error::{PlanError, Problem};
-use super::graph::{Graph, GraphNode};
 use super::view::{LeftOut, Why};
 use crate::{Descriptor, Kind, When};
 
@@ -52,16 +52,15 @@ pub(super) struct Chosen {
 ///
 /// What only an absent role leads to is never tested, so its config is not demanded.
 pub(super) fn decide_roles(
-    graph: &mut Graph,
+    graph: &mut Candidates,
     selection: &Selection,
     holds: &mut dyn FnMut(When) -> bool,
 ) -> Result<(), PlanError> {
-    let condition = |node: &GraphNode| node.descriptor.when.filter(|_| !node.replaced);
+    let condition = |node: &Candidate| node.descriptor.when.filter(|_| !node.replaced);
     if graph.nodes.iter().all(|node| condition(node).is_none()) {
         return Ok(());
     }
-    let without = selection.without.iter().map(|target| resolve(graph, target, |_| true));
-    let without: Vec<usize> = without.flatten().collect();
+    let without = listed_in_without(graph, selection);
     let mut decided = BTreeMap::new();
     closure(graph, &Roots::new(graph, selection)?.all(), |index| {
         without.contains(&index)
@@ -74,7 +73,22 @@ pub(super) fn decide_roles(
     Ok(())
 }
 
-pub(super) fn choose(graph: &Graph, selection: &Selection) -> Result<Chosen, PlanError> {
+/// A name that is unknown is skipped here, and reported by [`choose`].
+pub(super) fn listed_in_without(graph: &Candidates, selection: &Selection) -> Vec<usize> {
+    selection.without.iter().flat_map(|target| resolve(graph, target, |_| true)).collect()
+}
+
+/// What the roots lead to, never passing through an absent role or one of `without`.
+pub(super) fn reached(
+    graph: &Candidates,
+    selection: &Selection,
+    without: &[usize],
+) -> Result<Vec<bool>, PlanError> {
+    let is_gone = |index: usize| without.contains(&index) || graph.nodes[index].is_absent();
+    Ok(closure(graph, &Roots::new(graph, selection)?.all(), is_gone))
+}
+
+pub(super) fn choose(graph: &Candidates, selection: &Selection) -> Result<Chosen, PlanError> {
     for name in &selection.expected {
         if matching(graph, name).is_empty() {
             let nearest = nearest(graph, name);
@@ -101,7 +115,7 @@ pub(super) fn choose(graph: &Graph, selection: &Selection) -> Result<Chosen, Pla
         required: named.chain(selection.needed.iter().copied()).collect(),
         spare: Vec::new(),
     };
-    if !selection.without.is_empty() || graph.nodes.iter().any(GraphNode::is_absent) {
+    if !selection.without.is_empty() || graph.nodes.iter().any(Candidate::is_absent) {
         leave_out(graph, selection, roots, &mut chosen)?;
     }
     Ok(chosen)
@@ -109,7 +123,7 @@ pub(super) fn choose(graph: &Graph, selection: &Selection) -> Result<Chosen, Pla
 
 /// Takes out absent roles, what `without` lists, and what only those need.
 fn leave_out(
-    graph: &Graph,
+    graph: &Candidates,
     selection: &Selection,
     mut roots: Roots,
     chosen: &mut Chosen,
@@ -177,7 +191,7 @@ struct Roots {
 }
 
 impl Roots {
-    fn new(graph: &Graph, selection: &Selection) -> Result<Self, PlanError> {
+    fn new(graph: &Candidates, selection: &Selection) -> Result<Self, PlanError> {
         let selected = selection.roots.iter().map(|target| resolve(graph, target, |_| true));
         let mut roots = Self {
             selected: selected.collect::<Result<_, _>>()?,
@@ -206,7 +220,11 @@ impl Roots {
 }
 
 /// The roots and all that they pull in, never passing through an excluded node.
-fn closure(graph: &Graph, roots: &[usize], mut excluded: impl FnMut(usize) -> bool) -> Vec<bool> {
+fn closure(
+    graph: &Candidates,
+    roots: &[usize],
+    mut excluded: impl FnMut(usize) -> bool,
+) -> Vec<bool> {
     let mut included = vec![false; graph.nodes.len()];
     let mut pending = roots.to_vec();
     while let Some(index) = pending.pop() {
@@ -223,7 +241,7 @@ fn closure(graph: &Graph, roots: &[usize], mut excluded: impl FnMut(usize) -> bo
 
 /// For each node that `without` takes out, the listed subsystem that it goes with.
 fn exclusions(
-    graph: &Graph,
+    graph: &Candidates,
     without: &[Target],
     included: &[bool],
 ) -> Result<Vec<Option<usize>>, PlanError> {
@@ -258,7 +276,7 @@ fn exclusions(
 
 /// Among namesakes, one that is `preferred` wins, and then one in the same letter case.
 fn resolve(
-    graph: &Graph,
+    graph: &Candidates,
     target: &Target,
     preferred: impl Fn(usize) -> bool,
 ) -> Result<usize, PlanError> {
@@ -290,7 +308,7 @@ fn path(descriptor: &Descriptor) -> String {
     format!("{}::{}", descriptor.module, descriptor.name)
 }
 
-fn matching(graph: &Graph, name: &str) -> Vec<usize> {
+fn matching(graph: &Candidates, name: &str) -> Vec<usize> {
     let name = name.to_lowercase();
     let qualified = name.contains("::");
     let matches = |descriptor: &Descriptor| {
@@ -301,7 +319,7 @@ fn matching(graph: &Graph, name: &str) -> Vec<usize> {
 }
 
 /// The most similar name, if it is close enough to be a typo.
-fn nearest(graph: &Graph, name: &str) -> Option<&'static str> {
+fn nearest(graph: &Candidates, name: &str) -> Option<&'static str> {
     let name = name.to_lowercase();
     let length = name.chars().count();
     let tolerance = length.div_ceil(3).max(1);

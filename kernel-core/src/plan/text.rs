@@ -68,6 +68,8 @@ fn traits(subsystem: PlannedSubsystem<'_>) -> String {
     }
     let parts = [
         subsystem.is_optional().then(|| "optional".to_owned()),
+        subsystem.is_restartable().then(|| "restart".to_owned()),
+        subsystem.is_deferred().then(|| "initialize deferred".to_owned()),
         edges("depends on", subsystem.depends_on()),
         edges("wants", subsystem.wants()),
         edges("collects from", subsystem.collects_from()),

@@ -50,6 +50,17 @@ impl<'a> PlannedSubsystem<'a> {
         self.node().replaced
     }
 
+    /// Whether its `initialize` is put off until its turn to start: it is in the long form, and
+    /// depends on a constructor, directly or not.
+    pub fn is_deferred(self) -> bool {
+        self.node().deferred
+    }
+
+    /// Whether the kernel may rebuild it while it runs.
+    pub fn is_restartable(self) -> bool {
+        self.node().runs() && self.node().descriptor.restart
+    }
+
     /// The configs, inputs and subsystems that it cannot work without.
     pub fn depends_on(self) -> impl ExactSizeIterator<Item = &'static str> + 'a {
         self.names(&self.node().depends_on)

@@ -40,6 +40,12 @@ impl Graph {
         self
     }
 
+    /// Lets edges name a node that is not in the catalogue.
+    pub fn know(&mut self, node: &'static Descriptor) -> &mut Self {
+        self.by_name.insert(node.name, node);
+        self
+    }
+
     pub fn get(&self, name: &str) -> &'static Descriptor {
         self.by_name[name]
     }

@@ -3,6 +3,7 @@
 mod edges;
 mod errors;
 mod graph;
+mod interfaces;
 mod model;
 mod order;
 mod selection;

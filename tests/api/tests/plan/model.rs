@@ -92,7 +92,7 @@ fn declare(nodes: &[Node]) -> (Vec<&'static Descriptor>, Selection) {
         roots: those(|node| node.root).map(Target::Node).collect(),
         without: those(|node| node.without).map(Target::Node).collect(),
         replaced: those(|node| node.replaced).collect(),
-        expected: Vec::new(),
+        ..Selection::default()
     };
     (graph.catalogue, selection)
 }
@@ -230,7 +230,8 @@ proptest! {
         if !nodes.iter().any(|node| name.to_lowercase().ends_with(&node.name)) {
             let message = Plan::build(&catalogue, &selection(&[&name], &[])).unwrap_err().to_string();
             prop_assert!(message.starts_with("unknown subsystem `"));
-            prop_assert_eq!(message.chars().filter(|c| c.is_control()).count(), 1);
+            let (fault, _) = message.rsplit_once("\n  help: ").unwrap();
+            prop_assert!(!fault.contains(char::is_control));
         }
     }
 }

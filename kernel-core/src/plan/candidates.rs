@@ -4,20 +4,22 @@ use std::any::TypeId;
 use std::collections::{HashMap, HashSet};
 
 use super::{Selection, Target};
-use crate::{Descriptor, Group, Kind, NodeRef};
+use crate::{Descriptor, Group, Implements, Kind};
 
 pub(super) fn address(descriptor: &Descriptor) -> usize {
     std::ptr::from_ref(descriptor).addr()
 }
 
-pub(super) struct Graph {
+pub(super) struct Candidates {
     /// Sorted by name, so that neither a plan nor an error depends on link order.
-    pub nodes: Vec<GraphNode>,
+    pub nodes: Vec<Candidate>,
     by_address: HashMap<usize, usize>,
     contributors: HashMap<TypeId, Vec<usize>>,
+    /// By the address of the interface.
+    implementers: HashMap<usize, Vec<usize>>,
 }
 
-pub(super) struct GraphNode {
+pub(super) struct Candidate {
     pub descriptor: &'static Descriptor,
     pub registered: bool,
     pub on_demand: bool,
@@ -26,12 +28,16 @@ pub(super) struct GraphNode {
     pub role_is_on: Option<bool>,
     pub depends_on: Vec<usize>,
     pub wants: Vec<usize>,
-    pub collects: &'static [Group],
+    pub collects: Vec<Group>,
 }
 
-impl GraphNode {
+impl Candidate {
     pub fn is_absent(&self) -> bool {
         self.role_is_on == Some(false)
+    }
+
+    pub fn is_open_interface(&self) -> bool {
+        self.descriptor.interface && !self.replaced
     }
 
     /// If it is absent, the name of the config that says so.
@@ -40,41 +46,68 @@ impl GraphNode {
     }
 }
 
-impl Graph {
+impl Candidates {
     pub fn new(catalogue: &[&'static Descriptor], selection: &Selection) -> Self {
         let all = reachable(catalogue, selection);
         let by_address: HashMap<_, _> =
             all.iter().enumerate().map(|(index, node)| (address(node), index)).collect();
         let registered: HashSet<_> = catalogue.iter().map(|node| address(node)).collect();
         let added: HashSet<_> = selection.added.iter().map(|node| address(node)).collect();
-        let replaced: HashSet<_> = selection.replaced.iter().map(|node| address(node)).collect();
+        let supplied: HashSet<_> = selection.replaced.iter().map(|node| address(node)).collect();
 
         let mut contributors: HashMap<_, Vec<_>> = HashMap::new();
+        let mut implementers: HashMap<_, Vec<_>> = HashMap::new();
+        let index_of = |target| by_address[&address(target)];
         let mut nodes = Vec::with_capacity(all.len());
         for (index, descriptor) in all.into_iter().enumerate() {
-            let replaced = replaced.contains(&address(descriptor));
+            let replaced = supplied.contains(&address(descriptor));
             // What never runs needs nothing and gives nothing.
             let runs = descriptor.kind == Kind::Subsystem && !replaced;
             let edges = if runs { descriptor } else { &Descriptor::BLANK };
-            let indices = |targets: &[NodeRef]| {
-                targets.iter().map(|target| by_address[&address(target.get())]).collect()
-            };
-            for group in edges.contributes {
+            for group in edges.contributed() {
                 contributors.entry((group.id)()).or_default().push(index);
             }
+            let interface = |entry: &Implements| address(entry.interface.get());
+            for entry in descriptor.implements {
+                implementers.entry(interface(entry)).or_default().push(index);
+            }
+            let superseded = !descriptor.implements.is_empty()
+                && descriptor.implements.iter().all(|entry| supplied.contains(&interface(entry)));
             let added = added.contains(&address(descriptor));
-            nodes.push(GraphNode {
+            nodes.push(Candidate {
                 descriptor,
                 registered: added || registered.contains(&address(descriptor)),
-                on_demand: descriptor.on_demand && !added,
+                on_demand: (descriptor.on_demand || superseded) && !added,
                 replaced,
                 role_is_on: None,
-                depends_on: indices(edges.depends_on),
-                wants: indices(edges.wants),
-                collects: edges.collects,
+                depends_on: edges.dependencies().map(index_of).collect(),
+                wants: edges.wanted().map(index_of).collect(),
+                collects: edges.collected().collect(),
             });
         }
-        Self { nodes, by_address, contributors }
+        let mut graph = Self { nodes, by_address, contributors, implementers };
+        for interface in graph.open_interfaces().collect::<Vec<_>>() {
+            graph.nodes[interface].wants = graph.implementers(interface).collect();
+        }
+        graph
+    }
+
+    /// The interfaces that were not supplied from outside.
+    pub fn open_interfaces(&self) -> impl Iterator<Item = usize> + '_ {
+        (0..self.nodes.len()).filter(|&index| self.nodes[index].is_open_interface())
+    }
+
+    pub fn implementers(&self, interface: usize) -> impl Iterator<Item = usize> + '_ {
+        let found = self.implementers.get(&address(self.nodes[interface].descriptor));
+        found.into_iter().flatten().copied()
+    }
+
+    /// The implementer of an interface that is bound to one. Any other node stands for itself.
+    pub fn provider(&self, index: usize) -> usize {
+        match self.nodes[index].depends_on[..] {
+            [implementer] if self.nodes[index].is_open_interface() => implementer,
+            _ => index,
+        }
     }
 
     /// The number of a node that the catalogue or the selection mentions.
@@ -111,7 +144,7 @@ fn reachable(catalogue: &[&'static Descriptor], selection: &Selection) -> Vec<&'
     while let Some(descriptor) = pending.pop() {
         if seen.insert(address(descriptor)) {
             all.push(descriptor);
-            pending.extend(descriptor.depends_on.iter().chain(descriptor.wants).map(|to| to.get()));
+            pending.extend(descriptor.dependencies().chain(descriptor.wanted()));
             pending.extend(descriptor.when.map(|when| when.config.get()));
         }
     }

@@ -1,0 +1,303 @@
+//! Expands `#[subsystem]` in the constructor form: on an `impl` with `new`, or on a struct with
+//! `#[inject]` fields.
+//!
+//! Each instance of a generic type gets impls of its own, so that no glue needs a bound.
+
+use proc_macro2::{Span, TokenStream};
+use quote::{ToTokens, quote, quote_spanned};
+use syn::{
+    Attribute, Data, DeriveInput, Error, Field, FnArg, GenericParam, Generics, Ident, Meta,
+    ReturnType, Signature, Type,
+};
+
+use crate::args::Macro;
+use crate::declaration::Declaration;
+use crate::impl_block::ImplBlock;
+use crate::key::Backoff;
+use crate::list::Entry;
+use crate::marks::Marks;
+use crate::node::{self, Impls, Node, Parts};
+use crate::{providers, tokens, wiring};
+
+/// What the two spellings of the form differ in.
+struct Constructor {
+    parameters: Vec<Entry>,
+    /// The body of `Constructed::construct`.
+    body: TokenStream,
+    /// The items of `Constructed` that come from marks.
+    marks: TokenStream,
+    /// `Descriptor::contributed_by_marks`, over `Self`.
+    groups: Option<TokenStream>,
+}
+
+pub(crate) fn expand_impl(args: TokenStream, block: &ImplBlock) -> TokenStream {
+    let ty = &block.self_ty;
+    let Some((ident, _)) = tokens::last_segment(ty) else {
+        let message = "`#[subsystem]` goes on the `impl` of a struct\nhelp: name the struct here";
+        let (error, item) = (Error::new_spanned(ty, message).into_compile_error(), &block.tokens);
+        return quote!(#error #item);
+    };
+    let subject = (ident.clone(), block.generics.clone(), ty.to_token_stream());
+    let mut declaration = Declaration::new(Macro::Subsystem, true, args, subject);
+    declaration.check(|declaration| validate_header(declaration, block));
+    declaration.check(Declaration::validate);
+
+    // There are several only under `cfg`s that exclude each other.
+    let news = || block.methods.iter().filter(|method| method.is_new);
+    declaration.check(|declaration| {
+        let name = declaration.type_name();
+        let message = format!(
+            "`{name}` has no constructor\n\
+             help: add `fn new(..) -> Self` to this `impl`; its parameters are the dependencies"
+        );
+        news().next().ok_or_else(|| Error::new_spanned(ty, message))?;
+        news().filter_map(|new| new.signature.as_ref()).try_for_each(validate_new)
+    });
+    let marks = Marks::parse(block);
+    let mut glue = common(&declaration);
+    if declaration.is_faulty() || news().any(|new| new.signature.is_none()) {
+        glue.extend(node::stand_in(&declaration));
+    } else {
+        for (cfg, new) in news().filter_map(|new| Some((&new.cfg, new.signature.as_ref()?))) {
+            let nodes = register(&declaration, &from_signature(new, &marks));
+            glue.extend(if cfg.is_empty() {
+                nodes
+            } else {
+                quote!(#cfg const _: () = { #nodes };)
+            });
+        }
+    }
+    glue.extend(marks.errors());
+    declaration.emit(&block.tokens, &glue)
+}
+
+fn validate_header(declaration: &Declaration, block: &ImplBlock) -> syn::Result<()> {
+    let name = declaration.type_name();
+    if let Some(span) = block.for_token {
+        let message = format!(
+            "`#[subsystem]` does not go on the `impl` of a trait\n\
+             help: put it on `impl {name}`, beside `fn new`, or on the struct"
+        );
+        return Err(Error::new(span, message));
+    }
+    let arguments = tokens::last_segment(&block.self_ty).map(|(_, all)| all).unwrap_or_default();
+    if declaration.is_generic() && !arguments.iter().map(tokens::text).eq(names(&block.generics)) {
+        let message = format!(
+            "a generic `#[subsystem] impl` covers the whole type\n\
+             help: give `{name}` the parameters of the `impl`, and only those, in their order"
+        );
+        return Err(Error::new_spanned(&block.self_ty, message));
+    }
+    Ok(())
+}
+
+fn names(generics: &Generics) -> impl Iterator<Item = String> {
+    generics.params.iter().map(|parameter| match parameter {
+        GenericParam::Type(parameter) => tokens::text(&parameter.ident),
+        GenericParam::Const(parameter) => tokens::text(&parameter.ident),
+        GenericParam::Lifetime(parameter) => tokens::text(&parameter.lifetime),
+    })
+}
+
+fn validate_new(new: &Signature) -> syn::Result<()> {
+    let refuse = |at: &dyn ToTokens, message: &str| Err(Error::new_spanned(at, message));
+    let generic = "`new` cannot be generic: the types of its parameters are its dependencies\n\
+                   help: name the type, or take `Arc<dyn Trait>` of a `#[kernel::interface]`";
+    let is_lifetime = |parameter: &&GenericParam| matches!(parameter, GenericParam::Lifetime(_));
+    if let Some(parameter) = new.generics.params.iter().find(|parameter| !is_lifetime(parameter)) {
+        return refuse(parameter, generic);
+    }
+    for input in &new.inputs {
+        let FnArg::Typed(input) = input else {
+            return refuse(input, "`new` builds the value, so it has no `self`\nhelp: remove it");
+        };
+        if tokens::has_impl_trait(&input.ty) {
+            return refuse(&input.ty, generic);
+        }
+        if matches!(tokens::bare(&input.ty), Type::Reference(ty) if ty.mutability.is_some()) {
+            let message = "a dependency is shared, so it cannot be taken as `&mut`\n\
+                           help: take `&T` or `Arc<T>`, and keep what changes behind a lock in `T`";
+            return refuse(&input.ty, message);
+        }
+    }
+    Ok(())
+}
+
+struct EraseLifetimes;
+
+impl syn::visit_mut::VisitMut for EraseLifetimes {
+    fn visit_lifetime_mut(&mut self, lifetime: &mut syn::Lifetime) {
+        if lifetime.ident != "static" {
+            lifetime.ident = Ident::new("_", lifetime.ident.span());
+        }
+    }
+}
+
+fn from_signature(new: &Signature, marks: &Marks) -> Constructor {
+    let parameters = new.inputs.iter().filter_map(|input| {
+        let FnArg::Typed(input) = input else { return None };
+        let mut ty = (*input.ty).clone();
+        if !new.generics.params.is_empty() {
+            syn::visit_mut::VisitMut::visit_type_mut(&mut EraseLifetimes, &mut ty);
+        }
+        Some(Entry { cfg: tokens::cfg(&input.attrs), ty })
+    });
+    let parameters: Vec<_> = parameters.collect();
+    let arguments = parameters.iter().map(|Entry { cfg, ty }| {
+        let value = inject(ty);
+        quote!(#cfg #value)
+    });
+    let name = &new.ident;
+    let built = match &new.output {
+        ReturnType::Type(_, ty) => tokens::path_at(ty, "Built", "built"),
+        ReturnType::Default => tokens::path_at(name, "Built", "built"),
+    };
+    let wrap = if new.asyncness.is_some() { "build" } else { "ready" };
+    let wrap = Ident::new(wrap, name.span());
+    let body = quote_spanned!(name.span()=> __k::#wrap(Self::#name(#(#arguments),*), #built));
+    let (stop, attach) = (marks.stop(), marks.attach());
+    let attach = attach.map(|body| {
+        quote!(fn attach(__this: &__k::Arc<Self>, __cx: &__k::Start<Self>) -> __k::Result<()> #body)
+    });
+    let stop = stop.map(|stop| quote!(const STOP: __k::StopFn<Self> = #stop;));
+    Constructor { parameters, body, marks: quote!(#stop #attach), groups: marks.groups() }
+}
+
+/// Spelled as the edge in the descriptor is, so that rustc folds their errors into one.
+fn inject(ty: &Type) -> TokenStream {
+    quote!(<#ty as __k::Inject<'_, Self>>::inject(__cx))
+}
+
+fn is_inject(attribute: &Attribute) -> bool {
+    attribute.path().is_ident("inject")
+}
+
+/// Whether the struct is in the constructor form.
+pub(crate) fn injects(item: &DeriveInput) -> bool {
+    let Data::Struct(data) = &item.data else { return false };
+    data.fields.iter().any(|field| field.attrs.iter().any(is_inject))
+}
+
+pub(crate) fn expand_struct(args: TokenStream, mut item: DeriveInput) -> TokenStream {
+    let mut declaration = Declaration::of_struct(Macro::Subsystem, true, args, &item);
+    let (mut parameters, mut values) = (Vec::new(), Vec::new());
+    if let Data::Struct(data) = &mut item.data {
+        for field in &mut data.fields {
+            declaration.check(|_| validate_field(field));
+            let (cfg, ty) = (tokens::cfg(&field.attrs), &field.ty);
+            let value = if field.attrs.iter().any(is_inject) {
+                parameters.push(Entry { cfg: cfg.clone(), ty: ty.clone() });
+                inject(ty)
+            } else {
+                quote!(<#ty as __k::Unmarked>::initial())
+            };
+            let name = field.ident.as_ref().map(|name| quote!(#name:));
+            values.push(quote!(#cfg #name #value));
+            field.attrs.retain(|attribute| !is_inject(attribute) && !providers::is_mark(attribute));
+        }
+    }
+    let is_tuple =
+        matches!(&item.data, Data::Struct(data) if matches!(data.fields, syn::Fields::Unnamed(_)));
+    let value = if is_tuple { quote!(Self(#(#values),*)) } else { quote!(Self { #(#values),* }) };
+    let constructor = Constructor {
+        parameters,
+        body: quote!(__k::ready::<Self, Self>(#value, __k::Ok)),
+        marks: quote! {
+            const STOP: __k::StopFn<Self> = <Self>::__HOOKS.stop;
+            fn attach(__this: &__k::Arc<Self>, __cx: &__k::Start<Self>) -> __k::Result<()> {
+                (<Self>::__HOOKS.attach)(__this, __cx)
+            }
+        },
+        groups: Some(quote!(<Self>::__HOOKS.groups)),
+    };
+    let mut glue = common(&declaration);
+    let impls = Impls::new(&declaration.generics, declaration.ty.clone());
+    glue.extend(impls.of(quote!(), quote!(__k::HasHooks), quote!()));
+    glue.extend(quote!(
+        #[allow(unused_imports)]
+        use __k::HasHooks as _;
+    ));
+    glue.extend(register(&declaration, &constructor));
+    declaration.emit(&item, &glue)
+}
+
+fn validate_field(field: &Field) -> syn::Result<()> {
+    if let Some(mark) = field.attrs.iter().find(|attribute| providers::is_mark(attribute)) {
+        let message = "a subsystem with `#[inject]` fields is shared whole, so it provides nothing\n\
+                       help: remove `#[provide]`; dependents take an `Arc` of it and read the field";
+        return Err(Error::new_spanned(mark, message));
+    }
+    let Some(mark) = field.attrs.iter().find(|attribute| is_inject(attribute)) else {
+        return Ok(());
+    };
+    if !matches!(mark.meta, Meta::Path(_)) {
+        let message = "`#[inject]` takes no arguments\nhelp: the field's type says what it gets";
+        return Err(Error::new_spanned(mark, message));
+    }
+    if matches!(tokens::bare(&field.ty), Type::Reference(_)) {
+        let message = "a field outlives the constructor, so it cannot borrow a dependency\n\
+                       help: write `Arc<T>` for `&T`";
+        return Err(Error::new_spanned(&field.ty, message));
+    }
+    Ok(())
+}
+
+/// The impls that hold for all the type's arguments.
+fn common(declaration: &Declaration) -> TokenStream {
+    let span = Span::call_site().located_at(declaration.ident.span());
+    let mut glue = wiring::permissions(declaration);
+    // One with a lifetime has its error, and could not meet the bounds.
+    if declaration.generics.lifetimes().next().is_none() {
+        let impls = Impls::on(declaration).at(span);
+        glue.extend(impls.of(quote!(), quote!(__k::SharedSubsystem), quote!()));
+    }
+    glue
+}
+
+fn register(declaration: &Declaration, constructor: &Constructor) -> TokenStream {
+    node::register(declaration, |node| parts(declaration, constructor, node))
+}
+
+fn parts(declaration: &Declaration, constructor: &Constructor, node: &Node) -> Parts {
+    let Constructor { parameters, body, marks, groups } = constructor;
+    let (args, this) = (&declaration.args, &node.ty);
+    let Parts { mut fields, mut items } = wiring::parts(declaration, parameters, node);
+    fields.extend(quote!(constructed: true, hooks: __k::constructed::<#this>,));
+    fields.extend(args.restart.is_some().then(|| quote!(restart: true,)));
+
+    let edges = parameters
+        .iter()
+        .map(|Entry { cfg, ty }| quote!(#cfg <#ty as __k::Inject<'_, Self>>::EDGE));
+    let mut own = TokenStream::new();
+    own.extend((!parameters.is_empty()).then(|| quote!(parameters: &[#(#edges),*],)));
+    own.extend(groups.as_ref().map(|groups| quote!(contributed_by_marks: #groups,)));
+    fields.extend(tokens::replace_self(own, this));
+    if !args.implements.is_empty() {
+        let entries = args.implements.iter().map(|entry| implements(entry, this));
+        fields.extend(quote!(implements: &[#(#entries),*],));
+    }
+
+    let policies = [(quote!(retry), &args.retry), (quote!(restart), &args.restart)];
+    let policies = policies.into_iter().filter_map(|(name, backoff)| {
+        let backoff = backoff.as_ref().map(Backoff::to_token_stream)?;
+        Some(quote!(fn #name() -> __k::Option<__k::Restart> { #backoff }))
+    });
+    items.extend(quote! {
+        impl __k::Constructed for #this {
+            fn construct(__cx: &__k::Start<Self>) -> __k::Building<'_, Self> { #body }
+            #marks
+            #(#policies)*
+        }
+    });
+    Parts { fields, items }
+}
+
+fn implements(entry @ Entry { cfg, ty }: &Entry, this: &TokenStream) -> TokenStream {
+    let coerce = quote_spanned!(entry.ends().1=> |__value| __value);
+    quote! {
+        #cfg __k::Implements {
+            interface: <#ty as __k::Interface>::DESCRIPTOR,
+            cast: |__any, __out| __k::cast::<#this, #ty>(__any, __out, #coerce),
+        }
+    }
+}
