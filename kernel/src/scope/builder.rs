@@ -6,7 +6,7 @@
 
 use std::borrow::Cow;
 use std::fmt::Debug;
-use std::panic::Location;
+use std::panic::{Location, resume_unwind};
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -15,9 +15,10 @@ use crate::Result;
 use crate::scope::fork::drive::{Ending, Options, drive};
 use crate::scope::fork::handle::Scope;
 use crate::scope::policy::built_in::{AllSucceed, FirstSuccess};
-use crate::scope::policy::hooks::{Policy, PolicyScope, judge};
+use crate::scope::policy::hooks::{Policy, PolicyScope, drive_with_policy};
+use crate::scope::tree::current;
 use crate::scope::tree::label::Name;
-use crate::scope::tree::verdict::Interrupted;
+use crate::scope::tree::verdict::{CancelledUnwind, Interrupted};
 
 const DEFAULT_GRACE: Duration = Duration::from_secs(5);
 
@@ -25,6 +26,20 @@ const DEFAULT_GRACE: Duration = Duration::from_secs(5);
 ///
 /// The body may borrow. The children that it forks run in parallel with it, and a body that
 /// returns `Ok` waits for those that remain.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() {
+/// let failed = kernel::scope(async |s| {
+///     let slow = s.fork(std::future::pending::<kernel::Result<u32>>());
+///     let port = s.fork(async { Ok("eighty".parse::<u32>()?) });
+///     Ok(slow.await + port.await)
+/// })
+/// .await;
+/// // `slow` has been cancelled and dropped.
+/// assert!(failed.unwrap_err().is::<std::num::ParseIntError>());
+/// # }
+/// ```
 ///
 /// # Errors
 /// The first `Err` of the body or of a child, which cancels the rest, the body included. Later
@@ -43,6 +58,20 @@ pub fn scope<T>(body: impl AsyncFnOnce(Scope) -> Result<T>) -> impl Future<Outpu
 
 /// Like [`scope`], with an error type of your own.
 ///
+/// ```
+/// use std::num::ParseIntError;
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() {
+/// let sum: Result<u32, ParseIntError> = kernel::scope::typed(async |s| {
+///     let (a, b) = (s.fork(async { "1".parse::<u32>() }), s.fork(async { "2".parse::<u32>() }));
+///     Ok(a.await + b.await)
+/// })
+/// .await;
+/// assert_eq!(sum, Ok(3));
+/// # }
+/// ```
+///
 /// # Errors
 /// The first `Err` of the body or of a child.
 ///
@@ -60,12 +89,30 @@ where
     F: Future<Output = Result<T, E>>,
 {
     open(Builder::new().options(), body, |interrupted| {
+        if current::is_aborted() {
+            resume_unwind(Box::new(CancelledUnwind));
+        }
         panic!("{interrupted}, and its error type cannot say so; use `scope::Builder::typed`")
     })
 }
 
 /// Runs a scope whose children's results go to `policy`, which decides when it ends and what it
 /// returns.
+///
+/// ```
+/// use kernel::scope::{AllSucceed, with_policy};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> kernel::Result<()> {
+/// let lengths = with_policy(AllSucceed::new(), async |s| {
+///     for word in ["one", "three"] {
+///         s.named(word).fork(async move { Ok(word.len()) });
+///     }
+///     Ok(())
+/// });
+/// assert_eq!(lengths.await?, [3, 5]);
+/// # Ok(()) }
+/// ```
 ///
 /// # Errors
 /// The body's `Err`, or else what [`Policy::finish`] returns.
@@ -84,6 +131,14 @@ pub fn with_policy<T: 'static, O, F: Future<Output = Result<()>>>(
 }
 
 /// Runs the futures in parallel and returns the first success, once the losers are dropped.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> kernel::Result<()> {
+/// let answers = ["busy", "42"].map(async |reply| Ok(reply.parse::<u32>()?));
+/// assert_eq!(kernel::scope::race(answers).await?, 42);
+/// # Ok(()) }
+/// ```
 ///
 /// # Errors
 /// [`AllFailed`](super::AllFailed), with every cause, if none succeeds or there are none.
@@ -104,6 +159,14 @@ where
 }
 
 /// Runs the futures in parallel and returns their values in the order given.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> kernel::Result<()> {
+/// let squares = (1..=3).map(async |n| Ok(n * n));
+/// assert_eq!(kernel::scope::join_all(squares).await?, [1, 4, 9]);
+/// # Ok(()) }
+/// ```
 ///
 /// # Errors
 /// The first `Err`, once the others are cancelled and dropped.
@@ -134,7 +197,7 @@ where
     F: Future<Output = Result<T>> + Send + 'static,
 {
     let location = options.location;
-    judge(options, policy, move |scope| {
+    drive_with_policy(options, policy, move |scope| {
         futures.into_iter().for_each(|future| scope.fork_at(location, future));
         std::future::ready(Ok(()))
     })
@@ -234,7 +297,7 @@ impl Builder {
         policy: impl Policy<T, Output = O>,
         body: impl FnOnce(PolicyScope<T>) -> F,
     ) -> impl Future<Output = Result<O>> {
-        judge(self.options(), policy, body)
+        drive_with_policy(self.options(), policy, body)
     }
 
     #[track_caller]
@@ -249,15 +312,16 @@ impl Builder {
     }
 }
 
-async fn open<T, E: Debug + Send + 'static, F: Future<Output = Result<T, E>>>(
+fn open<T, E: Debug + Send + 'static, F: Future<Output = Result<T, E>>>(
     options: Options,
     body: impl FnOnce(Scope<E>) -> F,
     convert: fn(Interrupted) -> E,
-) -> Result<T, E> {
-    match drive(options, move |forker| body(Scope::new(forker))).await {
+) -> impl Future<Output = Result<T, E>> {
+    let start = move |forker| body(Scope::new(forker));
+    drive(options, start, move |ending| match ending {
         Ending::Returned(value) => Ok(value),
         Ending::Failed(error) => Err(error),
         Ending::Interrupted(interrupted) => Err(convert(interrupted)),
         Ending::Settled => unreachable!("only a policy settles a scope"),
-    }
+    })
 }

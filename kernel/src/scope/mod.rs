@@ -30,10 +30,13 @@
 //! - Code that never yields cannot be cancelled.
 //! - Tasks from `tokio::spawn` are not tracked.
 //! - A cancelled owner's locals may be dropped before its children end.
+//! - Scopes nested in one task share its stack, which has room for about a thousand.
 //!
 //! <!--
 //! Rooms, lowest first: `tree`, `task`, `fork`, `policy`, `builder`.
 //! -->
+
+#![forbid(unsafe_code)]
 
 mod builder;
 mod fork;

@@ -1,4 +1,7 @@
 //! Runs one scope: the body, then the wait for every descendant, then the verdict.
+//!
+//! The frames of [`drive`] and [`Body`] are on the stack once for each nested scope, and are
+//! compiled for each body. All that does not poll the body is therefore in [`OpenScope`].
 
 use std::any::Any;
 use std::fmt::Debug;
@@ -15,14 +18,14 @@ use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
 use super::forker::Forker;
+use super::reschedule::reschedule;
+use crate::scope::tree::contain::contain;
 use crate::scope::tree::current;
-use crate::scope::tree::label::{Label, Name};
+use crate::scope::tree::label::{Label, Name, Timestamp};
 use crate::scope::tree::node::{Lease, Level, Node};
 use crate::scope::tree::verdict::{Interrupted, ScopeFailure, Verdict};
 
-/// How often an interrupted scope yields before it concludes that it is not going to be dropped.
-/// A worker notices that its runtime is shutting down within 61 polls by default.
-const YIELDS_BEFORE_GIVING_UP: usize = 256;
+const TIMEOUT: ScopeFailure = ScopeFailure::Interrupted(Interrupted::Timeout);
 
 pub(in crate::scope) struct Options {
     pub(in crate::scope) name: Name,
@@ -40,77 +43,213 @@ pub(in crate::scope) enum Ending<T, E> {
     Interrupted(Interrupted),
 }
 
-pub(in crate::scope) async fn drive<T, E, F>(
+/// `conclude` makes the output, which spares the caller a future of its own around this one.
+pub(in crate::scope) async fn drive<T, E, F, R>(
     options: Options,
-    body: impl FnOnce(Forker) -> F,
-) -> Ending<T, E>
+    start: impl FnOnce(Forker) -> F,
+    conclude: impl FnOnce(Ending<T, E>) -> R,
+) -> R
 where
     E: Debug + Send + 'static,
     F: Future<Output = Result<T, E>>,
 {
-    let label = Label::new(options.name, options.location);
-    let timeout = options.timeout.and_then(|timeout| label.born.checked_add(timeout));
-    let deadline = timeout.into_iter().chain(options.deadline).min();
-    let runtime = Handle::current();
-    let (lease, node) = current::open(&label, deadline);
     let future = pin!(None);
-    let mut run =
-        Run { future, timer: None, watching: None, now: None, judged: false, node, lease };
-
-    // An inherited deadline needs no timer: the scope that set it cancels this one.
-    match deadline {
-        Some(deadline) if deadline <= label.born => run.node.fail(TIMEOUT),
-        Some(deadline) => run.timer = Some(start_timer(run.node.clone(), deadline)),
-        None => {}
-    }
-    let forker = Forker { node: run.node.clone(), runtime, grace: options.grace, name: None };
-    if let Some(future) = run.guarded(|_| body(forker)) {
-        run.future.set(Some(future));
-    }
-    run.now = Some(label.born);
-    let value = poll_fn(|cx| run.poll_body(cx)).await;
-    run.drop_body();
-    let mut revoked = false;
-    let level = poll_fn(|cx| {
-        let closed = run.node.poll_empty(cx.waker(), true);
-        if closed.is_pending() && !mem::replace(&mut revoked, true) {
-            run.node.revoke_scopes();
-        }
-        closed
-    })
-    .await;
-
-    // Code that blocks its thread can keep the timer from firing.
-    if level != Level::Doomed && deadline.is_some_and(|deadline| deadline <= Instant::now()) {
-        run.node.fail(TIMEOUT);
-    }
-    if let Some(timer) = &mut run.timer {
-        timer.abort();
-        let _ = timer.await;
-    }
-    run.judged = true;
-    let interrupted = match (run.node.take_verdict(), value) {
-        (Verdict::Failed(ScopeFailure::Panic(panic)), _) => resume_unwind(panic),
-        (Verdict::Failed(ScopeFailure::Error(error)), _) => {
-            let error = (error as Box<dyn Any>).downcast();
-            return Ending::Failed(*error.expect("a scope's handles all have its error type"));
-        }
-        (Verdict::Failed(ScopeFailure::Interrupted(interrupted)), _) => interrupted,
-        (Verdict::Settled, _) => return Ending::Settled,
-        (_, Some(value)) if level != Level::Doomed => return Ending::Returned(value),
-        _ => Interrupted::Cancelled,
-    };
-    // The same cause is nearly always about to drop the caller, who should not first act on an
-    // error. Waiting for that for good would hang a scope that was moved away or is blocked on.
-    if interrupted != Interrupted::Timeout {
-        for _ in 0..YIELDS_BEFORE_GIVING_UP {
-            tokio::task::yield_now().await;
-        }
-    }
-    Ending::Interrupted(interrupted)
+    let mut body = Body::start(options, future, start);
+    let value = (&mut body).await;
+    body.drop_future();
+    let verdict = body.scope.close(value.is_some()).await;
+    drop(body);
+    conclude(ending(verdict, value))
 }
 
-const TIMEOUT: ScopeFailure = ScopeFailure::Interrupted(Interrupted::Timeout);
+fn ending<T, E: 'static>(verdict: Verdict, value: Option<T>) -> Ending<T, E> {
+    let failure = match verdict {
+        Verdict::Failed(failure) => failure,
+        Verdict::Settled => return Ending::Settled,
+        _ => return Ending::Returned(value.expect("a scope without a verdict has a value")),
+    };
+    contain(|| drop(value));
+    match failure {
+        ScopeFailure::Panic(panic) => resume_unwind(panic),
+        ScopeFailure::Interrupted(interrupted) => Ending::Interrupted(interrupted),
+        ScopeFailure::Error(error) => {
+            let error = (error as Box<dyn Any>).downcast();
+            Ending::Failed(*error.expect("a scope's handles all have its error type"))
+        }
+    }
+}
+
+/// The user's future, polled and dropped as the scope. Gives `None` if it did not return `Ok`.
+struct Body<'a, F> {
+    future: Pin<&'a mut Option<F>>,
+    scope: OpenScope,
+}
+
+impl<'a, F> Body<'a, F> {
+    #[inline(never)]
+    fn start(
+        options: Options,
+        mut future: Pin<&'a mut Option<F>>,
+        start: impl FnOnce(Forker) -> F,
+    ) -> Self {
+        let (mut scope, forker) = OpenScope::new(options);
+        scope.run(|| future.set(Some(start(forker))));
+        Self { future, scope }
+    }
+
+    #[inline(never)]
+    fn drop_future(&mut self) {
+        if self.future.is_some() {
+            self.scope.run(|| self.future.set(None));
+        }
+    }
+}
+
+impl<T, E: Debug + Send + 'static, F: Future<Output = Result<T, E>>> Future for Body<'_, F> {
+    type Output = Option<T>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<T>> {
+        let Self { future, scope } = self.get_mut();
+        let Some(future) = future.as_mut().as_pin_mut().filter(|_| !scope.is_aborted()) else {
+            return Poll::Ready(None);
+        };
+        let entered = current::enter_body(&mut scope.lease, scope.opened.take());
+        let polled = catch_unwind(AssertUnwindSafe(|| future.poll(cx)));
+        drop(entered);
+        scope.after_poll(polled, cx.waker())
+    }
+}
+
+impl<F> Drop for Body<'_, F> {
+    fn drop(&mut self) {
+        if self.future.is_some() {
+            // First, so that a fork from one of the body's destructors does not run.
+            self.scope.node.cancel(Level::Aborted);
+            self.drop_future();
+        }
+    }
+}
+
+struct OpenScope {
+    timer: Option<JoinHandle<()>>,
+    /// The waker that the node has, to spare the lock on later polls.
+    watching: Option<Waker>,
+    /// The time of the opening, until the body's first poll.
+    opened: Option<Timestamp>,
+    /// The scope's own deadline. An inherited one needs no timer: its scope cancels this one.
+    deadline: Option<Instant>,
+    verdict_taken: bool,
+    node: Arc<Node>,
+    lease: Lease,
+}
+
+impl OpenScope {
+    fn new(options: Options) -> (Self, Forker) {
+        let (now, runtime) = (Instant::now(), Handle::current());
+        let label = Label { name: options.name, location: options.location, started: now.into() };
+        let timeout = options.timeout.and_then(|timeout| now.checked_add(timeout));
+        let deadline = timeout.into_iter().chain(options.deadline).min();
+        let (lease, node) = current::open(&label, deadline);
+        let mut timer = None;
+        match deadline {
+            Some(deadline) if deadline <= now => node.fail(TIMEOUT),
+            Some(deadline) => timer = Some(start_timer(node.clone(), deadline)),
+            None => {}
+        }
+        let forker = Forker { node: node.clone(), runtime, grace: options.grace, name: None };
+        let opened = Some(label.started);
+        (
+            Self { timer, watching: None, opened, deadline, verdict_taken: false, node, lease },
+            forker,
+        )
+    }
+
+    #[inline]
+    fn is_aborted(&self) -> bool {
+        self.node.level() == Level::Aborted
+    }
+
+    /// Runs the user's code as this scope. A panic becomes the scope's failure.
+    fn run(&mut self, run: impl FnOnce()) {
+        let entered = current::enter_body(&mut self.lease, None);
+        let result = catch_unwind(AssertUnwindSafe(run));
+        drop(entered);
+        result.unwrap_or_else(|panic| self.node.fail(ScopeFailure::from_panic(panic)));
+    }
+
+    fn after_poll<T, E: Debug + Send + 'static>(
+        &mut self,
+        polled: std::thread::Result<Poll<Result<T, E>>>,
+        waker: &Waker,
+    ) -> Poll<Option<T>> {
+        match polled {
+            Ok(Poll::Ready(Ok(value))) => return Poll::Ready(Some(value)),
+            Ok(Poll::Ready(Err(error))) => self.node.fail(ScopeFailure::Error(Box::new(error))),
+            Ok(Poll::Pending) if self.park(waker) => return Poll::Pending,
+            Ok(Poll::Pending) => {}
+            Err(panic) => self.node.fail(ScopeFailure::from_panic(panic)),
+        }
+        Poll::Ready(None)
+    }
+
+    /// Asks for a wake when the scope is aborted. Returns `false` if it is too late.
+    fn park(&mut self, waker: &Waker) -> bool {
+        if !self.watching.as_ref().is_some_and(|watching| watching.will_wake(waker)) {
+            self.node.watch(waker);
+            self.watching = Some(waker.clone());
+        }
+        !self.is_aborted()
+    }
+
+    /// Waits for the descendants. The verdict is still pending only if the body's value stands.
+    async fn close(&mut self, has_value: bool) -> Verdict {
+        let mut revoked = false;
+        let level = poll_fn(|cx| {
+            let closed = self.node.poll_empty(cx.waker(), true);
+            if closed.is_pending() && !mem::replace(&mut revoked, true) {
+                self.node.revoke_scopes();
+            }
+            closed
+        })
+        .await;
+
+        // Code that blocks its thread can keep the timer from firing.
+        if level != Level::Aborted && self.deadline.is_some_and(|at| at <= Instant::now()) {
+            self.node.fail(TIMEOUT);
+        }
+        if let Some(timer) = &mut self.timer {
+            timer.abort();
+            let _ = timer.await;
+        }
+        self.verdict_taken = true;
+        let interrupted = match self.node.take_verdict() {
+            Verdict::Pending if !has_value || level == Level::Aborted => Interrupted::Cancelled,
+            Verdict::Failed(ScopeFailure::Interrupted(interrupted)) => interrupted,
+            verdict => return verdict,
+        };
+        // The same cause is nearly always about to drop the caller, who should not first act on an
+        // error. Waiting for that for good would hang a scope that was moved away or is blocked on.
+        if interrupted != Interrupted::Timeout {
+            reschedule().await;
+        }
+        Verdict::Failed(ScopeFailure::Interrupted(interrupted))
+    }
+}
+
+impl Drop for OpenScope {
+    fn drop(&mut self) {
+        if !self.verdict_taken {
+            // First, since logging runs the user's code.
+            self.node.cancel(Level::Aborted);
+            if let Verdict::Failed(failure) = self.node.take_verdict() {
+                failure.log(&self.node.label);
+            }
+        }
+        if let Some(timer) = &self.timer {
+            timer.abort();
+        }
+    }
+}
 
 /// A task of its own, so that the deadline holds while the body is busy or is not being polled.
 fn start_timer(scope: Arc<Node>, deadline: Instant) -> JoinHandle<()> {
@@ -118,10 +257,10 @@ fn start_timer(scope: Arc<Node>, deadline: Instant) -> JoinHandle<()> {
 
     impl Drop for Alarm {
         fn drop(&mut self) {
-            // The scope aborts its timer only after it has closed, and a closed scope is cancelled.
-            let moot =
-                if self.1 == Interrupted::Timeout { Level::Doomed } else { Level::Cancelled };
-            if self.0.level() < moot {
+            // The scope stops its timer only after it has closed, and a closed scope is cancelled.
+            let ignored_from =
+                if self.1 == Interrupted::Timeout { Level::Aborted } else { Level::Cancelled };
+            if self.0.level() < ignored_from {
                 self.0.fail(ScopeFailure::Interrupted(self.1));
             }
         }
@@ -135,75 +274,4 @@ fn start_timer(scope: Arc<Node>, deadline: Instant) -> JoinHandle<()> {
         alarm.1 = Interrupted::Timeout;
         drop(alarm);
     })
-}
-
-struct Run<'a, F> {
-    future: Pin<&'a mut Option<F>>,
-    timer: Option<JoinHandle<()>>,
-    /// The waker that the node has, to spare the lock on later polls.
-    watching: Option<Waker>,
-    /// The time of the opening, until the body's first poll.
-    now: Option<Instant>,
-    /// Whether the verdict has been taken.
-    judged: bool,
-    node: Arc<Node>,
-    lease: Lease,
-}
-
-impl<F> Run<'_, F> {
-    /// Runs the user's code as this scope. A panic becomes the scope's failure.
-    fn guarded<R>(&mut self, run: impl FnOnce(Pin<&mut Option<F>>) -> R) -> Option<R> {
-        let run = AssertUnwindSafe(|| run(self.future.as_mut()));
-        let result = current::enter_body(&mut self.lease, self.now.take(), || catch_unwind(run));
-        result.map_err(|panic| self.node.fail(ScopeFailure::Panic(panic))).ok()
-    }
-
-    fn drop_body(&mut self) {
-        if self.future.is_some() {
-            self.guarded(|mut future| future.set(None));
-        }
-    }
-
-    fn poll_body<T, E>(&mut self, cx: &mut Context<'_>) -> Poll<Option<T>>
-    where
-        E: Debug + Send + 'static,
-        F: Future<Output = Result<T, E>>,
-    {
-        if self.node.level() == Level::Doomed {
-            return Poll::Ready(None);
-        }
-        match self.guarded(|future| Some(future.as_pin_mut()?.poll(cx))).flatten() {
-            Some(Poll::Ready(Ok(value))) => return Poll::Ready(Some(value)),
-            Some(Poll::Ready(Err(error))) => self.node.fail(ScopeFailure::Error(Box::new(error))),
-            Some(Poll::Pending) => {
-                if !self.watching.as_ref().is_some_and(|waker| waker.will_wake(cx.waker())) {
-                    self.node.watch(cx.waker());
-                    self.watching = Some(cx.waker().clone());
-                }
-                if self.node.level() != Level::Doomed {
-                    return Poll::Pending;
-                }
-            }
-            None => {}
-        }
-        Poll::Ready(None)
-    }
-}
-
-impl<F> Drop for Run<'_, F> {
-    fn drop(&mut self) {
-        if self.future.is_some() {
-            // First, so that a fork from one of the body's destructors does not run.
-            self.node.cancel(Level::Doomed);
-            self.drop_body();
-        }
-        if !self.judged
-            && let Verdict::Failed(failure) = self.node.take_verdict()
-        {
-            failure.log(&self.node.label);
-        }
-        if let Some(timer) = &self.timer {
-            timer.abort();
-        }
-    }
 }

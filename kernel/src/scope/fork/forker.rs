@@ -9,7 +9,8 @@ use std::time::Duration;
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
-use crate::scope::task::run::{Blocking, Done, Seat, Task, TaskEnd};
+use crate::scope::task::run::{Blocking, Done, TaskEnd, TaskEnv, spawn};
+use crate::scope::tree::contain::contain;
 use crate::scope::tree::current;
 use crate::scope::tree::label::{Label, Name, Role};
 use crate::scope::tree::node::Node;
@@ -32,25 +33,25 @@ impl Forker {
     /// `N` is the user's own type, which names the child by default.
     #[inline]
     #[track_caller]
-    pub(in crate::scope) fn seat<N>(&self, role: Role) -> Option<Seat> {
-        self.seat_at::<N>(role, Location::caller())
+    pub(in crate::scope) fn admit<N>(&self, role: Role) -> Option<TaskEnv> {
+        self.admit_at::<N>(role, Location::caller())
     }
 
     #[inline]
-    pub(in crate::scope) fn seat_at<N>(
+    pub(in crate::scope) fn admit_at<N>(
         &self,
         role: Role,
         location: &'static Location<'static>,
-    ) -> Option<Seat> {
+    ) -> Option<TaskEnv> {
         let name = self.name.clone().unwrap_or_else(Name::of::<N>);
-        let born = current::fork_time(&self.node);
-        self.node.admit(Label { name, location, born }, role).map(Seat::inherit)
+        let started = current::fork_time(&self.node);
+        self.node.admit(Label { name, location, started }, role).map(TaskEnv::inherit)
     }
 
     #[inline]
     pub(in crate::scope) fn task<F, D>(
         &self,
-        seat: Seat,
+        env: TaskEnv,
         future: F,
         done: D,
     ) -> JoinHandle<Option<D::Output>>
@@ -58,12 +59,12 @@ impl Forker {
         F: Future + Send + 'static,
         D: Done<F::Output>,
     {
-        self.runtime.spawn(Task::new(seat, future, done))
+        spawn(&self.runtime, env, future, done)
     }
 
     pub(in crate::scope) fn graceful<F, D>(
         &self,
-        seat: Seat,
+        env: TaskEnv,
         start: impl FnOnce(Stopping) -> F,
         done: D,
     ) -> JoinHandle<Option<D::Output>>
@@ -89,7 +90,9 @@ impl Forker {
                 TaskEnd::Returned(Some(output)) => TaskEnd::Returned(output),
                 TaskEnd::Returned(None) => {
                     let (name, location) = (scope.label.name.text(), scope.label.location);
-                    tracing::warn!(scope = name, %location, ?grace, "a child overran its grace period");
+                    contain(|| {
+                        tracing::warn!(scope = name, %location, ?grace, "a child overran its grace period");
+                    });
                     TaskEnd::Cancelled
                 }
                 TaskEnd::Panicked(panic) => TaskEnd::Panicked(panic),
@@ -97,17 +100,17 @@ impl Forker {
             };
             done.done(end, scope)
         };
-        self.runtime.spawn(Task::shielded(seat, limited, done))
+        spawn(&self.runtime, env, limited, done)
     }
 
     pub(in crate::scope) fn blocking<T: 'static, D: Done<T>>(
         &self,
-        seat: Seat,
+        env: TaskEnv,
         work: impl FnOnce(Stopping) -> T + Send + 'static,
         done: D,
     ) -> JoinHandle<Option<D::Output>> {
         let stopping = self.node.stopping();
-        let blocking = Blocking::new(seat, move || work(stopping), done);
+        let blocking = Blocking::new(env, move || work(stopping), done);
         self.runtime.spawn_blocking(move || blocking.run())
     }
 }

@@ -4,15 +4,17 @@ use std::borrow::Cow;
 use std::fmt::{self, Debug};
 use std::marker::PhantomData;
 use std::mem::needs_drop;
+use std::sync::Arc;
 
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
 use super::forker::{Forker, returned};
+use super::slot::Slot;
 use super::value::{Completions, Fork};
-use crate::scope::task::run::{Done, Seat, TaskEnd};
+use crate::scope::task::run::{Done, TaskEnd, TaskEnv};
 use crate::scope::tree::label::Role;
-use crate::scope::tree::node::{Level, Node, Ticket};
+use crate::scope::tree::node::{Level, Node};
 use crate::scope::tree::snapshot::TaskTree;
 use crate::scope::tree::stopping::Stopping;
 use crate::scope::tree::verdict::ScopeFailure;
@@ -52,35 +54,78 @@ impl<E: Debug + Send + 'static> Scope<E> {
         X: Into<E>,
         F: Future<Output = Result<T, X>> + Send + 'static,
     {
-        let seat = self.forker.seat::<F>(Role::Task);
-        self.deliver(seat, |seat, done| self.forker.task(seat, future, done))
+        let env = self.forker.admit::<F>(Role::Task);
+        self.deliver(env, |env, done| self.forker.task(env, future, done))
     }
 
     /// Forks a child that cleans up asynchronously. On cancellation it is signalled, runs on for
     /// the [grace period](crate::scope::Builder::grace), and is then dropped.
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> kernel::Result<()> {
+    /// let flushed = kernel::scope(async |s| {
+    ///     let writer = s.fork_graceful(async |stopping| {
+    ///         stopping.requested().await;
+    ///         Ok("flushed")
+    ///     });
+    ///     s.cancel();
+    ///     Ok(writer.await)
+    /// });
+    /// assert_eq!(flushed.await?, "flushed");
+    /// # Ok(()) }
+    /// ```
     #[track_caller]
     pub fn fork_graceful<T, F>(&self, start: impl FnOnce(Stopping) -> F) -> Fork<T>
     where
         T: Send + 'static,
         F: Future<Output = Result<T, E>> + Send + 'static,
     {
-        let seat = self.forker.seat::<F>(Role::Graceful);
-        self.deliver(seat, |seat, done| self.forker.graceful(seat, start, done))
+        let env = self.forker.admit::<F>(Role::Graceful);
+        self.deliver(env, |env, done| self.forker.graceful(env, start, done))
     }
 
     /// Runs `work` on the blocking pool, with the current contexts. It cannot be dropped, so the
     /// scope always waits for it: poll [`Stopping::is_requested`] to return early.
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> kernel::Result<()> {
+    /// let root = kernel::scope(async |s| {
+    ///     let search = s.fork_blocking(|stopping| {
+    ///         Ok((0..u64::MAX).take_while(|_| !stopping.is_requested()).find(|n| n * n == 1369))
+    ///     });
+    ///     Ok(search.await)
+    /// });
+    /// assert_eq!(root.await?, Some(37));
+    /// # Ok(()) }
+    /// ```
     #[track_caller]
     pub fn fork_blocking<T, F>(&self, work: F) -> Fork<T>
     where
         T: Send + 'static,
         F: FnOnce(Stopping) -> Result<T, E> + Send + 'static,
     {
-        let seat = self.forker.seat::<F>(Role::Blocking);
-        self.deliver(seat, |seat, done| self.forker.blocking(seat, work, done))
+        let env = self.forker.admit::<F>(Role::Blocking);
+        self.deliver(env, |env, done| self.forker.blocking(env, work, done))
     }
 
     /// Forks every future, and gives their values in the order they complete.
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> kernel::Result<()> {
+    /// let total = kernel::scope(async |s| {
+    ///     let mut sizes = s.as_completed(["a", "bcd"].map(async |page| Ok(page.len())));
+    ///     let mut total = 0;
+    ///     while let Some(size) = sizes.next().await {
+    ///         total += size;
+    ///     }
+    ///     Ok(total)
+    /// });
+    /// assert_eq!(total.await?, 4);
+    /// # Ok(()) }
+    /// ```
     #[track_caller]
     pub fn as_completed<T, F>(&self, futures: impl IntoIterator<Item = F>) -> Completions<T>
     where
@@ -91,10 +136,10 @@ impl<E: Debug + Send + 'static> Scope<E> {
         let mut missing = 0;
         for future in futures {
             missing += 1;
-            let Some(seat) = self.forker.seat::<F>(Role::Task) else { break };
+            let Some(env) = self.forker.admit::<F>(Role::Task) else { break };
             let sender = sender.clone();
             let done = move |end, scope: &Node| sender.send(value::<T, E, E>(end, scope)?).ok();
-            self.forker.task(seat, future, done);
+            self.forker.task(env, future, done);
         }
         Completions { values, missing }
     }
@@ -107,7 +152,7 @@ impl<E: Debug + Send + 'static> Scope<E> {
     }
 
     /// Cancels the children, present and future. The body goes on, and the scope returns its value
-    /// once they are gone. The body must not await the [`Fork`] of an unfinished child afterwards.
+    /// once they are gone. Awaiting the [`Fork`] of a child that this has dropped panics.
     pub fn cancel(&self) {
         self.forker.node.cancel(Level::Cancelled);
     }
@@ -125,25 +170,29 @@ impl<E: Debug + Send + 'static> Scope<E> {
     #[inline]
     fn deliver<T>(
         &self,
-        seat: Option<Seat>,
-        spawn: impl FnOnce(Seat, Deliver<E>) -> JoinHandle<Option<T>>,
+        env: Option<TaskEnv>,
+        spawn: impl FnOnce(TaskEnv, Deliver<T, E>) -> JoinHandle<Option<T>>,
     ) -> Fork<T> {
-        let Some(seat) = seat else { return Fork { task: None, place: None } };
-        let ticket = seat.lease.ticket;
-        let place = needs_drop::<T>().then(|| (self.forker.node.clone(), ticket));
-        Fork { task: Some(spawn(seat, Deliver(ticket, PhantomData))), place }
+        let Some(env) = env else { return Fork { task: None, slot: None } };
+        let slot = needs_drop::<T>().then(|| Arc::new(Slot::new()));
+        Fork { task: Some(spawn(env, Deliver(slot.clone(), PhantomData))), slot }
     }
 }
 
-/// Makes a child's value the output of its task, unless its [`Fork`] has left it to the child.
-struct Deliver<E>(Ticket, PhantomData<fn(E)>);
+/// Puts a child's value into its slot if it has one, and otherwise makes it the task's output.
+struct Deliver<T, E>(Option<Arc<Slot<T>>>, PhantomData<fn(E)>);
 
-impl<T: Send + 'static, X: Into<E>, E: Debug + Send + 'static> Done<Result<T, X>> for Deliver<E> {
+impl<T: Send + 'static, X: Into<E>, E: Debug + Send + 'static> Done<Result<T, X>>
+    for Deliver<T, E>
+{
     type Output = T;
 
     #[inline]
     fn done(self, end: TaskEnd<Result<T, X>>, scope: &Node) -> Option<T> {
-        value::<T, X, E>(end, scope).filter(|_| !needs_drop::<T>() || scope.pass_value(self.0))
+        let value = value::<T, X, E>(end, scope)?;
+        let Some(slot) = self.0 else { return Some(value) };
+        slot.fill(value);
+        None
     }
 }
 

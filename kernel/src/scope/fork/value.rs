@@ -9,8 +9,8 @@ use std::task::{Context, Poll, ready};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
+use super::slot::Slot;
 use crate::scope::tree::current;
-use crate::scope::tree::node::{Node, Ticket};
 
 /// A child's value, to be awaited. Dropping it does not cancel the child, and the scope still
 /// waits for it.
@@ -23,9 +23,9 @@ use crate::scope::tree::node::{Node, Ticket};
 /// [`Scope::cancel`](crate::scope::Scope::cancel), or outside the scope. Waiting would never end.
 pub struct Fork<T> {
     /// `None` if the child never ran, or once it has been awaited.
-    pub(in crate::scope) task: Option<JoinHandle<Option<T>>>,
-    /// The child's place, if `T` has a destructor.
-    pub(in crate::scope) place: Option<(Arc<Node>, Ticket)>,
+    pub(super) task: Option<JoinHandle<Option<T>>>,
+    /// Where the value is if `T` has a destructor, until it has been awaited.
+    pub(super) slot: Option<Arc<Slot<T>>>,
 }
 
 impl<T> Future for Fork<T> {
@@ -36,23 +36,15 @@ impl<T> Future for Fork<T> {
         let Some(task) = &mut self.task else { return await_drop() };
         let value = ready!(Pin::new(task).poll(cx)).ok().flatten();
         self.task = None;
-        value.map_or_else(await_drop, Poll::Ready)
+        value.or_else(|| self.slot.take()?.close()).map_or_else(await_drop, Poll::Ready)
     }
 }
 
-/// Left to itself, tokio drops an unwanted output after the task has left the tree, which could be
-/// after the scope has returned. So either the child drops the value before it leaves, or this does.
 impl<T> Drop for Fork<T> {
     #[inline]
     fn drop(&mut self) {
-        if let (Some(task), Some((scope, ticket))) = (&self.task, &self.place)
-            && !task.is_finished()
-            && !scope.pass_value(*ticket)
-        {
-            // The child's code is gone and its value is on the way out, on another thread.
-            while !task.is_finished() && tokio::task::try_id() != Some(task.id()) {
-                std::thread::yield_now();
-            }
+        if let Some(slot) = &self.slot {
+            drop(slot.close());
         }
     }
 }
@@ -60,7 +52,7 @@ impl<T> Drop for Fork<T> {
 #[cold]
 fn await_drop<T>() -> Poll<T> {
     assert!(
-        current::is_doomed(),
+        current::is_aborted(),
         "awaited a fork that has no value: its child was cancelled or failed, or the value was taken"
     );
     Poll::Pending
@@ -92,7 +84,7 @@ impl<T> Completions<T> {
                 Poll::Ready(Some(value))
             }
             // A child has failed: the body must not take what it has for the whole.
-            None if self.missing > 0 && current::is_doomed() => Poll::Pending,
+            None if self.missing > 0 && current::is_aborted() => Poll::Pending,
             None => Poll::Ready(None),
         })
         .await

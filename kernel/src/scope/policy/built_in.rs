@@ -1,19 +1,43 @@
 //! The built-in policies. Each logs the errors that it does not return.
 
 use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use super::hooks::{Flow, Policy};
-use crate::scope::tree::verdict::{Interrupted, Unclaimed};
+use crate::scope::tree::contain::contain;
+use crate::scope::tree::verdict::{Interrupted, PendingError};
 use crate::{Error, Result};
 
 /// How many causes the message of [`AllFailed`] spells out.
 const CAUSES_SHOWN: usize = 10;
 
+/// Drops values that are not returned, so that no destructor's panic replaces the result.
+fn discard(values: impl IntoIterator) {
+    for value in values {
+        contain(|| drop(value));
+    }
+}
+
 /// Returns every value in fork order. The first failure cancels the rest and is returned.
+///
+/// ```
+/// use kernel::scope::{AllSucceed, with_policy};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> kernel::Result<()> {
+/// let ports = with_policy(AllSucceed::new(), async |s| {
+///     for port in ["80", "443"] {
+///         s.fork_into(async move { port.parse::<u16>() });
+///     }
+///     Ok(())
+/// });
+/// assert_eq!(ports.await?, [80, 443]);
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 pub struct AllSucceed<T> {
     values: Vec<Option<T>>,
-    errors: Vec<Unclaimed>,
+    errors: Vec<PendingError>,
 }
 
 impl<T> AllSucceed<T> {
@@ -34,14 +58,17 @@ impl<T: Send + 'static> Policy<T> for AllSucceed<T> {
     fn on_complete(&mut self, index: usize, result: Result<T>) -> Flow {
         match result {
             Ok(value) => self.values[index] = Some(value),
-            Err(error) => self.errors.push(Unclaimed::new(error)),
+            Err(error) => self.errors.push(PendingError::new(error)),
         }
         if self.errors.is_empty() { Flow::Continue } else { Flow::Cancel }
     }
 
     fn finish(self) -> Result<Vec<T>> {
         match self.errors.into_iter().next() {
-            Some(first) => Err(first.claim()),
+            Some(first) => {
+                discard(self.values);
+                Err(first.claim())
+            }
             // A gap is a fork that came from outside after the scope had closed.
             None => Ok(self.values.into_iter().flatten().collect()),
         }
@@ -49,11 +76,25 @@ impl<T: Send + 'static> Policy<T> for AllSucceed<T> {
 }
 
 /// Returns the first success and cancels the rest. If there is none, the error is [`AllFailed`].
+///
+/// ```
+/// use kernel::scope::{FirstSuccess, with_policy};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> kernel::Result<()> {
+/// let price = with_policy(FirstSuccess::new(), async |s| {
+///     s.named("primary").fork(std::future::pending());
+///     s.named("replica").fork(async { Ok(250) });
+///     Ok(())
+/// });
+/// assert_eq!(price.await?, 250);
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 pub struct FirstSuccess<T> {
     /// Late successes are kept too, so that no destructor runs inside a hook.
     values: Vec<T>,
-    errors: Vec<(usize, Unclaimed)>,
+    errors: Vec<(usize, PendingError)>,
 }
 
 impl<T> FirstSuccess<T> {
@@ -69,13 +110,16 @@ impl<T: Send + 'static> Policy<T> for FirstSuccess<T> {
     fn on_complete(&mut self, index: usize, result: Result<T>) -> Flow {
         match result {
             Ok(value) => self.values.push(value),
-            Err(error) => self.errors.push((index, Unclaimed::new(error))),
+            Err(error) => self.errors.push((index, PendingError::new(error))),
         }
         if self.values.is_empty() { Flow::Continue } else { Flow::Cancel }
     }
 
     fn finish(mut self) -> Result<T> {
-        self.values.into_iter().next().ok_or_else(|| {
+        let mut values = self.values.into_iter();
+        let first = values.next();
+        discard(values);
+        first.ok_or_else(|| {
             self.errors.sort_by_key(|(index, _)| *index);
             let causes = self.errors.into_iter().map(|(_, error)| error.claim()).collect();
             AllFailed { causes }.into()
@@ -84,6 +128,17 @@ impl<T: Send + 'static> Policy<T> for FirstSuccess<T> {
 }
 
 /// No child of a race succeeded.
+///
+/// ```
+/// use kernel::scope::{AllFailed, race};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() {
+/// let answers = ["busy", "down"].map(async |reply| Ok(reply.parse::<u32>()?));
+/// let error = race(answers).await.unwrap_err();
+/// assert_eq!(error.downcast_ref::<AllFailed>().unwrap().causes().len(), 2);
+/// # }
+/// ```
 #[derive(Debug)]
 pub struct AllFailed {
     causes: Vec<Error>,
@@ -117,7 +172,7 @@ impl std::error::Error for AllFailed {}
 
 /// Each child's result so far, in fork order.
 #[derive(Debug)]
-struct Results<T>(Vec<Option<Result<T, Unclaimed>>>);
+struct Results<T>(Vec<Option<Result<T, PendingError>>>);
 
 impl<T> Results<T> {
     fn add(&mut self) -> Flow {
@@ -126,15 +181,30 @@ impl<T> Results<T> {
     }
 
     fn set(&mut self, index: usize, result: Result<T>) {
-        self.0[index] = Some(result.map_err(Unclaimed::new));
+        self.0[index] = Some(result.map_err(PendingError::new));
     }
 
     fn claim(self) -> impl Iterator<Item = Option<Result<T>>> {
-        self.0.into_iter().map(|result| Some(result?.map_err(Unclaimed::claim)))
+        self.0.into_iter().map(|result| Some(result?.map_err(PendingError::claim)))
     }
 }
 
 /// Returns every child's result in fork order, failures included. It cancels nothing.
+///
+/// ```
+/// use kernel::scope::{AwaitAll, with_policy};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> kernel::Result<()> {
+/// let ports = with_policy(AwaitAll::new(), async |s| {
+///     for port in ["http", "443"] {
+///         s.fork_into(async move { port.parse::<u16>() });
+///     }
+///     Ok(())
+/// });
+/// assert!(matches!(ports.await?[..], [Err(_), Ok(443)]));
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 pub struct AwaitAll<T>(Results<T>);
 
@@ -175,6 +245,21 @@ pub enum Outcome<T> {
 }
 
 /// Cancels the rest once a predicate holds for a result. Returns every [`Outcome`] in fork order.
+///
+/// ```
+/// use kernel::scope::{Outcome, Until, with_policy};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> kernel::Result<()> {
+/// let cheap_enough = Until::new(|quote: &kernel::Result<u32>| matches!(quote, Ok(..100)));
+/// let quotes = with_policy(cheap_enough, async |s| {
+///     s.fork(std::future::pending());
+///     s.fork(async { Ok(80) });
+///     Ok(())
+/// });
+/// assert!(matches!(quotes.await?[..], [Outcome::Unfinished, Outcome::Succeeded(80)]));
+/// # Ok(()) }
+/// ```
 pub struct Until<T, F> {
     results: Results<T>,
     predicate: F,
@@ -204,8 +289,10 @@ impl<T: Send + 'static, F: FnMut(&Result<T>) -> bool + Send + 'static> Policy<T>
     }
 
     fn on_complete(&mut self, index: usize, result: Result<T>) -> Flow {
-        self.held = self.held || (self.predicate)(&result);
+        let held = catch_unwind(AssertUnwindSafe(|| self.held || (self.predicate)(&result)));
+        // Also if the predicate has panicked, so that an error is logged.
         self.results.set(index, result);
+        self.held = held.unwrap_or_else(|panic| resume_unwind(panic));
         if self.held { Flow::Cancel } else { Flow::Continue }
     }
 

@@ -3,16 +3,17 @@
 use std::borrow::Cow;
 use std::fmt;
 use std::panic::{AssertUnwindSafe, Location, catch_unwind};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use crate::scope::fork::drive::{Ending, Options, drive};
 use crate::scope::fork::forker::{Forker, returned};
-use crate::scope::task::run::{Done, Seat, TaskEnd};
+use crate::scope::task::run::{Done, TaskEnd, TaskEnv};
+use crate::scope::tree::contain::contain;
 use crate::scope::tree::label::Role;
 use crate::scope::tree::node::Node;
 use crate::scope::tree::snapshot::TaskTree;
 use crate::scope::tree::stopping::Stopping;
-use crate::scope::tree::verdict::{Interrupted, ScopeFailure, Unclaimed};
+use crate::scope::tree::verdict::{Interrupted, PendingError, ScopeFailure};
 use crate::{Error, Result};
 
 /// A policy's answer to a fork or a completion.
@@ -32,7 +33,7 @@ pub enum Flow {
 /// never reaches the policy: it cancels the scope and is resumed.
 ///
 /// ```
-/// use kernel::scope::{Flow, Policy};
+/// use kernel::scope::{Flow, Policy, with_policy};
 ///
 /// struct Successes<T>(Vec<T>);
 ///
@@ -48,6 +49,17 @@ pub enum Flow {
 ///         Ok(self.0)
 ///     }
 /// }
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> kernel::Result<()> {
+/// let ports = with_policy(Successes(Vec::new()), async |s| {
+///     for port in ["http", "443"] {
+///         s.fork_into(async move { port.parse::<u16>() });
+///     }
+///     Ok(())
+/// });
+/// assert_eq!(ports.await?, [443]);
+/// # Ok(()) }
 /// ```
 pub trait Policy<T>: Send + 'static {
     /// What the scope returns.
@@ -80,10 +92,11 @@ pub trait Policy<T>: Send + 'static {
     fn finish(self) -> Result<Self::Output>;
 }
 
-/// A policy as the forking and completing tasks share it.
-struct Shared<P>(Mutex<Judging<P>>);
+/// A policy as the forking and completing tasks share it. Only the scope and a running hook hold
+/// it strongly, so a scope that is dropped lets go of it without waiting for the hook.
+struct Shared<P>(Mutex<PolicyState<P>>);
 
-struct Judging<P> {
+struct PolicyState<P> {
     /// `None` once the scope has ended.
     policy: Option<P>,
     forks: usize,
@@ -98,61 +111,64 @@ trait Hooks<T>: Send + Sync {
 // A poisoned lock means that the policy has panicked. It is not asked again.
 impl<T, P: Policy<T>> Hooks<T> for Shared<P> {
     fn fork(&self) -> (usize, Flow) {
-        let Ok(mut judging) = self.0.lock() else { return (0, Flow::Cancel) };
-        let index = judging.forks;
-        judging.forks += 1;
-        (index, judging.policy.as_mut().map_or(Flow::Cancel, |policy| policy.on_fork(index)))
+        let Ok(mut state) = self.0.lock() else { return (0, Flow::Cancel) };
+        let index = state.forks;
+        state.forks += 1;
+        (index, state.policy.as_mut().map_or(Flow::Cancel, |policy| policy.on_fork(index)))
     }
 
     fn complete(&self, index: usize, result: Result<T>) -> Flow {
-        if let Ok(mut judging) = self.0.lock()
-            && let Some(policy) = &mut judging.policy
+        if let Ok(mut state) = self.0.lock()
+            && let Some(policy) = &mut state.policy
         {
             return policy.on_complete(index, result);
         }
-        drop(result.map_err(Unclaimed::new));
+        drop(result.map_err(PendingError::new));
         Flow::Cancel
     }
 }
 
-/// Takes the policy back when the scope ends in any way, though handles may live on.
-struct Reclaim<P>(Arc<Shared<P>>);
-
-impl<P> Reclaim<P> {
+impl<P> Shared<P> {
     fn take(&self) -> Option<P> {
-        self.0.0.lock().unwrap_or_else(PoisonError::into_inner).policy.take()
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).policy.take()
     }
 }
 
-impl<P> Drop for Reclaim<P> {
+/// This may run while the scope resumes a panic, when a second one would abort the process.
+impl<P> Drop for Shared<P> {
     fn drop(&mut self) {
-        self.take();
+        contain(|| drop(self.take()));
     }
 }
 
-pub(in crate::scope) async fn judge<T: 'static, O, F: Future<Output = Result<()>>>(
+pub(in crate::scope) fn drive_with_policy<T: 'static, O, F: Future<Output = Result<()>>>(
     options: Options,
     policy: impl Policy<T, Output = O>,
     body: impl FnOnce(PolicyScope<T>) -> F,
-) -> Result<O> {
-    let shared = Reclaim(Arc::new(Shared(Mutex::new(Judging { policy: Some(policy), forks: 0 }))));
-    let hooks = shared.0.clone();
-    let ending = drive(options, move |forker| body(PolicyScope { forker, hooks })).await;
-    let mut policy = shared.take().expect("only the scope takes its policy");
-    match ending {
-        Ending::Returned(()) | Ending::Settled => {}
-        Ending::Interrupted(Interrupted::Timeout) => policy.on_timeout()?,
-        Ending::Interrupted(interrupted) => return Err(interrupted.into()),
-        Ending::Failed(error) => return Err(error),
-    }
-    policy.finish()
+) -> impl Future<Output = Result<O>> {
+    let shared = Arc::new(Shared(Mutex::new(PolicyState { policy: Some(policy), forks: 0 })));
+    let hooks = Arc::downgrade(&shared);
+    let start = move |forker| body(PolicyScope { forker, hooks });
+    drive(options, start, move |ending| {
+        let timed_out = match ending {
+            Ending::Returned(()) | Ending::Settled => false,
+            Ending::Interrupted(Interrupted::Timeout) => true,
+            Ending::Interrupted(interrupted) => return Err(interrupted.into()),
+            Ending::Failed(error) => return Err(error),
+        };
+        let mut policy = shared.take().expect("only the scope takes its policy");
+        if timed_out {
+            policy.on_timeout()?;
+        }
+        policy.finish()
+    })
 }
 
 /// Forks children whose results go to a [`Policy`]. The methods are those of
 /// [`Scope`](crate::scope::Scope), but return nothing.
 pub struct PolicyScope<T> {
     forker: Forker,
-    hooks: Arc<dyn Hooks<T>>,
+    hooks: Weak<dyn Hooks<T>>,
 }
 
 impl<T: 'static> PolicyScope<T> {
@@ -177,8 +193,8 @@ impl<T: 'static> PolicyScope<T> {
         X: Into<Error>,
         F: Future<Output = Result<T, X>> + Send + 'static,
     {
-        if let Some((seat, done)) = self.admit::<F>(Role::Task, location) {
-            self.forker.task(seat, future, done);
+        if let Some((env, done)) = self.admit::<F>(Role::Task, location) {
+            self.forker.task(env, future, done);
         }
     }
 
@@ -188,8 +204,8 @@ impl<T: 'static> PolicyScope<T> {
     where
         F: Future<Output = Result<T>> + Send + 'static,
     {
-        if let Some((seat, done)) = self.admit::<F>(Role::Graceful, Location::caller()) {
-            self.forker.graceful(seat, start, done);
+        if let Some((env, done)) = self.admit::<F>(Role::Graceful, Location::caller()) {
+            self.forker.graceful(env, start, done);
         }
     }
 
@@ -199,8 +215,8 @@ impl<T: 'static> PolicyScope<T> {
     where
         F: FnOnce(Stopping) -> Result<T> + Send + 'static,
     {
-        if let Some((seat, done)) = self.admit::<F>(Role::Blocking, Location::caller()) {
-            self.forker.blocking(seat, work, done);
+        if let Some((env, done)) = self.admit::<F>(Role::Blocking, Location::caller()) {
+            self.forker.blocking(env, work, done);
         }
     }
 
@@ -224,13 +240,14 @@ impl<T: 'static> PolicyScope<T> {
         &self,
         role: Role,
         location: &'static Location<'static>,
-    ) -> Option<(Seat, Report<T>)> {
-        // The seat comes first: with it, the scope cannot close between the hook and the fork.
-        let seat = self.forker.seat_at::<N>(role, location);
+    ) -> Option<(TaskEnv, ToPolicy<T>)> {
+        // Admission comes first: after it, the scope cannot close between the hook and the fork.
+        let env = self.forker.admit_at::<N>(role, location);
         let node = &self.forker.node;
-        match catch_unwind(AssertUnwindSafe(|| self.hooks.fork())) {
+        let hooks = self.hooks.upgrade()?;
+        match catch_unwind(AssertUnwindSafe(|| hooks.fork())) {
             Ok((index, Flow::Continue)) => {
-                return Some((seat?, Report { hooks: self.hooks.clone(), index }));
+                return Some((env?, ToPolicy { hooks: self.hooks.clone(), index }));
             }
             Ok((_, Flow::Cancel)) => node.settle(),
             Err(panic) => node.fail(ScopeFailure::Panic(panic)),
@@ -239,17 +256,21 @@ impl<T: 'static> PolicyScope<T> {
     }
 }
 
-struct Report<T> {
-    hooks: Arc<dyn Hooks<T>>,
+struct ToPolicy<T> {
+    hooks: Weak<dyn Hooks<T>>,
     index: usize,
 }
 
-impl<T: 'static, X: Into<Error>> Done<Result<T, X>> for Report<T> {
+impl<T: 'static, X: Into<Error>> Done<Result<T, X>> for ToPolicy<T> {
     type Output = ();
 
     fn done(self, end: TaskEnd<Result<T, X>>, scope: &Node) -> Option<()> {
         let result = returned(end, scope)?.map_err(Into::into);
-        (self.hooks.complete(self.index, result) == Flow::Cancel).then(|| scope.settle())
+        let Some(hooks) = self.hooks.upgrade() else {
+            drop(result.map_err(PendingError::new));
+            return None;
+        };
+        (hooks.complete(self.index, result) == Flow::Cancel).then(|| scope.settle())
     }
 }
 

@@ -35,8 +35,6 @@ struct Children {
 impl Branch {
     pub(super) fn new(parent: Option<&Arc<Self>>, label: Label, shown: bool) -> Arc<Self> {
         let node = Node::root(label);
-        // Nobody waits for an owner's verdict, so a failure that reaches it has to be logged.
-        node.take_verdict();
         let branch = Arc::new_cyclic(|this| {
             let parent = parent.map(|parent| {
                 let mut children = parent.lock_children();
@@ -81,7 +79,7 @@ impl Branch {
     }
 
     pub(super) fn cancel(&self) {
-        self.node.cancel(Level::Doomed);
+        self.node.cancel(Level::Aborted);
         self.children().iter().for_each(|child| child.cancel());
     }
 

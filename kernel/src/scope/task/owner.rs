@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 use std::fmt;
 use std::future::poll_fn;
-use std::panic::Location;
+use std::panic::{AssertUnwindSafe, Location, catch_unwind};
 use std::pin::{Pin, pin};
 use std::sync::{Arc, OnceLock};
 
@@ -15,7 +15,7 @@ use tokio::sync::watch;
 use tracing::Span;
 
 use super::branch::Branch;
-use super::run::{Blocking, Done, Seat, Task, TaskEnd};
+use super::run::{Blocking, Done, TaskEnd, TaskEnv, spawn};
 use crate::context::Bindings;
 use crate::scope::tree::current;
 use crate::scope::tree::label::{Label, Name, Role};
@@ -97,8 +97,8 @@ impl Owner {
         future: F,
         done: impl FnOnce(TaskEnd<F::Output>) + Send + 'static,
     ) {
-        match self.seat(spec, Role::Task) {
-            Some(seat) => drop(self.runtime().spawn(Task::new(seat, future, Callback(done)))),
+        match self.admit(spec, Role::Task) {
+            Some(env) => drop(spawn(&self.runtime(), env, future, Callback(done))),
             None => refuse(future, done),
         }
     }
@@ -110,7 +110,7 @@ impl Owner {
         start: impl FnOnce(Stopping) -> F,
         done: impl FnOnce(TaskEnd<F::Output>) + Send + 'static,
     ) {
-        let Some(mut seat) = self.seat(spec, Role::Signalled) else { return refuse(start, done) };
+        let Some(mut env) = self.admit(spec, Role::Signalled) else { return refuse(start, done) };
         let alive = Alive::new(self.graceful().clone());
         let done = move |end| {
             done(end);
@@ -119,11 +119,11 @@ impl Owner {
         let started = {
             // A timer or socket that `start` makes belongs with the task.
             let _runtime = self.runtime.as_ref().map(Handle::enter);
-            seat.run(|| start(self.stopping()))
+            env.run(|| start(self.stopping()))
         };
         match started {
-            Ok(future) => drop(self.runtime().spawn(Task::new(seat, future, Callback(done)))),
-            Err(panic) => done(TaskEnd::Panicked(panic)),
+            Ok(future) => drop(spawn(&self.runtime(), env, future, Callback(done))),
+            Err(panic) => done(TaskEnd::from_panic(panic)),
         }
     }
 
@@ -133,15 +133,15 @@ impl Owner {
         work: impl FnOnce(Stopping) -> T + Send + 'static,
         done: impl FnOnce(TaskEnd<T>) + Send + 'static,
     ) {
-        let Some(seat) = self.seat(spec, Role::Blocking) else { return refuse(work, done) };
+        let Some(env) = self.admit(spec, Role::Blocking) else { return refuse(work, done) };
         let stopping = self.stopping();
-        let blocking = Blocking::new(seat, move || work(stopping), Callback(done));
+        let blocking = Blocking::new(env, move || work(stopping), Callback(done));
         self.runtime().spawn_blocking(move || blocking.run());
     }
 
-    fn seat(&self, spec: TaskSpec, role: Role) -> Option<Seat> {
+    fn admit(&self, spec: TaskSpec, role: Role) -> Option<TaskEnv> {
         let lease = self.node().admit(Label::new(spec.name.into(), spec.location), role)?;
-        Some(Seat { bindings: spec.bindings, span: spec.span, lease })
+        Some(TaskEnv::new(spec.bindings, spec.span, lease))
     }
 
     fn runtime(&self) -> Cow<'_, Handle> {
@@ -228,8 +228,8 @@ impl fmt::Debug for Owner {
 }
 
 fn refuse<T>(work: impl Sized, done: impl FnOnce(TaskEnd<T>)) {
-    drop(work);
-    done(TaskEnd::Cancelled);
+    let dropped = catch_unwind(AssertUnwindSafe(|| drop(work)));
+    done(dropped.map_or_else(TaskEnd::from_panic, |()| TaskEnd::Cancelled));
 }
 
 struct Callback<D>(D);

@@ -8,12 +8,20 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
+use tokio::runtime::Handle;
+use tokio::task::JoinHandle;
 use tracing::Span;
+use tracing::span::Entered;
 
 use crate::context::Bindings;
+use crate::scope::tree::contain::contain;
 use crate::scope::tree::current;
 use crate::scope::tree::node::{Lease, Node};
-use crate::scope::tree::verdict::ScopeFailure;
+use crate::scope::tree::verdict::{CancelledUnwind, ScopeFailure};
+
+/// Tokio allocates tasks in steps of 128 bytes, and the first step has room for little more than a
+/// pointer. A future up to this size takes less memory in a box than it would in a second step.
+const BOXED_UP_TO: usize = 96;
 
 /// How a task ended.
 pub(crate) enum TaskEnd<T> {
@@ -21,6 +29,13 @@ pub(crate) enum TaskEnd<T> {
     Panicked(Box<dyn Any + Send>),
     /// It was dropped before its end, or never ran.
     Cancelled,
+}
+
+impl<T> TaskEnd<T> {
+    #[cold]
+    pub(super) fn from_panic(payload: Box<dyn Any + Send>) -> Self {
+        if payload.is::<CancelledUnwind>() { Self::Cancelled } else { Self::Panicked(payload) }
+    }
 }
 
 /// What becomes of a task's end. The output is that of the tokio task.
@@ -42,21 +57,27 @@ impl<T, R: Send + 'static, D: FnOnce(TaskEnd<T>, &Node) -> Option<R> + Send + 's
 }
 
 /// What a child runs inside. The lease is the last field, so it is dropped last.
-pub(in crate::scope) struct Seat {
-    pub(in crate::scope) bindings: Bindings,
-    pub(in crate::scope) span: Span,
-    pub(in crate::scope) lease: Lease,
+pub(in crate::scope) struct TaskEnv {
+    bindings: Bindings,
+    /// Boxed, because a span is larger than the other fields together.
+    span: Option<Box<Span>>,
+    lease: Lease,
 }
 
-impl Seat {
+impl TaskEnv {
     #[inline]
-    pub(in crate::scope) fn inherit(lease: Lease) -> Self {
-        Self { bindings: Bindings::capture(), span: Span::current(), lease }
+    pub(super) fn new(bindings: Bindings, span: Span, lease: Lease) -> Self {
+        Self { bindings, span: (!span.is_none()).then(|| Box::new(span)), lease }
     }
 
     #[inline]
-    pub(in crate::scope) fn run<R>(&mut self, run: impl FnOnce() -> R) -> std::thread::Result<R> {
-        let _span = self.span.enter();
+    pub(in crate::scope) fn inherit(lease: Lease) -> Self {
+        Self::new(Bindings::capture(), Span::current(), lease)
+    }
+
+    #[inline]
+    pub(super) fn run<R>(&mut self, run: impl FnOnce() -> R) -> std::thread::Result<R> {
+        let _span = self.span.as_deref().map(InSpan::enter);
         let lease = &mut self.lease;
         self.bindings.enter_sync(|| current::enter(lease, || catch_unwind(AssertUnwindSafe(run))))
     }
@@ -74,66 +95,91 @@ impl Seat {
         discard: Option<impl FnOnce()>,
         done: D,
     ) -> Option<D::Output> {
-        let dropped = discard.map_or(Ok(()), |discard| self.run(discard));
-        let _span = self.span.enter();
-        let parent = self.parent();
-        let report = || {
-            match (dropped, &end) {
-                (Ok(()), _) => {}
-                (Err(panic), TaskEnd::Cancelled) => end = TaskEnd::Panicked(panic),
-                (Err(panic), _) => ScopeFailure::Panic(panic).log(&parent.label),
+        let mut second_panic = discard.and_then(|discard| self.run(discard).err());
+        if let Some(panic) = second_panic.take_if(|_| matches!(end, TaskEnd::Cancelled)) {
+            end = TaskEnd::from_panic(panic);
+        }
+        let (span, parent) = (self.span.as_deref().map(InSpan::enter), self.parent());
+        let output = self.bindings.enter_sync(|| {
+            let output = fail_on_panic(parent, || done.done(end, parent));
+            if let Some(panic) = second_panic {
+                ScopeFailure::from_panic(panic).log(&parent.label);
             }
-            done.done(end, parent)
-        };
-        self.bindings.enter_sync(|| catch_unwind(AssertUnwindSafe(report))).unwrap_or_else(
-            |panic| {
-                parent.fail(ScopeFailure::Panic(panic));
-                None
-            },
-        )
+            output
+        });
+        drop(span);
+        self.release();
+        output.flatten()
+    }
+
+    /// The child may be the last to hold a context, whose destructor then runs here.
+    #[inline]
+    fn release(mut self) {
+        let inherited = (std::mem::take(&mut self.bindings), self.span.take());
+        fail_on_panic(self.parent(), || drop(inherited));
+    }
+}
+
+#[inline]
+fn fail_on_panic<R>(parent: &Node, run: impl FnOnce() -> R) -> Option<R> {
+    let result = catch_unwind(AssertUnwindSafe(run));
+    result.map_err(|panic| parent.fail(ScopeFailure::from_panic(panic))).ok()
+}
+
+/// An entered span. A subscriber that panics must not keep a child from reporting its end.
+struct InSpan<'a>(Option<Entered<'a>>);
+
+impl<'a> InSpan<'a> {
+    fn enter(span: &'a Span) -> Self {
+        Self(contain(|| span.enter()))
+    }
+}
+
+impl Drop for InSpan<'_> {
+    fn drop(&mut self) {
+        contain(|| drop(self.0.take()));
+    }
+}
+
+/// Runs `future` on `runtime` until it ends or its parent is cancelled.
+#[inline]
+pub(in crate::scope) fn spawn<F: Future + Send + 'static, D: Done<F::Output>>(
+    runtime: &Handle,
+    env: TaskEnv,
+    future: F,
+    done: D,
+) -> JoinHandle<Option<D::Output>> {
+    let task = Task { future: Some(future), rest: Some((env, done)) };
+    if const { size_of::<Task<F, D>>() <= BOXED_UP_TO && size_of::<D::Output>() <= 16 } {
+        runtime.spawn(Box::pin(task))
+    } else {
+        runtime.spawn(task)
     }
 }
 
 pin_project_lite::pin_project! {
-    pub(in crate::scope) struct Task<F, D> where F: Future, D: Done<F::Output> {
+    struct Task<F, D> where F: Future, D: Done<F::Output> {
         #[pin]
         future: Option<F>,
-        rest: Option<(Seat, D)>,
-        cancel: OnCancel,
+        rest: Option<(TaskEnv, D)>,
     }
 
     impl<F, D> PinnedDrop for Task<F, D> where F: Future, D: Done<F::Output> {
         fn drop(this: Pin<&mut Self>) {
             // Something is left to do only if the runtime drops the task.
-            this.finish(TaskEnd::Cancelled);
+            if this.rest.is_some() {
+                this.finish(TaskEnd::Cancelled);
+            }
         }
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum OnCancel {
-    /// The future watches for the signal itself.
-    Ignore,
-    Drop,
-    /// As `Drop`, and the parent has the waker, which for a tokio task never changes.
-    DropWhenWoken,
-}
-
 impl<F: Future, D: Done<F::Output>> Task<F, D> {
-    #[inline]
-    pub(in crate::scope) fn new(seat: Seat, future: F, done: D) -> Self {
-        Self { future: Some(future), rest: Some((seat, done)), cancel: OnCancel::Drop }
-    }
-
-    pub(in crate::scope) fn shielded(seat: Seat, future: F, done: D) -> Self {
-        Self { future: Some(future), rest: Some((seat, done)), cancel: OnCancel::Ignore }
-    }
-
     #[inline]
     fn finish(self: Pin<&mut Self>, end: TaskEnd<F::Output>) -> Option<D::Output> {
         let mut this = self.project();
-        let (seat, done) = this.rest.take()?;
-        seat.finish(end, this.future.is_some().then_some(|| this.future.set(None)), done)
+        let (env, done) = this.rest.take()?;
+        env.finish(end, this.future.is_some().then_some(|| this.future.set(None)), done)
     }
 }
 
@@ -142,13 +188,13 @@ impl<F: Future, D: Done<F::Output>> Future for Task<F, D> {
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.as_mut().project();
-        let (seat, _) = this.rest.as_mut().expect("tokio does not poll a finished task");
+        let (env, _) = this.rest.as_mut().expect("tokio does not poll a finished task");
         let mut future = this.future;
         let mut returned = None;
-        let end = if *this.cancel != OnCancel::Ignore && seat.parent().is_cancelled() {
+        let end = if env.lease.is_cancelled() {
             TaskEnd::Cancelled
         } else {
-            let polled = seat.run(|| {
+            let polled = env.run(|| {
                 if let Some(Poll::Ready(value)) = future.as_mut().as_pin_mut().map(|f| f.poll(cx)) {
                     returned = Some(value);
                     future.set(None);
@@ -158,15 +204,11 @@ impl<F: Future, D: Done<F::Output>> Future for Task<F, D> {
                 (Some(value), Ok(())) => TaskEnd::Returned(value),
                 // What the child returned may be an error, which must not vanish either.
                 (Some(value), Err(panic)) => {
-                    seat.parent().fail(ScopeFailure::Panic(panic));
+                    env.parent().fail(ScopeFailure::from_panic(panic));
                     TaskEnd::Returned(value)
                 }
-                (None, Err(panic)) => TaskEnd::Panicked(panic),
-                (None, Ok(())) if *this.cancel != OnCancel::Drop => return Poll::Pending,
-                (None, Ok(())) if seat.lease.park(cx.waker()) => {
-                    *this.cancel = OnCancel::DropWhenWoken;
-                    return Poll::Pending;
-                }
+                (None, Err(panic)) => TaskEnd::from_panic(panic),
+                (None, Ok(())) if env.lease.park(cx.waker()) => return Poll::Pending,
                 (None, Ok(())) => TaskEnd::Cancelled,
             }
         };
@@ -175,24 +217,24 @@ impl<F: Future, D: Done<F::Output>> Future for Task<F, D> {
 }
 
 /// A closure for the blocking pool.
-pub(in crate::scope) struct Blocking<F: FnOnce() -> T, T, D: Done<T>>(Option<(F, Seat, D)>);
+pub(in crate::scope) struct Blocking<F: FnOnce() -> T, T, D: Done<T>>(Option<(F, TaskEnv, D)>);
 
 impl<F: FnOnce() -> T, T, D: Done<T>> Blocking<F, T, D> {
-    pub(in crate::scope) fn new(seat: Seat, work: F, done: D) -> Self {
-        Self(Some((work, seat, done)))
+    pub(in crate::scope) fn new(env: TaskEnv, work: F, done: D) -> Self {
+        Self(Some((work, env, done)))
     }
 
     pub(in crate::scope) fn run(mut self) -> Option<D::Output> {
-        let (work, mut seat, done) = self.0.take()?;
-        let end = seat.run(work).map_or_else(TaskEnd::Panicked, TaskEnd::Returned);
-        seat.finish(end, None::<fn()>, done)
+        let (work, mut env, done) = self.0.take()?;
+        let end = env.run(work).map_or_else(TaskEnd::from_panic, TaskEnd::Returned);
+        env.finish(end, None::<fn()>, done)
     }
 }
 
 impl<F: FnOnce() -> T, T, D: Done<T>> Drop for Blocking<F, T, D> {
     fn drop(&mut self) {
-        if let Some((work, seat, done)) = self.0.take() {
-            seat.finish(TaskEnd::Cancelled, Some(|| drop(work)), done);
+        if let Some((work, env, done)) = self.0.take() {
+            env.finish(TaskEnd::Cancelled, Some(|| drop(work)), done);
         }
     }
 }

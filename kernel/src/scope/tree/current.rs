@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::label::Label;
+use super::label::{Label, Timestamp};
 use super::node::{Lease, Node};
 use super::snapshot::TaskTree;
 
@@ -17,55 +17,66 @@ const FORKS_PER_READING: u8 = 16;
 
 thread_local! {
     /// A reading of the clock, and how many more forks may use it.
-    static BURST: Cell<Option<(Instant, u8)>> = const { Cell::new(None) };
+    static BURST: Cell<Option<(Timestamp, u8)>> = const { Cell::new(None) };
     static CURRENT: RefCell<Lease> = const { RefCell::new(Lease::NOWHERE) };
 }
 
-/// Runs `run` as the holder of `lease`. The lease itself is lent, so no count is touched.
+/// Runs `run` as the holder of `lease`.
 #[inline]
 pub(in crate::scope) fn enter<R>(lease: &mut Lease, run: impl FnOnce() -> R) -> R {
-    struct Lent<'a>(&'a mut Lease);
-
-    impl Lent<'_> {
-        #[inline]
-        fn swap(&mut self) {
-            // This fails only while the thread exits, and then it fails both ways.
-            let _ = CURRENT.try_with(|current| mem::swap(&mut *current.borrow_mut(), self.0));
-        }
-    }
-
-    impl Drop for Lent<'_> {
-        #[inline]
-        fn drop(&mut self) {
-            self.swap();
-        }
-    }
-
-    let mut lent = Lent(lease);
-    lent.swap();
+    let _entered = Entered::new(lease);
     run()
 }
 
-/// As [`enter`], for a scope's body, whose forks in one poll make a burst. `now` is a reading
-/// of the clock, if the caller has just taken one.
-pub(in crate::scope) fn enter_body<R>(
-    lease: &mut Lease,
-    now: Option<Instant>,
-    run: impl FnOnce() -> R,
-) -> R {
+/// The lease itself is lent to the thread until this is dropped, so no count is touched.
+struct Entered<'a>(&'a mut Lease);
+
+impl<'a> Entered<'a> {
+    #[inline]
+    fn new(lease: &'a mut Lease) -> Self {
+        let mut entered = Self(lease);
+        entered.swap();
+        entered
+    }
+
+    #[inline]
+    fn swap(&mut self) {
+        // This fails only while the thread exits, and then it fails both ways.
+        let _ = CURRENT.try_with(|current| mem::swap(&mut *current.borrow_mut(), self.0));
+    }
+}
+
+impl Drop for Entered<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.swap();
+    }
+}
+
+/// As [`enter`], until the guard is dropped, for a scope's body. Its forks in one poll make a
+/// burst. `now` is a reading of the clock, if the caller has just taken one.
+#[inline]
+pub(in crate::scope) fn enter_body(lease: &mut Lease, now: Option<Timestamp>) -> impl Sized {
+    struct Burst;
+
+    impl Drop for Burst {
+        #[inline]
+        fn drop(&mut self) {
+            BURST.set(None);
+        }
+    }
+
     BURST.set(now.map(|now| (now, FORKS_PER_READING)));
-    let result = enter(lease, run);
-    BURST.set(None);
-    result
+    (Entered::new(lease), Burst)
 }
 
 /// The time of a fork into `scope`.
 #[inline]
-pub(in crate::scope) fn fork_time(scope: &Arc<Node>) -> Instant {
+pub(in crate::scope) fn fork_time(scope: &Arc<Node>) -> Timestamp {
     if !with(|lease| lease.is_body_of(scope)) {
-        return Instant::now();
+        return Timestamp::now();
     }
-    let (now, left) = BURST.get().unwrap_or_else(|| (Instant::now(), FORKS_PER_READING));
+    let (now, left) = BURST.get().unwrap_or_else(|| (Timestamp::now(), FORKS_PER_READING));
     BURST.set((left > 1).then(|| (now, left - 1)));
     now
 }
@@ -81,8 +92,8 @@ pub(in crate::scope) fn open(label: &Label, deadline: Option<Instant>) -> (Lease
     with(|lease| lease.open(label.clone(), deadline))
 }
 
-pub(in crate::scope) fn is_doomed() -> bool {
-    with(|lease| lease.is_doomed())
+pub(in crate::scope) fn is_aborted() -> bool {
+    with(|lease| lease.is_aborted())
 }
 
 /// The earliest deadline of the enclosing scopes, if any has one.
@@ -91,6 +102,21 @@ pub fn deadline() -> Option<Instant> {
 }
 
 /// The time until [`deadline`]; zero once it has passed.
+///
+/// ```
+/// use std::time::Duration;
+/// use kernel::scope::{Builder, time_left};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> kernel::Result<()> {
+/// let budget = Duration::from_secs(30);
+/// let left = Builder::new().timeout(budget).run(async |s| {
+///     Ok(s.fork(async { Ok(time_left()) }).await)
+/// });
+/// assert!(left.await?.is_some_and(|left| left <= budget));
+/// assert_eq!(time_left(), None);
+/// # Ok(()) }
+/// ```
 pub fn time_left() -> Option<Duration> {
     deadline().map(|deadline| deadline.saturating_duration_since(Instant::now()))
 }

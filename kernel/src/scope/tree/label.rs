@@ -3,7 +3,8 @@
 use std::any::type_name;
 use std::borrow::Cow;
 use std::panic::Location;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use tokio::time::Instant;
 
@@ -11,13 +12,37 @@ use tokio::time::Instant;
 pub(in crate::scope) struct Label {
     pub(in crate::scope) name: Name,
     pub(in crate::scope) location: &'static Location<'static>,
-    pub(in crate::scope) born: Instant,
+    pub(in crate::scope) started: Timestamp,
 }
 
 impl Label {
     #[inline]
     pub(in crate::scope) fn new(name: Name, location: &'static Location<'static>) -> Self {
-        Self { name, location, born: Instant::now() }
+        Self { name, location, started: Timestamp::now() }
+    }
+}
+
+/// A reading of tokio's clock in half the room of an `Instant`: nanoseconds from the first reading,
+/// which a paused clock may precede.
+#[derive(Clone, Copy, Debug)]
+pub(in crate::scope) struct Timestamp(i64);
+
+impl Timestamp {
+    pub(in crate::scope) fn now() -> Self {
+        Instant::now().into()
+    }
+
+    pub(in crate::scope) fn elapsed(self) -> Duration {
+        Duration::from_nanos(Self::now().0.saturating_sub(self.0).try_into().unwrap_or(0))
+    }
+}
+
+impl From<Instant> for Timestamp {
+    fn from(instant: Instant) -> Self {
+        static FIRST: OnceLock<std::time::Instant> = OnceLock::new();
+        let first = Instant::from_std(*FIRST.get_or_init(std::time::Instant::now));
+        let nanos = |duration: Duration| duration.as_nanos().try_into().unwrap_or(i64::MAX);
+        Self(instant.checked_duration_since(first).map_or_else(|| -nanos(first - instant), nanos))
     }
 }
 

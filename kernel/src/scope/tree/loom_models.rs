@@ -34,15 +34,13 @@ fn fork(scope: &Arc<Node>) -> Option<Lease> {
 }
 
 /// What a task that never completes does. A lost wake shows as a deadlock.
-fn park_until_cancelled(lease: &Lease) {
-    let mut parked = false;
+fn park_until_cancelled(lease: &mut Lease) {
     block_on(poll_fn(|cx| {
-        let cancelled = lease.parent().unwrap().is_cancelled();
-        if cancelled || (!parked && !lease.park(cx.waker())) {
-            return Poll::Ready(());
+        if lease.is_cancelled() || !lease.park(cx.waker()) {
+            Poll::Ready(())
+        } else {
+            Poll::Pending
         }
-        parked = true;
-        Poll::Pending
     }));
 }
 
@@ -76,8 +74,8 @@ fn a_fork_that_races_a_cancel_is_refused_or_woken_and_awaited() {
         let forker = thread::spawn({
             let (scope, work) = (scope.clone(), work.clone());
             move || {
-                let Some(lease) = fork(&scope) else { return false };
-                park_until_cancelled(&lease);
+                let Some(mut lease) = fork(&scope) else { return false };
+                park_until_cancelled(&mut lease);
                 work.finish();
                 true
             }
@@ -135,10 +133,10 @@ fn a_drain_waits_for_the_grandchild_of_a_cancelled_child() {
             let (work, forked) = (work.clone(), forked.clone());
             move || {
                 let (inner_lease, inner) = open(&mut child);
-                let grandchild = fork(&inner).map(|lease| {
+                let grandchild = fork(&inner).map(|mut lease| {
                     forked.store(true, Relaxed);
                     thread::spawn(move || {
-                        park_until_cancelled(&lease);
+                        park_until_cancelled(&mut lease);
                         work.finish();
                     })
                 });
@@ -147,7 +145,7 @@ fn a_drain_waits_for_the_grandchild_of_a_cancelled_child() {
                 grandchild.into_iter().for_each(|thread| thread.join().unwrap());
             }
         });
-        outer.cancel(Level::Doomed);
+        outer.cancel(Level::Aborted);
         drain(&outer);
         assert_eq!(work.is_finished(), forked.load(Relaxed));
         owner.join().unwrap();
@@ -164,7 +162,7 @@ fn a_cancel_reaches_a_scope_that_is_being_opened() {
         // The owner never ends here, so only the cancel itself can wake the scope.
         block_on(poll_fn(|cx| {
             inner.watch(cx.waker());
-            if inner.level() == Level::Doomed { Poll::Ready(()) } else { Poll::Pending }
+            if inner.level() == Level::Aborted { Poll::Ready(()) } else { Poll::Pending }
         }));
         assert!(fork(&inner).is_none());
         canceller.join().unwrap();
@@ -177,12 +175,12 @@ fn a_scope_revoked_and_dropped_at_once_leaves_its_parent_once() {
         let (_lease, outer) = open(&mut Lease::default());
         let mut child = fork(&outer).unwrap();
         let (escaped, inner) = open(&mut child);
-        let (grandchild, work) = (fork(&inner).unwrap(), Work::new());
+        let (mut grandchild, work) = (fork(&inner).unwrap(), Work::new());
         let holder = thread::spawn(move || drop(escaped));
         let parked = thread::spawn({
             let work = work.clone();
             move || {
-                park_until_cancelled(&grandchild);
+                park_until_cancelled(&mut grandchild);
                 work.finish();
             }
         });
@@ -195,24 +193,23 @@ fn a_scope_revoked_and_dropped_at_once_leaves_its_parent_once() {
 }
 
 #[test]
-fn exactly_one_of_a_finishing_child_and_its_dropped_fork_is_left_with_the_value() {
-    model(|| {
-        let (_lease, scope) = open(&mut Lease::default());
-        let child = fork(&scope).unwrap();
-        let ticket = child.ticket;
-        let finisher = thread::spawn({
-            let scope = scope.clone();
-            move || {
-                let passed = scope.pass_value(ticket);
-                drop(child);
-                // A successor takes over the key.
-                (passed, fork(&scope))
-            }
+fn a_task_that_opens_a_scope_is_woken_whether_it_parked_before_or_after() {
+    for parks_first in [false, true] {
+        model(move || {
+            let (_lease, outer) = open(&mut Lease::default());
+            let mut child = fork(&outer).unwrap();
+            let canceller = thread::spawn(move || outer.cancel(Level::Cancelled));
+            let mut inner = None;
+            block_on(poll_fn(|cx| {
+                if child.is_cancelled() || (parks_first && !child.park(cx.waker())) {
+                    return Poll::Ready(());
+                }
+                inner.get_or_insert_with(|| open(&mut child));
+                if child.park(cx.waker()) { Poll::Pending } else { Poll::Ready(()) }
+            }));
+            canceller.join().unwrap();
         });
-        let passed_by_fork = scope.pass_value(ticket);
-        let (passed_by_child, _successor) = finisher.join().unwrap();
-        assert_ne!(passed_by_fork, passed_by_child);
-    });
+    }
 }
 
 #[test]
@@ -224,7 +221,7 @@ fn a_panic_that_races_an_error_is_the_verdict() {
         let children = failures.map(|failure| (fork(&scope).unwrap(), failure));
         let threads = children
             .map(|(lease, failure)| thread::spawn(move || lease.parent().unwrap().fail(failure)));
-        assert_eq!(drain(&scope), Level::Doomed);
+        assert_eq!(drain(&scope), Level::Aborted);
         assert!(matches!(scope.take_verdict(), Verdict::Failed(ScopeFailure::Panic(_))));
         threads.into_iter().for_each(|thread| thread.join().unwrap());
     });

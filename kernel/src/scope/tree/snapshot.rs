@@ -6,10 +6,9 @@ use std::time::Duration;
 
 use serde::ser::SerializeStruct;
 use serde::{Serialize, Serializer};
-use tokio::time::Instant;
 
 use super::label::{Label, Role};
-use super::node::{Level, Node, Seen};
+use super::node::{Level, MemberSnapshot, Node};
 
 /// Raised when a field of the serialized form changes its meaning or goes away.
 const VERSION: u32 = 1;
@@ -21,6 +20,22 @@ const MAX_INDENT: usize = 64;
 ///
 /// Taking one polls nothing and waits for no task, so it works while tasks are stuck. `Display`
 /// gives a text tree, and `Serialize` gives `{"version": 1, "nodes": [..]}`.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> kernel::Result<()> {
+/// let tree = kernel::scope(async |s| {
+///     s.named("ticker").fork(std::future::pending::<kernel::Result<()>>());
+///     let tree = s.tree();
+///     s.cancel();
+///     Ok(tree)
+/// })
+/// .await?;
+/// let names: Vec<_> = tree.nodes().iter().map(|node| node.name()).collect();
+/// assert_eq!(names, ["scope", "ticker"]);
+/// println!("{tree}");
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct TaskTree {
     nodes: Vec<TaskNode>,
@@ -87,10 +102,10 @@ impl TaskTree {
     }
 
     pub(in crate::scope) fn of_scope(scope: &std::sync::Arc<Node>) -> Self {
-        let seen =
-            Seen { label: scope.label.clone(), role: scope.role, inner: Some(scope.clone()) };
+        let (label, inner) = (scope.label.clone(), Some(scope.clone()));
+        let member = MemberSnapshot { label, role: scope.role, inner, seniority: 0 };
         let mut tree = Self::default();
-        tree.walk(vec![(seen, None, TaskState::Running)]);
+        tree.walk(vec![(member, None, TaskState::Running)]);
         tree
     }
 
@@ -106,22 +121,22 @@ impl TaskTree {
     }
 
     fn walk(&mut self, mut pending: Vec<Queued>) {
-        while let Some((seen, parent, mut state)) = pending.pop() {
-            if let Some(inner) = &seen.inner {
+        while let Some((member, parent, mut state)) = pending.pop() {
+            if let Some(inner) = &member.inner {
                 let draining = queue_members(inner, Some(self.nodes.len()), &mut pending);
-                if seen.role == Role::Scope && inner.level() == Level::Doomed {
+                if member.role == Role::Scope && inner.level() == Level::Aborted {
                     state = TaskState::Cancelling;
                 } else if draining {
                     state = TaskState::Draining;
                 }
             }
-            let kind = match seen.role {
+            let kind = match member.role {
                 Role::Task | Role::Inline => TaskKind::Task,
                 Role::Signalled | Role::Graceful => TaskKind::Graceful,
                 Role::Blocking => TaskKind::Blocking,
                 Role::Scope => TaskKind::Scope,
             };
-            self.push(seen.label, parent, kind, state);
+            self.push(member.label, parent, kind, state);
         }
     }
 
@@ -132,29 +147,29 @@ impl TaskTree {
         kind: TaskKind,
         state: TaskState,
     ) -> usize {
-        let (id, age) = (self.nodes.len(), Instant::now().saturating_duration_since(label.born));
+        let (id, age) = (self.nodes.len(), label.started.elapsed());
         self.nodes.push(TaskNode { id, parent, label, kind, state, age });
         id
     }
 }
 
-type Queued = (Seen, Option<usize>, TaskState);
+type Queued = (MemberSnapshot, Option<usize>, TaskState);
 
 /// Queues the members so that the oldest is taken first. Returns whether `node` is draining.
 fn queue_members(node: &Node, id: Option<usize>, pending: &mut Vec<Queued>) -> bool {
-    let contents = node.contents();
+    let snapshot = node.snapshot();
     let cancelled = node.is_cancelled();
-    pending.extend(contents.members.into_iter().map(|member| {
+    pending.extend(snapshot.members.into_iter().map(|member| {
         let state = match member.role {
             Role::Task | Role::Signalled if cancelled => TaskState::Cancelling,
-            Role::Signalled | Role::Graceful | Role::Blocking if contents.signalled => {
+            Role::Signalled | Role::Graceful | Role::Blocking if snapshot.signalled => {
                 TaskState::Stopping
             }
             _ => TaskState::Running,
         };
         (member, id, state)
     }));
-    contents.draining
+    snapshot.draining
 }
 
 impl TaskNode {

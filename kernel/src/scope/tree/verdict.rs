@@ -4,6 +4,7 @@ use std::any::Any;
 use std::fmt::Debug;
 use std::mem;
 
+use super::contain::{Formatted, contain};
 use super::label::Label;
 use crate::unwind::panic_message;
 
@@ -34,19 +35,33 @@ pub(in crate::scope) enum ScopeFailure {
     Panic(Box<dyn Any + Send>),
 }
 
+/// The payload that unwinds cancelled code which can be neither dropped nor given an error.
+/// It is no failure of its own, and does not outrank the one that caused the cancellation.
+pub(in crate::scope) struct CancelledUnwind;
+
 impl ScopeFailure {
+    pub(in crate::scope) fn from_panic(payload: Box<dyn Any + Send>) -> Self {
+        if payload.is::<CancelledUnwind>() {
+            return Self::Interrupted(Interrupted::Cancelled);
+        }
+        Self::Panic(payload)
+    }
+
+    /// Never panics, whatever the failure's `Debug` and `Drop` do.
     pub(in crate::scope) fn log(self, scope: &Label) {
         let (name, location) = (scope.name.text(), scope.location);
-        match self {
+        contain(|| match &self {
             Self::Interrupted(_) => {}
             Self::Error(error) => {
-                tracing::warn!(scope = name, %location, ?error, "an error was not returned");
+                let error = Formatted(|f| write!(f, "{error:?}"));
+                tracing::warn!(scope = name, %location, %error, "an error was not returned");
             }
             Self::Panic(payload) => {
-                let panic = panic_message(&*payload);
+                let panic = panic_message(&**payload);
                 tracing::error!(scope = name, %location, panic, "a panic was not resumed");
             }
-        }
+        });
+        contain(|| drop(self));
     }
 }
 
@@ -89,9 +104,9 @@ impl Verdict {
 
 /// A child's error in a policy's hands. It is logged unless the policy returns it.
 #[derive(Debug)]
-pub(in crate::scope) struct Unclaimed(Option<crate::Error>);
+pub(in crate::scope) struct PendingError(Option<crate::Error>);
 
-impl Unclaimed {
+impl PendingError {
     pub(in crate::scope) fn new(error: crate::Error) -> Self {
         Self(Some(error))
     }
@@ -101,10 +116,13 @@ impl Unclaimed {
     }
 }
 
-impl Drop for Unclaimed {
+impl Drop for PendingError {
     fn drop(&mut self) {
-        if let Some(error) = &self.0 {
-            tracing::warn!(error = format!("{error:#}"), "an error was not returned");
-        }
+        let Some(error) = self.0.take() else { return };
+        contain(|| {
+            let error = Formatted(|f| write!(f, "{error:#}")).to_string();
+            tracing::warn!(error, "an error was not returned");
+        });
+        contain(|| drop(error));
     }
 }

@@ -1,5 +1,4 @@
 use std::future::pending;
-use std::panic::AssertUnwindSafe;
 use std::pin::pin;
 
 use anyhow::{anyhow, bail};
@@ -8,7 +7,7 @@ use kernel::scope::{AwaitAll, race, with_policy};
 use kernel::{Result, scope};
 use tokio::sync::oneshot;
 
-use crate::support::{Census, Log, OnDrop, poll_once, quiet_panic, until};
+use crate::support::{Census, Log, OnDrop, panic_of, poll_once, quiet_panic, until};
 
 on_both_runtimes!(
     a_childs_error_drops_the_body_and_the_siblings,
@@ -17,11 +16,6 @@ on_both_runtimes!(
     awaiting_a_fork_that_the_body_cancelled_panics_instead_of_hanging,
     a_fork_that_succeeded_can_be_awaited_after_its_scope,
 );
-
-async fn panic_of<T>(future: impl Future<Output = T>) -> &'static str {
-    let panic = AssertUnwindSafe(future).catch_unwind().await.err().expect("a panic");
-    *panic.downcast().unwrap()
-}
 
 async fn a_childs_error_drops_the_body_and_the_siblings() {
     let census = Census::default();

@@ -21,6 +21,7 @@ macro_rules! on_both_runtimes {
 }
 
 mod children;
+mod depth;
 mod descendants;
 mod failures;
 mod forms;
@@ -28,3 +29,4 @@ mod random_trees;
 mod runtime;
 mod snapshots;
 mod support;
+mod user_code;

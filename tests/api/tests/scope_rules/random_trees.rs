@@ -137,9 +137,9 @@ async fn open(mut rng: Rng, depth: u8, parent: &Arc<Tally>, mut may_hang: bool) 
         (0..rng.u8(..5)).map(|_| work(rng.fork(), depth, &tally, may_hang)).collect();
     let kind = rng.u8(..6);
     let scope = match kind {
-        0 => judged(builder, AllSucceed::new(), children).boxed(),
-        1 => judged(builder, FirstSuccess::new(), children).boxed(),
-        2 => judged(builder, AwaitAll::new(), children).boxed(),
+        0 => under_policy(builder, AllSucceed::new(), children).boxed(),
+        1 => under_policy(builder, FirstSuccess::new(), children).boxed(),
+        2 => under_policy(builder, AwaitAll::new(), children).boxed(),
         _ => builder.run(async |s| body(s, rng, children, depth, &tally, may_hang).await).boxed(),
     };
     let mut ending = 3;
@@ -172,7 +172,7 @@ impl Drop for Ending<'_> {
 
 type Children = Vec<BoxFuture<'static, Result<()>>>;
 
-async fn judged(builder: Builder, policy: impl Policy<()>, children: Children) -> Result<()> {
+async fn under_policy(builder: Builder, policy: impl Policy<()>, children: Children) -> Result<()> {
     let scope = builder.with_policy(policy, async |s| {
         children.into_iter().for_each(|child| s.fork(child));
         Ok(())

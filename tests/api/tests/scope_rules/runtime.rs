@@ -24,7 +24,7 @@ fn runtimes() -> [Runtime; 2] {
 fn scopes_on_the_runtime_are_dropped_without_a_panic() {
     for runtime in (0..100).flat_map(|_| runtimes()) {
         let (census, surprises) = (Census::default(), Arc::new(AtomicUsize::new(0)));
-        let (opened, are_open) = tokio::sync::mpsc::channel(8);
+        let (opened, mut are_open) = tokio::sync::mpsc::channel(8);
         for _ in 0..8 {
             let (token, opened, surprises) = (census.clone(), opened.clone(), surprises.clone());
             runtime.spawn(async move {
@@ -43,7 +43,7 @@ fn scopes_on_the_runtime_are_dropped_without_a_panic() {
                 surprises.fetch_add(1, SeqCst);
             });
         }
-        runtime.block_on({ are_open }.recv());
+        runtime.block_on(are_open.recv());
         drop(runtime);
         assert_eq!((census.alive(), surprises.load(SeqCst)), (0, 0));
     }
@@ -52,15 +52,15 @@ fn scopes_on_the_runtime_are_dropped_without_a_panic() {
 #[test]
 fn a_scope_that_outlives_its_runtime_returns_an_error() {
     for (forks, builder) in [(true, Builder::new()), (false, Builder::new().timeout(HOUR))] {
-        for doomed in runtimes() {
+        for first in runtimes() {
             let mut scope = pin!(builder.clone().run(async |s| {
                 if forks {
                     s.fork(pending::<Result<()>>()).await;
                 }
                 pending::<Result<()>>().await
             }));
-            doomed.block_on(poll_once(scope.as_mut()));
-            drop(doomed);
+            first.block_on(poll_once(scope.as_mut()));
+            drop(first);
             let [survivor, _] = runtimes();
             let error = survivor.block_on(bounded(scope)).unwrap_err();
             assert_eq!(error.downcast_ref(), Some(&Interrupted::RuntimeShutDown));

@@ -1,10 +1,12 @@
 use std::future::{pending, poll_fn};
 use std::io::Write;
+use std::panic::AssertUnwindSafe;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::task::Poll;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use tracing::subscriber::DefaultGuard;
 
 pub async fn bounded<T>(future: impl Future<Output = T>) -> T {
@@ -46,6 +48,11 @@ pub async fn until(mut holds: impl FnMut() -> bool) {
     while !holds() {
         tokio::task::yield_now().await;
     }
+}
+
+pub async fn panic_of<T>(future: impl Future<Output = T>) -> &'static str {
+    let panic = AssertUnwindSafe(future).catch_unwind().await.err().expect("a panic");
+    *panic.downcast().unwrap()
 }
 
 /// Panics without the hook's message.

@@ -5,46 +5,65 @@ use std::task::Waker;
 
 use tokio::time::Instant;
 
-use super::{Level, Node, Ticket, end_all};
+use super::members::Link;
+use super::{Level, Node, end_all};
 use crate::scope::tree::label::{Label, Role};
 use crate::scope::tree::sync::lock;
 
-/// One member's place in the tree, given back on drop. The default is a place in no tree.
-#[derive(Default)]
+/// One member's place in the tree, given back on drop. Two words, since every child holds one.
 pub(in crate::scope) struct Lease {
-    pub(super) parent: Option<Arc<Node>>,
-    pub(in crate::scope) ticket: Ticket,
-    pub(super) inner: Option<Arc<Node>>,
+    /// The member's own node if `has_node`, or else the one that it was admitted to.
+    nearest: Option<Arc<Node>>,
+    /// A scope has a node from the start, and a task once it opens a scope.
+    has_node: bool,
+    /// The member's key in its parent, unless `has_node`.
+    key: u32,
+    role: Role,
+    /// Whether the tree has the task's waker, which for a tokio task never changes.
+    parked: bool,
 }
 
 impl Lease {
+    /// A place in no tree.
     pub(in crate::scope) const NOWHERE: Self =
-        Self { parent: None, ticket: Ticket { key: 0, serial: 0 }, inner: None };
+        Self { nearest: None, has_node: false, key: 0, role: Role::Task, parked: false };
+
+    #[inline]
+    pub(super) fn in_parent(parent: Arc<Node>, key: u32, role: Role) -> Self {
+        Self { nearest: Some(parent), has_node: false, key, role, parked: false }
+    }
 
     /// The node that this member was admitted to.
     #[inline]
     pub(in crate::scope) fn parent(&self) -> Option<&Arc<Node>> {
-        self.parent.as_ref()
+        if self.has_node { self.nearest()?.parent() } else { self.nearest() }
     }
 
     /// Whether this is the lease of `scope`'s body.
     #[inline]
     pub(in crate::scope) fn is_body_of(&self, scope: &Arc<Node>) -> bool {
-        self.inner.as_ref().is_some_and(|inner| Arc::ptr_eq(inner, scope))
+        self.has_node && self.nearest().is_some_and(|node| Arc::ptr_eq(node, scope))
     }
 
     /// The closest node: this member's own if it has one.
+    #[inline]
     pub(in crate::scope) fn nearest(&self) -> Option<&Arc<Node>> {
-        self.inner.as_ref().or(self.parent.as_ref())
+        self.nearest.as_ref()
     }
 
-    /// Whether the code that holds this lease is about to be dropped.
-    pub(in crate::scope) fn is_doomed(&self) -> bool {
-        let mut role = if self.inner.is_some() { Role::Scope } else { Role::Task };
+    /// Whether this task is to be dropped. A graceful one watches for the signal itself.
+    #[inline]
+    pub(in crate::scope) fn is_cancelled(&self) -> bool {
+        self.role != Role::Graceful && self.parent().is_some_and(|parent| parent.is_cancelled())
+    }
+
+    /// Whether the code that holds this lease is about to be dropped, by itself or with an ancestor.
+    pub(in crate::scope) fn is_aborted(&self) -> bool {
+        let mut role = if self.has_node { Role::Scope } else { Role::Task };
         let mut next = self.nearest();
         while let Some(node) = next {
             let forked = !matches!(role, Role::Scope | Role::Inline);
-            if node.level() == Level::Doomed || (forked && node.is_cancelled()) {
+            if node.level() == Level::Aborted || (forked && node.is_cancelled()) {
                 return true;
             }
             (role, next) = (node.role, node.parent());
@@ -52,14 +71,24 @@ impl Lease {
         false
     }
 
-    /// Asks for a wake on cancellation. Returns `false` if that has already happened.
-    pub(in crate::scope) fn park(&self, waker: &Waker) -> bool {
-        let Some(parent) = &self.parent else { return true };
+    /// Asks for a wake once [`is_cancelled`](Self::is_cancelled). Returns `false` if it is too late.
+    #[inline]
+    pub(in crate::scope) fn park(&mut self, waker: &Waker) -> bool {
+        self.parked = self.parked || self.role == Role::Graceful || self.register(waker);
+        self.parked
+    }
+
+    fn register(&self, waker: &Waker) -> bool {
+        let Some(node) = self.nearest() else { return true };
+        if self.has_node {
+            node.watch(waker);
+            return !self.is_cancelled();
+        }
         let waker = waker.clone();
-        let mut state = lock(&parent.state);
-        let open = !parent.is_cancelled();
+        let mut state = lock(&node.state);
+        let open = !node.is_cancelled();
         if open {
-            state.members[self.ticket.key()].waker = Some(waker);
+            state.members.get_mut(self.key).link = Link::Waker(waker);
         }
         drop(state);
         open
@@ -71,44 +100,47 @@ impl Lease {
         label: Label,
         deadline: Option<Instant>,
     ) -> (Self, Arc<Node>) {
+        let role = Role::Scope;
         let node = match self.own_node() {
-            None => Node::new(None, Role::Scope, label, deadline),
+            None => Node::new(None, role, label, deadline, None),
             Some(owner) => {
                 let mut state = lock(&owner.state);
-                let key = state.insert(label.clone(), Role::Scope).key();
-                let node = Node::new(Some((owner, key)), Role::Scope, label, deadline);
-                state.members[key].inner = Some(node.clone());
-                state.scopes += 1;
+                let key = state.members.insert(label.clone(), role);
+                let node = Node::new(Some((owner, key)), role, label, deadline, None);
+                state.members.get_mut(key).link = Link::Node(Some(node.clone()));
                 node
             }
         };
-        (Self { parent: None, ticket: Ticket::default(), inner: Some(node.clone()) }, node)
+        (Self { nearest: Some(node.clone()), has_node: true, key: 0, role, parked: false }, node)
     }
 
     fn own_node(&mut self) -> Option<&Arc<Node>> {
-        if let (None, Some(parent)) = (&self.inner, &self.parent) {
+        if let (false, Some(parent)) = (self.has_node, &self.nearest) {
             let mut state = lock(&parent.state);
-            let member = &mut state.members[self.ticket.key()];
-            let node = Node::new(
-                Some((parent, self.ticket.key())),
-                member.role,
-                member.label.clone(),
-                None,
-            );
-            member.inner = Some(node.clone());
-            self.inner = Some(node);
+            let member = state.members.get_mut(self.key);
+            let (label, waker) = (member.label.clone(), member.take_waker());
+            let node = Node::new(Some((parent, self.key)), self.role, label, None, waker);
+            member.link = Link::Node(Some(node.clone()));
+            drop(state);
+            (self.nearest, self.has_node) = (Some(node), true);
         }
-        self.inner.as_ref()
+        self.nearest()
+    }
+}
+
+impl Default for Lease {
+    fn default() -> Self {
+        Self::NOWHERE
     }
 }
 
 impl Drop for Lease {
     #[inline]
     fn drop(&mut self) {
-        match (&self.inner, &self.parent) {
-            (Some(inner), _) => end_all(inner.end()),
-            (None, Some(parent)) => parent.release(self.ticket.key()),
-            (None, None) => {}
+        match &self.nearest {
+            Some(own) if self.has_node => end_all(own.end()),
+            Some(parent) => parent.release(self.key),
+            None => {}
         }
     }
 }
