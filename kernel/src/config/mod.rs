@@ -5,38 +5,25 @@
 //! Nothing in this module prints a value, because any of them may be a password.
 //!
 //! A config is immutable, except for its [`Reloadable`] fields.
+//!
+//! Rooms, lowest first: `model`, `source`, `field`, `de`, `load`, `reload`.
 
-mod cells;
-mod entry;
-mod environment;
-mod error;
-mod fault;
-mod file;
-mod hooks;
-mod key;
+mod de;
+mod field;
 mod load;
-mod merge;
-mod origins;
-mod pass;
-mod reader;
-mod redact;
+mod model;
 mod reload;
-mod reloadable;
-mod resolve;
-mod scalar;
-mod sources;
-mod syntax;
-mod unknown;
+mod source;
 
-pub use error::{ConfigError, Problem, invalid};
+pub use field::reloadable::{Changes, Reloadable};
 #[doc(hidden)]
-pub use hooks::{ConfigHooks, Validator};
-pub use origins::Origins;
-pub use reload::Reloaded;
-pub use reloadable::{Changes, Reloadable};
+pub use load::hooks::{ConfigHooks, Validator};
+pub use load::origins::Origins;
+pub use model::error::{ConfigError, Problem, invalid};
+pub use reload::reloader::Reloaded;
 
+pub(crate) use reload::reloader::Reloader;
+pub(crate) use reload::resolve::{Resolved, resolve};
 #[cfg(feature = "watch")]
-pub(crate) use file::Stamp;
-pub(crate) use reload::Reloader;
-pub(crate) use resolve::{Resolved, resolve};
-pub(crate) use sources::Sources;
+pub(crate) use source::file::Stamp;
+pub(crate) use source::sources::Sources;

@@ -2,24 +2,24 @@
 
 use std::sync::Arc;
 
-use super::entry::{Entry, Member, Origin, Value};
-use super::error::Problem;
-use super::key::{Key, nearest};
+use crate::config::model::entry::{Entry, Member, Origin, Value};
+use crate::config::model::error::Problem;
+use crate::config::model::key::{Key, nearest};
 
 /// How many are reported one by one.
 const SHOWN: usize = 50;
 
 #[derive(Default)]
-pub(super) struct Unknown {
+pub(in crate::config) struct Unknown {
     /// Errors in strict mode.
-    pub(super) keys: Vec<Problem>,
+    pub(in crate::config) keys: Vec<Problem>,
     /// Variables that may be typos and may be somebody else's. Never errors.
-    pub(super) suspects: Vec<Problem>,
+    pub(in crate::config) suspects: Vec<Problem>,
     omitted: usize,
 }
 
 /// Walks `layers` after every config has been read. `known` are the keys that were asked for.
-pub(super) fn find(layers: &[Arc<Entry>], known: &[Key], prefix: &str) -> Unknown {
+pub(in crate::config) fn find(layers: &[Arc<Entry>], known: &[Key], prefix: &str) -> Unknown {
     let variables: Vec<String> = known.iter().map(|key| key.variable("")).collect();
     let variables: Vec<&str> = variables.iter().map(String::as_str).collect();
     let mut unknown = Unknown::default();

@@ -9,7 +9,7 @@ const LONG: usize = 4;
 /// Masks each of `values` in `message`, and their parts: the long words, and whatever the message
 /// quotes from them. The words in `names` stay, because masking a key's name would reveal that the
 /// value equals it.
-pub(super) fn redact(message: &str, values: &[&str], names: &[&str]) -> String {
+pub(in crate::config) fn redact(message: &str, values: &[&str], names: &[&str]) -> String {
     let mut hidden = vec![false; message.len()];
     let mut hide = |start: usize, text: &str| {
         if !names.contains(&text) {

@@ -7,18 +7,18 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::entry::{Entry, Member, Origin, Value};
-use super::file::{self, Stamp};
-use super::key::respell;
-use super::syntax;
+use crate::config::model::entry::{Entry, Member, Origin, Value};
+use crate::config::model::key::respell;
+use crate::config::source::file::{self, Stamp};
+use crate::config::source::syntax;
 
 /// Everything that the sources say about one key, lowest precedence first.
-pub(super) type Stack = Vec<Arc<Entry>>;
+pub(in crate::config) type Stack = Vec<Arc<Entry>>;
 
 /// The layers that make up a table: those above the last one that is something else.
 ///
 /// The error is `None` if the top layer is no table at all.
-pub(super) fn tables(stack: &[Arc<Entry>]) -> Result<Stack, Option<String>> {
+pub(in crate::config) fn tables(stack: &[Arc<Entry>]) -> Result<Stack, Option<String>> {
     let mut tables = Vec::new();
     for entry in stack.iter().rev() {
         let table = match &entry.value {
@@ -40,7 +40,7 @@ pub(super) fn tables(stack: &[Arc<Entry>]) -> Result<Stack, Option<String>> {
 /// The items of a list. The top list replaces the lower ones; `LIST__0` and `list.0` patch it.
 ///
 /// The error is `None` if the top layer is no list at all.
-pub(super) fn items(stack: &[Arc<Entry>]) -> Result<Vec<Stack>, Option<String>> {
+pub(in crate::config) fn items(stack: &[Arc<Entry>]) -> Result<Vec<Stack>, Option<String>> {
     let base = stack.iter().rposition(|entry| patch(entry).is_none());
     let mut items = BTreeMap::<usize, Stack>::new();
     if let Some(base) = base {
@@ -97,14 +97,17 @@ fn expand(
 
 /// What the layers of a table say about one of its names.
 #[derive(Default)]
-pub(super) struct Slot<'a> {
+pub(in crate::config) struct Slot<'a> {
     members: Vec<&'a Member>,
     /// The position of the member that is a `_FILE` variable.
     secret: Option<usize>,
 }
 
 /// Groups the members of `tables` by key. `known` are the names that the target type asks for.
-pub(super) fn slots<'a>(tables: &'a [Arc<Entry>], known: &[&str]) -> BTreeMap<String, Slot<'a>> {
+pub(in crate::config) fn slots<'a>(
+    tables: &'a [Arc<Entry>],
+    known: &[&str],
+) -> BTreeMap<String, Slot<'a>> {
     let is_variable = |table: &Entry| matches!(table.value, Value::Segment(_));
     let members = |table: &'a Arc<Entry>| table.members().unwrap_or_default();
     let written = tables.iter().filter(|table| !is_variable(table)).flat_map(members);
@@ -144,16 +147,16 @@ impl Slot<'_> {
         self.members.iter().map(|member| &member.entry)
     }
 
-    pub(super) fn claim(&self) {
+    pub(in crate::config) fn claim(&self) {
         self.entries().for_each(|entry| entry.claim());
     }
 
-    pub(super) fn is_only_variables(&self) -> bool {
+    pub(in crate::config) fn is_only_variables(&self) -> bool {
         self.members.iter().all(|member| matches!(member.origin, Origin::Variable(_)))
     }
 
     /// The layers of a section. `APP_DB=..` and `APP_DB_FILE=..` are somebody else's variables.
-    pub(super) fn section(&self) -> Stack {
+    pub(in crate::config) fn section(&self) -> Stack {
         let related = |entry: &&Arc<Entry>| {
             entry.members().is_some() || !matches!(entry.origin, Origin::Variable(_))
         };
@@ -161,7 +164,7 @@ impl Slot<'_> {
     }
 
     /// The layers of a value, with a mounted secret read if it is the one that wins.
-    pub(super) fn stack(&self, stamps: &mut Vec<Stamp>) -> Stack {
+    pub(in crate::config) fn stack(&self, stamps: &mut Vec<Stamp>) -> Stack {
         let mut stack: Stack = self.entries().cloned().collect();
         let is_variable = |entry: &Arc<Entry>| matches!(entry.origin, Origin::Variable(_));
         let Some(position) = self.secret.filter(|_| stack.last().is_some_and(is_variable)) else {

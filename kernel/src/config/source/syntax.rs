@@ -6,13 +6,13 @@ use std::sync::Arc;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::entry::{Entry, MAX_DEPTH, Member, Origin, Value};
-use super::error::Problem;
+use crate::config::model::entry::{Entry, MAX_DEPTH, Member, Origin, Value};
+use crate::config::model::error::Problem;
 
 type Locate<'a> = &'a dyn Fn(usize) -> Origin;
 
 /// Parses a whole file.
-pub(super) fn document(path: &Path, text: &str) -> Result<Arc<Entry>, Problem> {
+pub(in crate::config) fn document(path: &Path, text: &str) -> Result<Arc<Entry>, Problem> {
     // Otherwise a multi-line string would keep its carriage returns.
     let text = text.replace("\r\n", "\n");
     let locate = locator(path.into(), &text);
@@ -31,14 +31,14 @@ pub(super) fn document(path: &Path, text: &str) -> Result<Arc<Entry>, Problem> {
 }
 
 /// Parses an inline list or table that a variable or an override holds.
-pub(super) fn inline(text: &str, origin: &Origin) -> Result<Arc<Entry>, String> {
+pub(in crate::config) fn inline(text: &str, origin: &Origin) -> Result<Arc<Entry>, String> {
     on_deep_stack(|| {
         let value = DeValue::parse(text).map_err(|e| format!("invalid TOML: {}", e.message()))?;
         convert(&value, 0, &|_| origin.clone()).map_err(|problem| problem.message().to_owned())
     })?
 }
 
-pub(super) fn too_deep() -> String {
+pub(in crate::config) fn too_deep() -> String {
     format!("nested deeper than the limit of {MAX_DEPTH} levels")
 }
 

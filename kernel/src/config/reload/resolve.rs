@@ -5,9 +5,12 @@ use std::sync::Arc;
 
 use kernel_core::Descriptor;
 
-use super::hooks::ConfigHooks;
-use super::load::Loader;
-use super::{ConfigError, Origins, Reloader, Sources};
+use super::reloader::Reloader;
+use crate::config::load::hooks::ConfigHooks;
+use crate::config::load::loader::Loader;
+use crate::config::load::origins::Origins;
+use crate::config::model::error::ConfigError;
+use crate::config::source::sources::Sources;
 
 pub(crate) struct Resolved {
     /// In the order of `wanted`.

@@ -4,18 +4,18 @@ use std::fmt::Display;
 
 use serde::de::{self, Expected, Unexpected};
 
-use super::key::{Key, nearest};
+use crate::config::model::key::{Key, nearest};
 
 #[derive(Debug, thiserror::Error)]
 #[error("invalid config value")]
-pub(super) struct Fault {
-    pub(super) cause: Cause,
+pub(in crate::config) struct DeError {
+    pub(in crate::config) reason: Reason,
     /// The innermost key that was being read, and its origins.
-    pub(super) place: Option<(Key, Option<String>)>,
+    pub(in crate::config) place: Option<(Key, Option<String>)>,
 }
 
 #[derive(Debug)]
-pub(super) enum Cause {
+pub(in crate::config) enum Reason {
     /// Written here, so free of values.
     Plain(String),
     /// Written by somebody's `Deserialize`, so it may quote a value.
@@ -24,25 +24,25 @@ pub(super) enum Cause {
     Missing(Option<&'static str>),
 }
 
-impl From<Cause> for Fault {
-    fn from(cause: Cause) -> Self {
-        Self { cause, place: None }
+impl From<Reason> for DeError {
+    fn from(reason: Reason) -> Self {
+        Self { reason, place: None }
     }
 }
 
-impl Fault {
-    pub(super) fn plain(message: impl Into<String>) -> Self {
-        Cause::Plain(message.into()).into()
+impl DeError {
+    pub(in crate::config) fn plain(message: impl Into<String>) -> Self {
+        Reason::Plain(message.into()).into()
     }
 
-    pub(super) fn mismatch(expected: impl Display, found: &str) -> Self {
+    pub(in crate::config) fn mismatch(expected: impl Display, found: &str) -> Self {
         Self::plain(format!("expected {expected}, found {found}"))
     }
 }
 
-impl de::Error for Fault {
+impl de::Error for DeError {
     fn custom<T: Display>(message: T) -> Self {
-        Cause::Foreign(message.to_string()).into()
+        Reason::Foreign(message.to_string()).into()
     }
 
     fn invalid_type(found: Unexpected, expected: &dyn Expected) -> Self {
@@ -78,7 +78,7 @@ impl de::Error for Fault {
     }
 
     fn missing_field(field: &'static str) -> Self {
-        Cause::Missing(Some(field)).into()
+        Reason::Missing(Some(field)).into()
     }
 
     fn duplicate_field(field: &'static str) -> Self {

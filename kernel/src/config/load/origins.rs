@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use super::pass::Leaves;
+use crate::config::de::pass::Leaves;
 
 /// Each key of the plan's configs with the source that won, and the warnings. It holds no values.
 ///
@@ -15,7 +15,10 @@ pub struct Origins {
 }
 
 impl Origins {
-    pub(super) fn new<'a>(leaves: impl Iterator<Item = &'a Leaves>, warnings: Vec<String>) -> Self {
+    pub(in crate::config) fn new<'a>(
+        leaves: impl Iterator<Item = &'a Leaves>,
+        warnings: Vec<String>,
+    ) -> Self {
         let keys = leaves.flatten().map(|(key, entry)| {
             let origin = entry.as_ref().map(|entry| entry.origin.to_string());
             (key.to_string(), origin.unwrap_or_else(|| "default".to_owned()))

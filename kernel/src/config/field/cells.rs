@@ -12,13 +12,13 @@ use std::sync::Arc;
 
 use tokio::sync::watch;
 
-use super::key::Key;
+use crate::config::model::key::Key;
 
 /// The newtype name by which a `Reloadable` makes itself known to the deserializer.
-pub(super) const MARKER: &str = "$kernel::Reloadable";
+pub(in crate::config) const MARKER: &str = "$kernel::Reloadable";
 
 /// The storage of a `Reloadable`, without its type.
-pub(super) trait Storage: Any + Send + Sync {
+pub(in crate::config) trait Storage: Any + Send + Sync {
     /// Takes the value of `other`, which has the same type.
     fn copy_from(&self, other: &dyn Storage);
 }
@@ -34,8 +34,8 @@ impl<T: Send + Sync + 'static> Storage for watch::Sender<Arc<T>> {
 
 /// One reloadable field.
 #[derive(Clone)]
-pub(super) struct Cell {
-    pub(super) storage: Arc<dyn Storage>,
+pub(in crate::config) struct Cell {
+    pub(in crate::config) storage: Arc<dyn Storage>,
     /// The key that was being read when it was made: its own, or a table that holds it.
     place: Key,
     /// Whether `place` is its own key.
@@ -43,12 +43,12 @@ pub(super) struct Cell {
 }
 
 impl Cell {
-    pub(super) fn key(&self) -> Option<&Key> {
+    pub(in crate::config) fn key(&self) -> Option<&Key> {
         self.is_read.then_some(&self.place)
     }
 
     /// Learns its key from the same field of a later config.
-    pub(super) fn identify(&mut self, later: &Self) {
+    pub(in crate::config) fn identify(&mut self, later: &Self) {
         if later.is_read {
             (self.place, self.is_read) = (later.place.clone(), true);
         }
@@ -86,20 +86,20 @@ fn logging<T>(run: impl FnOnce() -> T) -> (T, Log) {
     (output, LOG.replace(outer).unwrap_or_default())
 }
 
-pub(super) fn note_made(storage: Arc<dyn Storage>) {
+pub(in crate::config) fn note_made(storage: Arc<dyn Storage>) {
     log(|log| log.made.push(Cell { storage, place: log.place.clone(), is_read: false }));
 }
 
-pub(super) fn note_last_as_read() {
+pub(in crate::config) fn note_last_as_read() {
     log(|log| log.made.last_mut().map(|cell| cell.is_read = true));
 }
 
-pub(super) fn note_dropped<T: ?Sized>(storage: &Arc<T>) {
+pub(in crate::config) fn note_dropped<T: ?Sized>(storage: &Arc<T>) {
     log(|log| log.dropped.push(Arc::as_ptr(storage).addr()));
 }
 
 /// Runs `read`, which deserializes `key`.
-pub(super) fn within<T>(key: &Key, read: impl FnOnce() -> T) -> T {
+pub(in crate::config) fn within<T>(key: &Key, read: impl FnOnce() -> T) -> T {
     let outer = log(|log| std::mem::replace(&mut log.place, key.clone()));
     let output = read();
     log(|log| log.place = outer.unwrap_or_default());
@@ -107,13 +107,13 @@ pub(super) fn within<T>(key: &Key, read: impl FnOnce() -> T) -> T {
 }
 
 /// The cells that `build` makes, in order.
-pub(super) fn made_by<T>(build: impl FnOnce() -> T) -> (T, Vec<Cell>) {
+pub(in crate::config) fn made_by<T>(build: impl FnOnce() -> T) -> (T, Vec<Cell>) {
     let (output, log) = logging(build);
     (output, log.made)
 }
 
 /// Drops `config`, and gives the indices of those of `cells` that it held, in field order.
-pub(super) fn field_order<C>(config: C, cells: &[Cell]) -> Vec<usize> {
+pub(in crate::config) fn field_order<C>(config: C, cells: &[Cell]) -> Vec<usize> {
     let addresses = cells.iter().map(|cell| Arc::as_ptr(&cell.storage).addr());
     let mut indices: HashMap<usize, usize> = addresses.zip(0..).collect();
     let ((), log) = logging(|| drop(config));
@@ -121,7 +121,7 @@ pub(super) fn field_order<C>(config: C, cells: &[Cell]) -> Vec<usize> {
 }
 
 /// For each of `live`, the same field among `later`, if there is no doubt. Both are in field order.
-pub(super) fn pair<'a>(live: &[&Cell], later: &[&'a Cell]) -> Vec<Option<&'a Cell>> {
+pub(in crate::config) fn pair<'a>(live: &[&Cell], later: &[&'a Cell]) -> Vec<Option<&'a Cell>> {
     let mut by_key: BTreeMap<&Key, usize> =
         later.iter().enumerate().filter_map(|(index, cell)| Some((cell.key()?, index))).collect();
     let mut unpaired: Vec<Option<&Cell>> = later.iter().copied().map(Some).collect();

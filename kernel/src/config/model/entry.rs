@@ -6,10 +6,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 /// How deep tables and lists may nest.
-pub(super) const MAX_DEPTH: usize = 64;
+pub(in crate::config) const MAX_DEPTH: usize = 64;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Origin {
+pub(in crate::config) enum Origin {
     File { path: Arc<Path>, line: usize, column: usize },
     Variable(Arc<str>),
     Override(Arc<str>),
@@ -26,7 +26,7 @@ impl fmt::Display for Origin {
 }
 
 /// Deliberately not `Debug`: a value must not reach a log.
-pub(super) enum Value {
+pub(in crate::config) enum Value {
     String(String),
     /// In decimal.
     Integer(String),
@@ -43,25 +43,25 @@ pub(super) enum Value {
     Unreadable(String),
 }
 
-pub(super) struct Member {
-    pub(super) name: String,
+pub(in crate::config) struct Member {
+    pub(in crate::config) name: String,
     /// Where the name stands.
-    pub(super) origin: Origin,
-    pub(super) entry: Arc<Entry>,
+    pub(in crate::config) origin: Origin,
+    pub(in crate::config) entry: Arc<Entry>,
 }
 
-pub(super) struct Entry {
-    pub(super) origin: Origin,
-    pub(super) value: Value,
+pub(in crate::config) struct Entry {
+    pub(in crate::config) origin: Origin,
+    pub(in crate::config) value: Value,
     /// The list or table that a `Text` was read as.
-    pub(super) expansion: OnceLock<Arc<Entry>>,
+    pub(in crate::config) expansion: OnceLock<Arc<Entry>>,
     claimed: AtomicBool,
     /// The names that configs looked for in this table; `None` if none looked inside.
     expected: Mutex<Option<Vec<String>>>,
 }
 
 impl Entry {
-    pub(super) fn new(origin: Origin, value: Value) -> Arc<Self> {
+    pub(in crate::config) fn new(origin: Origin, value: Value) -> Arc<Self> {
         Arc::new(Self {
             origin,
             value,
@@ -72,7 +72,11 @@ impl Entry {
     }
 
     /// Nests `leaf` under `names`, outermost first.
-    pub(super) fn nest(names: &[&str], leaf: Arc<Self>, wrap: fn(Member) -> Value) -> Arc<Self> {
+    pub(in crate::config) fn nest(
+        names: &[&str],
+        leaf: Arc<Self>,
+        wrap: fn(Member) -> Value,
+    ) -> Arc<Self> {
         names.iter().rev().fold(leaf, |entry, name| {
             let origin = entry.origin.clone();
             Self::new(origin.clone(), wrap(Member { name: (*name).to_owned(), origin, entry }))
@@ -80,7 +84,7 @@ impl Entry {
     }
 
     /// `None` unless this is a table.
-    pub(super) fn members(&self) -> Option<&[Member]> {
+    pub(in crate::config) fn members(&self) -> Option<&[Member]> {
         match &self.value {
             Value::Table(members) => Some(members),
             Value::Segment(member) => Some(std::slice::from_ref(member)),
@@ -89,26 +93,26 @@ impl Entry {
     }
 
     /// Records that some config has a use for this entry.
-    pub(super) fn claim(&self) {
+    pub(in crate::config) fn claim(&self) {
         self.claimed.store(true, Ordering::Relaxed);
     }
 
-    pub(super) fn is_claimed(&self) -> bool {
+    pub(in crate::config) fn is_claimed(&self) -> bool {
         self.claimed.load(Ordering::Relaxed)
     }
 
     /// Records that a config looked for `names` here, so that the other members are unknown.
-    pub(super) fn expect(&self, names: &[&str]) {
+    pub(in crate::config) fn expect(&self, names: &[&str]) {
         let mut expected = self.expected.lock().unwrap_or_else(PoisonError::into_inner);
         expected.get_or_insert_default().extend(names.iter().map(|&name| name.to_owned()));
     }
 
-    pub(super) fn expected(&self) -> Option<Vec<String>> {
+    pub(in crate::config) fn expected(&self) -> Option<Vec<String>> {
         self.expected.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     /// The kind of value, for messages.
-    pub(super) fn kind(&self) -> &'static str {
+    pub(in crate::config) fn kind(&self) -> &'static str {
         match self.value {
             Value::String(_) => "a string",
             Value::Integer(_) => "an integer",
@@ -122,7 +126,7 @@ impl Entry {
     }
 
     /// A scalar as text.
-    pub(super) fn text(&self) -> Option<&str> {
+    pub(in crate::config) fn text(&self) -> Option<&str> {
         match &self.value {
             Value::String(text)
             | Value::Integer(text)
@@ -136,7 +140,9 @@ impl Entry {
 }
 
 /// Lists the distinct `origins`, or `None` if there are none.
-pub(super) fn list_origins<'a>(origins: impl IntoIterator<Item = &'a Origin>) -> Option<String> {
+pub(in crate::config) fn list_origins<'a>(
+    origins: impl IntoIterator<Item = &'a Origin>,
+) -> Option<String> {
     const SHOWN: usize = 8;
     let mut listed: Vec<String> = Vec::new();
     for origin in origins.into_iter().map(Origin::to_string) {

@@ -5,11 +5,11 @@ use std::ffi::OsString;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use super::entry::{Entry, MAX_DEPTH, Origin, Value};
-use super::error::Problem;
+use crate::config::model::entry::{Entry, MAX_DEPTH, Origin, Value};
+use crate::config::model::error::Problem;
 
 /// One layer for each variable, so that `APP_DB__POOL__SIZE` lies over `APP_DB__POOL`.
-pub(super) fn layers(
+pub(in crate::config) fn layers(
     prefix: &str,
     variables: impl IntoIterator<Item = (OsString, OsString)>,
     warnings: &mut Vec<Problem>,

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 const MAX_SIZE: u64 = 1 << 20;
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum ReadError {
+pub(in crate::config) enum ReadError {
     #[error("the file does not exist")]
     Missing,
     #[error("this is a directory, not a file")]
@@ -57,7 +57,7 @@ impl Stamp {
 }
 
 /// The text of the file without its byte-order mark. Adds what was read to `stamps`.
-pub(super) fn read(path: &Path, stamps: &mut Vec<Stamp>) -> Result<String, ReadError> {
+pub(in crate::config) fn read(path: &Path, stamps: &mut Vec<Stamp>) -> Result<String, ReadError> {
     let bytes = bytes(path);
     stamps.push(Stamp::new(path, bytes.as_deref().ok()));
     let bytes = bytes?;

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use kernel_core::Descriptor;
 use serde::de::{DeserializeOwned, Deserializer, Visitor};
 
-use super::fault::Fault;
-use super::key::Key;
-use super::reader::Reader;
+use crate::config::de::error::DeError;
+use crate::config::de::reader::Reader;
+use crate::config::model::key::Key;
 
-pub(super) type Erased = Arc<dyn Any + Send + Sync>;
+pub(in crate::config) type Erased = Arc<dyn Any + Send + Sync>;
 type Fields = &'static [&'static str];
 
 /// A `validate` function, given its config with the type erased.
@@ -20,9 +20,9 @@ pub type Validator = fn(&dyn Any) -> crate::Result<()>;
 #[derive(Debug)]
 pub struct ConfigHooks {
     section: Option<&'static str>,
-    pub(super) read: fn(Reader<'_>) -> Result<Erased, Fault>,
+    pub(in crate::config) read: fn(Reader<'_>) -> Result<Erased, DeError>,
     /// The names of a struct's fields; `None` for a type that takes any key.
-    pub(super) fields: fn() -> Option<Fields>,
+    pub(in crate::config) fields: fn() -> Option<Fields>,
     validate: Option<Validator>,
 }
 
@@ -44,20 +44,20 @@ impl ConfigHooks {
         }
     }
 
-    pub(super) fn from(descriptor: &Descriptor) -> Option<&'static Self> {
+    pub(in crate::config) fn from(descriptor: &Descriptor) -> Option<&'static Self> {
         (descriptor.hooks)().downcast_ref()
     }
 
-    pub(super) fn section(&self) -> Key {
+    pub(in crate::config) fn section(&self) -> Key {
         let names = self.section.into_iter().flat_map(|section| section.split('.'));
         names.fold(Key::default(), |key, name| key.child(name))
     }
 
-    pub(super) fn validates(&self) -> bool {
+    pub(in crate::config) fn validates(&self) -> bool {
         self.validate.is_some()
     }
 
-    pub(super) fn validate(&self, config: &Erased) -> crate::Result<()> {
+    pub(in crate::config) fn validate(&self, config: &Erased) -> crate::Result<()> {
         self.validate.map_or(Ok(()), |validate| validate(&**config))
     }
 }
@@ -66,10 +66,10 @@ impl ConfigHooks {
 struct FieldProbe<'a>(&'a mut Option<Fields>);
 
 impl<'de> Deserializer<'de> for FieldProbe<'_> {
-    type Error = Fault;
+    type Error = DeError;
 
-    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Fault> {
-        Err(Fault::plain(""))
+    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, DeError> {
+        Err(DeError::plain(""))
     }
 
     fn deserialize_struct<V: Visitor<'de>>(
@@ -77,7 +77,7 @@ impl<'de> Deserializer<'de> for FieldProbe<'_> {
         _: &'static str,
         fields: Fields,
         visitor: V,
-    ) -> Result<V::Value, Fault> {
+    ) -> Result<V::Value, DeError> {
         *self.0 = Some(fields);
         self.deserialize_any(visitor)
     }
@@ -86,7 +86,7 @@ impl<'de> Deserializer<'de> for FieldProbe<'_> {
         self,
         _: &'static str,
         visitor: V,
-    ) -> Result<V::Value, Fault> {
+    ) -> Result<V::Value, DeError> {
         visitor.visit_newtype_struct(self)
     }
 

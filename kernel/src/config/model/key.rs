@@ -10,14 +10,14 @@ enum Step {
 
 /// A path such as `db.replicas[0].url`. A key sorts directly before everything under it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct Key(Vec<Step>);
+pub(in crate::config) struct Key(Vec<Step>);
 
 impl Key {
-    pub(super) fn child(&self, name: &str) -> Self {
+    pub(in crate::config) fn child(&self, name: &str) -> Self {
         self.then(Step::Name(name.to_owned()))
     }
 
-    pub(super) fn item(&self, index: usize) -> Self {
+    pub(in crate::config) fn item(&self, index: usize) -> Self {
         self.then(Step::Index(index))
     }
 
@@ -26,7 +26,7 @@ impl Key {
     }
 
     /// Appends a path as users write it: `replicas[0].url` or `replicas.0.url`.
-    pub(super) fn join(&self, path: &str) -> Self {
+    pub(in crate::config) fn join(&self, path: &str) -> Self {
         let parts = path.split(['.', '[', ']']).filter(|part| !part.is_empty());
         parts.fold(self.clone(), |key, part| match part.parse() {
             Ok(index) => key.item(index),
@@ -34,16 +34,16 @@ impl Key {
         })
     }
 
-    pub(super) fn is_root(&self) -> bool {
+    pub(in crate::config) fn is_root(&self) -> bool {
         self.0.is_empty()
     }
 
     /// Whether `other` is this key or lies under it.
-    pub(super) fn contains(&self, other: &Self) -> bool {
+    pub(in crate::config) fn contains(&self, other: &Self) -> bool {
         other.0.starts_with(&self.0)
     }
 
-    pub(super) fn names(&self) -> impl Iterator<Item = &str> {
+    pub(in crate::config) fn names(&self) -> impl Iterator<Item = &str> {
         self.0.iter().filter_map(|step| match step {
             Step::Name(name) => Some(name.as_str()),
             Step::Index(_) => None,
@@ -51,7 +51,7 @@ impl Key {
     }
 
     /// The name that leads from this key towards `descendant`.
-    pub(super) fn step_towards<'a>(&self, descendant: &'a Self) -> Option<&'a str> {
+    pub(in crate::config) fn step_towards<'a>(&self, descendant: &'a Self) -> Option<&'a str> {
         match descendant.0.strip_prefix(self.0.as_slice())?.first()? {
             Step::Name(name) => Some(name),
             Step::Index(_) => None,
@@ -59,7 +59,7 @@ impl Key {
     }
 
     /// The environment variable that sets this key. `prefix` includes its underscore.
-    pub(super) fn variable(&self, prefix: &str) -> String {
+    pub(in crate::config) fn variable(&self, prefix: &str) -> String {
         let steps = self.0.iter().map(|step| match step {
             Step::Name(name) => shout(name),
             Step::Index(index) => index.to_string(),
@@ -100,19 +100,19 @@ fn shout(name: &str) -> String {
 }
 
 /// A name without its letter case and separators, which a variable's name cannot carry.
-pub(super) fn fold(name: &str) -> String {
+pub(in crate::config) fn fold(name: &str) -> String {
     name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
 /// The candidate that `name` spells in another style. The closest style wins.
-pub(super) fn respell<'a>(name: &str, candidates: &[&'a str]) -> Option<&'a str> {
+pub(in crate::config) fn respell<'a>(name: &str, candidates: &[&'a str]) -> Option<&'a str> {
     let folded = fold(name);
     let matching = candidates.iter().copied().filter(|c| !folded.is_empty() && fold(c) == folded);
     matching.min_by_key(|candidate| (*candidate != name, !candidate.eq_ignore_ascii_case(name)))
 }
 
 /// The variant that `text` names in another letter case or with other separators, if only one does.
-pub(super) fn variant<'a>(text: &'a str, variants: &[&'a str]) -> &'a str {
+pub(in crate::config) fn variant<'a>(text: &'a str, variants: &[&'a str]) -> &'a str {
     let plain = |name: &str| name.trim().replace(['_', '-'], "").to_lowercase();
     let mut matching = variants.iter().filter(|variant| plain(variant) == plain(text));
     match (matching.next(), matching.next()) {
@@ -122,7 +122,7 @@ pub(super) fn variant<'a>(text: &'a str, variants: &[&'a str]) -> &'a str {
 }
 
 /// The candidate that `name` is most likely a misspelling of.
-pub(super) fn nearest<'a>(name: &str, candidates: &[&'a str]) -> Option<&'a str> {
+pub(in crate::config) fn nearest<'a>(name: &str, candidates: &[&'a str]) -> Option<&'a str> {
     let name = fold(name);
     let scored = candidates.iter().filter_map(|&candidate| {
         let folded = fold(candidate);

@@ -4,33 +4,33 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::entry::Entry;
-use super::file::Stamp;
-use super::key::Key;
+use crate::config::model::entry::Entry;
+use crate::config::model::key::Key;
+use crate::config::source::file::Stamp;
 
 /// The entry that won for each key; `None` where no source sets a field.
-pub(super) type Leaves = BTreeMap<Key, Option<Arc<Entry>>>;
+pub(in crate::config) type Leaves = BTreeMap<Key, Option<Arc<Entry>>>;
 
-pub(super) struct Pass<'a> {
+pub(in crate::config) struct Pass<'a> {
     /// Every registered section. A config does not see those that lie under its own.
-    pub(super) sections: &'a [Key],
-    pub(super) leaves: RefCell<Leaves>,
+    pub(in crate::config) sections: &'a [Key],
+    pub(in crate::config) leaves: RefCell<Leaves>,
     /// The mounted secrets that were read.
-    pub(super) stamps: RefCell<Vec<Stamp>>,
+    pub(in crate::config) stamps: RefCell<Vec<Stamp>>,
 }
 
 impl<'a> Pass<'a> {
-    pub(super) fn new(sections: &'a [Key]) -> Self {
+    pub(in crate::config) fn new(sections: &'a [Key]) -> Self {
         Self { sections, leaves: RefCell::default(), stamps: RefCell::default() }
     }
 
-    pub(super) fn record(&self, key: Key, entry: Option<&Arc<Entry>>) {
+    pub(in crate::config) fn record(&self, key: Key, entry: Option<&Arc<Entry>>) {
         self.leaves.borrow_mut().insert(key, entry.cloned());
     }
 }
 
 /// The part of `map` at or under `key`.
-pub(super) fn under<'a, T>(
+pub(in crate::config) fn under<'a, T>(
     map: &'a BTreeMap<Key, T>,
     key: &'a Key,
 ) -> impl Iterator<Item = (&'a Key, &'a T)> {

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::cells::{self, Cell};
-use super::error::{ConfigError, Problem};
-use super::hooks::Erased;
-use super::key::Key;
-use super::load::{Instance, Loader};
-use super::pass::{Leaves, under};
+use crate::config::de::pass::{Leaves, under};
+use crate::config::field::cells::{self, Cell};
+use crate::config::load::hooks::Erased;
+use crate::config::load::loader::{Instance, Loader};
+use crate::config::model::error::{ConfigError, Problem};
+use crate::config::model::key::Key;
 
 /// What a successful reload did. It holds keys, never values.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -64,7 +64,10 @@ struct Field {
 }
 
 impl Reloader {
-    pub(super) fn new(loader: Loader, instances: Vec<Instance>) -> Result<Self, ConfigError> {
+    pub(in crate::config) fn new(
+        loader: Loader,
+        instances: Vec<Instance>,
+    ) -> Result<Self, ConfigError> {
         let live = instances.iter().map(|instance| Live::new(&loader, instance));
         let live = live.collect::<Result<_, _>>();
         let live = live.map_err(|problem| ConfigError::new(vec![problem], Vec::new()))?;

@@ -14,12 +14,12 @@ pub struct ConfigError {
 }
 
 impl ConfigError {
-    pub(super) fn new(problems: Vec<Problem>, warnings: Vec<Problem>) -> Self {
+    pub(in crate::config) fn new(problems: Vec<Problem>, warnings: Vec<Problem>) -> Self {
         Self { problems, warnings }
     }
 
     /// An error that concerns no key and no source.
-    pub(super) fn other(message: impl Into<String>) -> Self {
+    pub(in crate::config) fn other(message: impl Into<String>) -> Self {
         Self::new(vec![Problem::new(None, None, message)], Vec::new())
     }
 
@@ -52,7 +52,7 @@ pub struct Problem {
 }
 
 impl Problem {
-    pub(super) fn new(
+    pub(in crate::config) fn new(
         key: Option<&Key>,
         origin: Option<String>,
         message: impl Into<String>,
@@ -62,15 +62,15 @@ impl Problem {
     }
 
     /// A mistake in a source as a whole.
-    pub(super) fn at(origin: impl fmt::Display, message: impl Into<String>) -> Self {
+    pub(in crate::config) fn at(origin: impl fmt::Display, message: impl Into<String>) -> Self {
         Self::new(None, Some(origin.to_string()), message)
     }
 
-    pub(super) fn with_note(self, note: &str) -> Self {
+    pub(in crate::config) fn with_note(self, note: &str) -> Self {
         Self { message: format!("{} ({note})", self.message), ..self }
     }
 
-    /// The key, such as `db.replicas[0].url`. `None` when a whole source is at fault.
+    /// The key, such as `db.replicas[0].url`. `None` when a whole source is at error.
     pub fn key(&self) -> Option<&str> {
         self.key.as_deref()
     }
@@ -109,7 +109,7 @@ pub fn invalid(key: &str, message: impl fmt::Display) -> crate::Error {
 
 #[derive(Debug, thiserror::Error)]
 #[error("`{key}`: {message}")]
-pub(super) struct Invalid {
-    pub(super) key: String,
-    pub(super) message: String,
+pub(in crate::config) struct Invalid {
+    pub(in crate::config) key: String,
+    pub(in crate::config) message: String,
 }

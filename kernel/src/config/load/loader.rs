@@ -3,21 +3,21 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use super::cells::{self, Cell};
-use super::entry::{Entry, list_origins};
-use super::error::{ConfigError, Invalid, Problem};
-use super::fault::{Cause, Fault};
-use super::file::Stamp;
 use super::hooks::{ConfigHooks, Erased};
-use super::key::Key;
-use super::merge::{self, Stack};
-use super::pass::{Leaves, Pass, under};
-use super::reader::Reader;
 use super::redact::redact;
-use super::sources::Sources;
 use super::unknown;
+use crate::config::de::error::{DeError, Reason};
+use crate::config::de::merge::{self, Stack};
+use crate::config::de::pass::{Leaves, Pass, under};
+use crate::config::de::reader::Reader;
+use crate::config::field::cells::{self, Cell};
+use crate::config::model::entry::{Entry, list_origins};
+use crate::config::model::error::{ConfigError, Invalid, Problem};
+use crate::config::model::key::Key;
+use crate::config::source::file::Stamp;
+use crate::config::source::sources::Sources;
 
-pub(super) struct Loader {
+pub(in crate::config) struct Loader {
     sources: Sources,
     wanted: Vec<&'static ConfigHooks>,
     /// Configs outside the plan, whose keys are neither read nor unknown.
@@ -26,23 +26,23 @@ pub(super) struct Loader {
 }
 
 /// A valid config.
-pub(super) struct Instance {
-    pub(super) hooks: &'static ConfigHooks,
-    pub(super) value: Erased,
-    pub(super) leaves: Leaves,
+pub(in crate::config) struct Instance {
+    pub(in crate::config) hooks: &'static ConfigHooks,
+    pub(in crate::config) value: Erased,
+    pub(in crate::config) leaves: Leaves,
     /// Its reloadable fields, in the order they were made.
-    pub(super) cells: Vec<Cell>,
+    pub(in crate::config) cells: Vec<Cell>,
     stack: Stack,
 }
 
-pub(super) struct Loaded {
+pub(in crate::config) struct Loaded {
     /// As wanted.
-    pub(super) instances: Vec<Instance>,
-    pub(super) warnings: Vec<String>,
+    pub(in crate::config) instances: Vec<Instance>,
+    pub(in crate::config) warnings: Vec<String>,
 }
 
 impl Loader {
-    pub(super) fn new(
+    pub(in crate::config) fn new(
         sources: Sources,
         wanted: Vec<&'static ConfigHooks>,
         idle: Vec<&'static ConfigHooks>,
@@ -52,7 +52,7 @@ impl Loader {
         Self { sources, wanted, idle, sections }
     }
 
-    pub(super) fn load(&self) -> Result<Loaded, ConfigError> {
+    pub(in crate::config) fn load(&self) -> Result<Loaded, ConfigError> {
         let mut layers = self.sources.read();
         let (mut problems, mut warnings) = (layers.problems, layers.warnings);
         let mut instances = Vec::new();
@@ -85,7 +85,7 @@ impl Loader {
     }
 
     /// Deserializes `instance` once more, from the same entries.
-    pub(super) fn twin(&self, instance: &Instance) -> Result<Instance, Problem> {
+    pub(in crate::config) fn twin(&self, instance: &Instance) -> Result<Instance, Problem> {
         self.instance(instance.hooks, instance.stack.clone(), &mut Vec::new(), &mut Vec::new())
     }
 
@@ -131,23 +131,23 @@ impl Loader {
         let reader = Reader { pass: &pass, key: hooks.section(), stack: stack.clone() };
         let (read, cells) = cells::made_by(|| {
             catch_unwind(AssertUnwindSafe(|| reader.blame(hooks.read)))
-                .unwrap_or_else(|_| Err(Fault::plain("its `Deserialize` panicked")))
+                .unwrap_or_else(|_| Err(DeError::plain("its `Deserialize` panicked")))
         });
         let leaves = pass.leaves.into_inner();
         stamps.extend(pass.stamps.into_inner());
         asked.extend(leaves.keys().cloned());
-        let value = read.map_err(|fault| self.explain(fault, hooks.section(), &leaves))?;
+        let value = read.map_err(|error| self.explain(error, hooks.section(), &leaves))?;
         let instance = Instance { hooks, value, leaves, cells, stack };
         instance.validate(&instance.value, &[])?;
         Ok(instance)
     }
 
-    fn explain(&self, fault: Fault, section: Key, leaves: &Leaves) -> Problem {
-        let (key, origin) = fault.place.unwrap_or((section, None));
-        let message = match fault.cause {
-            Cause::Plain(message) => message,
-            Cause::Foreign(message) => without_values(&message, leaves, &key, &[]),
-            Cause::Missing(field) => {
+    fn explain(&self, error: DeError, section: Key, leaves: &Leaves) -> Problem {
+        let (key, origin) = error.place.unwrap_or((section, None));
+        let message = match error.reason {
+            Reason::Plain(message) => message,
+            Reason::Foreign(message) => without_values(&message, leaves, &key, &[]),
+            Reason::Missing(field) => {
                 let key = field.map_or(key.clone(), |field| key.child(field));
                 let message = format!("missing; {}", self.sources.how_to_set(&key));
                 return Problem::new(Some(&key), None, message);
@@ -160,7 +160,11 @@ impl Loader {
 impl Instance {
     /// Runs the user's validation on `value`, and explains a failure by this instance's origins.
     /// `secrets` are values that `value` may hold besides this instance's.
-    pub(super) fn validate(&self, value: &Erased, secrets: &[&str]) -> Result<(), Problem> {
+    pub(in crate::config) fn validate(
+        &self,
+        value: &Erased,
+        secrets: &[&str],
+    ) -> Result<(), Problem> {
         let error = match catch_unwind(AssertUnwindSafe(|| self.hooks.validate(value))) {
             Ok(Ok(())) => return Ok(()),
             Ok(Err(error)) => error,

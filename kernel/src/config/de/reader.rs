@@ -5,60 +5,64 @@ use std::sync::Arc;
 use serde::de::value::{MapAccessDeserializer, MapDeserializer, SeqDeserializer};
 use serde::de::{DeserializeSeed, Deserializer, Expected, IntoDeserializer, MapAccess, Visitor};
 
-use super::entry::{Entry, Origin, Value, list_origins};
-use super::fault::{Cause, Fault};
-use super::key::{Key, variant};
+use super::error::{DeError, Reason};
 use super::merge::{self, Stack};
 use super::pass::Pass;
-use super::{cells, scalar};
+use super::scalar;
+use crate::config::field::cells;
+use crate::config::model::entry::{Entry, Origin, Value, list_origins};
+use crate::config::model::key::{Key, variant};
 
 /// Reads one key.
-pub(super) struct Reader<'a> {
-    pub(super) pass: &'a Pass<'a>,
-    pub(super) key: Key,
+pub(in crate::config) struct Reader<'a> {
+    pub(in crate::config) pass: &'a Pass<'a>,
+    pub(in crate::config) key: Key,
     /// Empty only for a section that no source mentions.
-    pub(super) stack: Stack,
+    pub(in crate::config) stack: Stack,
 }
 
 impl<'a> Reader<'a> {
     /// Runs `read`, and blames this key for an error that no key under it has been blamed for.
-    pub(super) fn blame<T>(self, read: impl FnOnce(Self) -> Result<T, Fault>) -> Result<T, Fault> {
+    pub(in crate::config) fn blame<T>(
+        self,
+        read: impl FnOnce(Self) -> Result<T, DeError>,
+    ) -> Result<T, DeError> {
         let (key, stack) = (self.key.clone(), self.stack.clone());
-        cells::within(&key, || read(self)).map_err(|mut fault| {
+        cells::within(&key, || read(self)).map_err(|mut error| {
             // A scalar hides the layers below it.
             let is_table = stack.last().is_some_and(|top| top.members().is_some());
             let visible = &stack[if is_table { 0 } else { stack.len().saturating_sub(1) }..];
             let origins = list_origins(visible.iter().map(|entry| &entry.origin));
-            fault.place.get_or_insert((key, origins));
-            fault
+            error.place.get_or_insert((key, origins));
+            error
         })
     }
 
     /// The entry that wins.
-    fn top(&self) -> Result<&Arc<Entry>, Fault> {
-        let top = self.stack.last().ok_or(Cause::Missing(None))?;
+    fn top(&self) -> Result<&Arc<Entry>, DeError> {
+        let top = self.stack.last().ok_or(Reason::Missing(None))?;
         match &top.value {
-            Value::Unreadable(reason) => Err(Fault::plain(reason)),
+            Value::Unreadable(reason) => Err(DeError::plain(reason)),
             _ => Ok(top),
         }
     }
 
-    fn leaf(&self) -> Result<&Entry, Fault> {
+    fn leaf(&self) -> Result<&Entry, DeError> {
         let top = self.top()?;
         self.pass.record(self.key.clone(), Some(top));
         Ok(top)
     }
 
-    fn refuse(&self, expected: &str, reason: Option<String>) -> Fault {
+    fn refuse(&self, expected: &str, reason: Option<String>) -> DeError {
         match (self.top(), reason) {
-            (Err(fault), _) => fault,
-            (Ok(_), Some(reason)) => Fault::plain(reason),
-            (Ok(top), None) => Fault::mismatch(expected, top.kind()),
+            (Err(error), _) => error,
+            (Ok(_), Some(reason)) => DeError::plain(reason),
+            (Ok(top), None) => DeError::mismatch(expected, top.kind()),
         }
     }
 
     /// The members of a table. `fields` is `None` when the type takes any key.
-    fn members(&self, fields: Option<&[&str]>) -> Result<Vec<(String, Self)>, Fault> {
+    fn members(&self, fields: Option<&[&str]>) -> Result<Vec<(String, Self)>, DeError> {
         let tables = merge::tables(&self.stack).map_err(|why| self.refuse("a table", why))?;
         let own = fields.unwrap_or_default();
         let sections = self.pass.sections.iter().filter_map(|s| self.key.step_towards(s));
@@ -93,18 +97,18 @@ impl<'a> Reader<'a> {
         self,
         fields: Option<&[&str]>,
         visitor: V,
-    ) -> Result<V::Value, Fault> {
+    ) -> Result<V::Value, DeError> {
         visitor.visit_map(Members::new(self.members(fields)?))
     }
 
     /// The variant that the top layer names, with what the layers say about its content.
-    fn variant(&self, variants: &[&str]) -> Result<(String, Self), Fault> {
+    fn variant(&self, variants: &[&str]) -> Result<(String, Self), DeError> {
         let tables = merge::tables(&self.stack).map_err(|why| self.refuse("a table", why))?;
         let top = &tables[tables.len().saturating_sub(1)..];
         let mut named = merge::slots(top, variants).into_keys();
         let (Some(name), None) = (named.next(), named.next()) else {
             let variants = variants.join("`, `");
-            return Err(Fault::plain(format!("expected a table with one key of `{variants}`")));
+            return Err(DeError::plain(format!("expected a table with one key of `{variants}`")));
         };
         let slot = merge::slots(&tables, variants).remove(&name).unwrap_or_default();
         slot.claim();
@@ -117,16 +121,16 @@ impl<'a> Reader<'a> {
 
 macro_rules! integers {
     ($($method:ident $visit:ident $type:ty,)*) => {$(
-        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, DeError> {
             visitor.$visit(scalar::integer(self.leaf()?, <$type>::MIN, <$type>::MAX)?)
         }
     )*};
 }
 
 impl<'de> Deserializer<'de> for Reader<'_> {
-    type Error = Fault;
+    type Error = DeError;
 
-    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, DeError> {
         if self.stack.is_empty() {
             return self.table(None, visitor);
         }
@@ -149,19 +153,19 @@ impl<'de> Deserializer<'de> for Reader<'_> {
         deserialize_u64 visit_u64 u64, deserialize_u128 visit_u128 u128,
     }
 
-    fn deserialize_f32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_f32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, DeError> {
         visitor.visit_f32(scalar::float(self.leaf()?)?)
     }
 
-    fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, DeError> {
         visitor.visit_f64(scalar::float(self.leaf()?)?)
     }
 
-    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, DeError> {
         visitor.visit_bool(scalar::boolean(self.leaf()?)?)
     }
 
-    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, DeError> {
         match &self.leaf()?.value {
             Value::String(text) | Value::Text(text) | Value::Datetime(text) => {
                 visitor.visit_str(text)
@@ -171,11 +175,11 @@ impl<'de> Deserializer<'de> for Reader<'_> {
         }
     }
 
-    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, DeError> {
         self.deserialize_str(visitor)
     }
 
-    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, DeError> {
         match self.stack.last() {
             None => visitor.visit_none(),
             Some(top) if matches!(&top.value, Value::Text(text) if text.is_empty()) => {
@@ -186,7 +190,7 @@ impl<'de> Deserializer<'de> for Reader<'_> {
         }
     }
 
-    fn deserialize_unit<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_unit<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, DeError> {
         merge::tables(&self.stack).map_err(|why| self.refuse("an empty table", why))?;
         self.members(Some(&[]))?;
         visitor.visit_unit()
@@ -196,7 +200,7 @@ impl<'de> Deserializer<'de> for Reader<'_> {
         self,
         _: &'static str,
         visitor: V,
-    ) -> Result<V::Value, Fault> {
+    ) -> Result<V::Value, DeError> {
         self.deserialize_unit(visitor)
     }
 
@@ -204,7 +208,7 @@ impl<'de> Deserializer<'de> for Reader<'_> {
         self,
         name: &'static str,
         visitor: V,
-    ) -> Result<V::Value, Fault> {
+    ) -> Result<V::Value, DeError> {
         if name != cells::MARKER {
             return visitor.visit_newtype_struct(self);
         }
@@ -213,7 +217,7 @@ impl<'de> Deserializer<'de> for Reader<'_> {
         Ok(value)
     }
 
-    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, DeError> {
         let top = self.top()?;
         let items = merge::items(&self.stack).map_err(|why| self.refuse("a list", why))?;
         if items.is_empty() {
@@ -223,11 +227,11 @@ impl<'de> Deserializer<'de> for Reader<'_> {
         let value = visitor.visit_seq(&mut items)?;
         match items.items.len() {
             0 => Ok(value),
-            extra => Err(Fault::plain(format!("the list has {extra} more than its type holds"))),
+            extra => Err(DeError::plain(format!("the list has {extra} more than its type holds"))),
         }
     }
 
-    fn deserialize_tuple<V: Visitor<'de>>(self, _: usize, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_tuple<V: Visitor<'de>>(self, _: usize, visitor: V) -> Result<V::Value, DeError> {
         self.deserialize_seq(visitor)
     }
 
@@ -236,11 +240,11 @@ impl<'de> Deserializer<'de> for Reader<'_> {
         _: &'static str,
         _: usize,
         visitor: V,
-    ) -> Result<V::Value, Fault> {
+    ) -> Result<V::Value, DeError> {
         self.deserialize_seq(visitor)
     }
 
-    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, DeError> {
         self.table(None, visitor)
     }
 
@@ -249,7 +253,7 @@ impl<'de> Deserializer<'de> for Reader<'_> {
         name: &'static str,
         fields: &'static [&'static str],
         visitor: V,
-    ) -> Result<V::Value, Fault> {
+    ) -> Result<V::Value, DeError> {
         let is_scalar = self.stack.last().is_some_and(|top| top.text().is_some());
         match (name, fields) {
             ("Duration", ["secs", "nanos"]) if is_scalar => {
@@ -271,7 +275,7 @@ impl<'de> Deserializer<'de> for Reader<'_> {
         _: &'static str,
         variants: &'static [&'static str],
         visitor: V,
-    ) -> Result<V::Value, Fault> {
+    ) -> Result<V::Value, DeError> {
         let top = self.top()?.clone();
         let name = match &top.value {
             Value::String(name) => variant(name, variants),
@@ -280,13 +284,13 @@ impl<'de> Deserializer<'de> for Reader<'_> {
                 let members = Members::new(vec![self.variant(variants)?]);
                 return visitor.visit_enum(MapAccessDeserializer::new(members));
             }
-            _ => return Err(Fault::mismatch(&visitor as &dyn Expected, top.kind())),
+            _ => return Err(DeError::mismatch(&visitor as &dyn Expected, top.kind())),
         };
         self.leaf()?;
         visitor.visit_enum(name.into_deserializer())
     }
 
-    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, DeError> {
         visitor.visit_unit()
     }
 
@@ -305,12 +309,12 @@ impl<'a> Members<'a> {
 }
 
 impl<'de> MapAccess<'de> for Members<'_> {
-    type Error = Fault;
+    type Error = DeError;
 
     fn next_key_seed<K: DeserializeSeed<'de>>(
         &mut self,
         seed: K,
-    ) -> Result<Option<K::Value>, Fault> {
+    ) -> Result<Option<K::Value>, DeError> {
         let Some((name, value)) = self.members.next() else { return Ok(None) };
         // A key is text too, so that a map can have numbers or enums for keys.
         let origin = value.stack.last().map(|top| top.origin.clone());
@@ -325,8 +329,8 @@ impl<'de> MapAccess<'de> for Members<'_> {
         Ok(Some(key))
     }
 
-    fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, Fault> {
-        let value = self.value.take().ok_or(Cause::Missing(None))?;
+    fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, DeError> {
+        let value = self.value.take().ok_or(Reason::Missing(None))?;
         value.blame(|reader| seed.deserialize(reader))
     }
 }
@@ -337,12 +341,12 @@ struct Items<'a> {
 }
 
 impl<'de> serde::de::SeqAccess<'de> for Items<'_> {
-    type Error = Fault;
+    type Error = DeError;
 
     fn next_element_seed<T: DeserializeSeed<'de>>(
         &mut self,
         seed: T,
-    ) -> Result<Option<T::Value>, Fault> {
+    ) -> Result<Option<T::Value>, DeError> {
         let Some((index, stack)) = self.items.next() else { return Ok(None) };
         let item = Reader { pass: self.parent.pass, key: self.parent.key.item(index), stack };
         item.blame(|reader| seed.deserialize(reader)).map(Some)

@@ -7,10 +7,11 @@ use std::sync::Arc;
 
 use tokio::sync::watch;
 
-use super::entry::{Entry, MAX_DEPTH, Origin, Value};
-use super::error::Problem;
+use super::environment;
 use super::file::{self, ReadError, Stamp};
-use super::{environment, syntax};
+use super::syntax;
+use crate::config::model::entry::{Entry, MAX_DEPTH, Origin, Value};
+use crate::config::model::error::Problem;
 
 #[derive(Clone, Default)]
 pub(crate) struct Sources {
@@ -29,16 +30,16 @@ pub(crate) struct Sources {
 
 /// The sources as they were at one moment.
 #[derive(Default)]
-pub(super) struct Layers {
+pub(in crate::config) struct Layers {
     /// Lowest precedence first.
-    pub(super) entries: Vec<Arc<Entry>>,
-    pub(super) problems: Vec<Problem>,
-    pub(super) warnings: Vec<Problem>,
-    pub(super) stamps: Vec<Stamp>,
+    pub(in crate::config) entries: Vec<Arc<Entry>>,
+    pub(in crate::config) problems: Vec<Problem>,
+    pub(in crate::config) warnings: Vec<Problem>,
+    pub(in crate::config) stamps: Vec<Stamp>,
 }
 
 impl Sources {
-    pub(super) fn read(&self) -> Layers {
+    pub(in crate::config) fn read(&self) -> Layers {
         let mut layers = Layers::default();
         self.read_files(&mut layers);
         if let Some(prefix) = &self.prefix {
@@ -74,7 +75,7 @@ impl Sources {
     }
 
     /// Says where `key` can be set.
-    pub(super) fn how_to_set(&self, key: &super::key::Key) -> String {
+    pub(in crate::config) fn how_to_set(&self, key: &crate::config::model::key::Key) -> String {
         let file = self.files.iter().find(|(_, required)| *required).or(self.files.first());
         let file = file.map(|(path, _)| format!("in {}", path.display()));
         let variable = self.prefix.as_ref().map(|prefix| format!("with {}", key.variable(prefix)));

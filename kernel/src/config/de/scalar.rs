@@ -4,31 +4,35 @@ use std::fmt::Display;
 use std::str::FromStr;
 use std::time::Duration;
 
-use super::entry::{Entry, Value};
-use super::fault::Fault;
+use super::error::DeError;
+use crate::config::model::entry::{Entry, Value};
 
-pub(super) fn boolean(entry: &Entry) -> Result<bool, Fault> {
+pub(in crate::config) fn boolean(entry: &Entry) -> Result<bool, DeError> {
     const EXPECTED: &str = "`true` or `false`";
     match &entry.value {
         Value::Boolean(value) => Ok(*value),
         Value::Text(text) => text.trim().to_lowercase().parse().map_err(|_| expected(EXPECTED)),
-        _ => Err(Fault::mismatch(EXPECTED, entry.kind())),
+        _ => Err(DeError::mismatch(EXPECTED, entry.kind())),
     }
 }
 
-pub(super) fn integer<T: FromStr + Display>(entry: &Entry, min: T, max: T) -> Result<T, Fault> {
+pub(in crate::config) fn integer<T: FromStr + Display>(
+    entry: &Entry,
+    min: T,
+    max: T,
+) -> Result<T, DeError> {
     let range = || format!("an integer from {min} to {max}");
     match &entry.value {
         Value::Integer(text) | Value::Text(text) => {
             text.trim().parse().map_err(|_| expected(range()))
         }
-        _ => Err(Fault::mismatch(range(), entry.kind())),
+        _ => Err(DeError::mismatch(range(), entry.kind())),
     }
 }
 
-pub(super) fn float<T: FromStr + Into<f64> + Copy>(entry: &Entry) -> Result<T, Fault> {
+pub(in crate::config) fn float<T: FromStr + Into<f64> + Copy>(entry: &Entry) -> Result<T, DeError> {
     let (Value::Float(text) | Value::Integer(text) | Value::Text(text)) = &entry.value else {
-        return Err(Fault::mismatch("a number", entry.kind()));
+        return Err(DeError::mismatch("a number", entry.kind()));
     };
     let text = text.trim();
     let number: T = text.parse().map_err(|_| expected("a number"))?;
@@ -43,16 +47,16 @@ pub(super) fn float<T: FromStr + Into<f64> + Copy>(entry: &Entry) -> Result<T, F
     Ok(number)
 }
 
-pub(super) fn duration(entry: &Entry) -> Result<Duration, Fault> {
+pub(in crate::config) fn duration(entry: &Entry) -> Result<Duration, DeError> {
     const EXPECTED: &str = "a duration with a unit, such as \"30s\" or \"1h 15m\"";
     match &entry.value {
         Value::String(text) | Value::Text(text) => {
             humantime::parse_duration(text.trim()).map_err(|_| expected(EXPECTED))
         }
-        _ => Err(Fault::mismatch(EXPECTED, entry.kind())),
+        _ => Err(DeError::mismatch(EXPECTED, entry.kind())),
     }
 }
 
-fn expected(what: impl Display) -> Fault {
-    Fault::plain(format!("expected {what}"))
+fn expected(what: impl Display) -> DeError {
+    DeError::plain(format!("expected {what}"))
 }

@@ -1,0 +1,7 @@
+//! Turns the layers into valid configs, or into everything that is wrong with them.
+
+pub(super) mod hooks;
+pub(super) mod loader;
+pub(super) mod origins;
+pub(super) mod redact;
+pub(super) mod unknown;

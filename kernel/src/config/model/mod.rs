@@ -1,0 +1,5 @@
+//! What every other room speaks of: keys, values with their origins, and problems.
+
+pub(super) mod entry;
+pub(super) mod error;
+pub(super) mod key;

@@ -1,0 +1,4 @@
+//! Keeps the configs that are in use, and changes their reloadable fields.
+
+pub(super) mod reloader;
+pub(super) mod resolve;

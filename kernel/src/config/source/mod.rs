@@ -1,0 +1,6 @@
+//! Reads files, variables and overrides into layers of values.
+
+pub(super) mod environment;
+pub(super) mod file;
+pub(super) mod sources;
+pub(super) mod syntax;
