@@ -5,6 +5,7 @@
 
 mod checks;
 mod descriptor;
+mod nearest;
 mod phase;
 mod plan;
 mod provide;
@@ -14,6 +15,7 @@ mod wiring;
 pub use checks::{Edges, FAULTY, Site, require, verify};
 pub use descriptor::{Descriptor, Edge, Group, Kind, NodeRef, Registration, When, registered};
 pub use inventory;
+pub use nearest::{fold, nearest};
 pub use phase::Phase;
 pub use plan::{LeftOut, OneLine, Plan, PlanError, PlanNode, PlannedSubsystem, Selection, Target};
 pub use provide::{

@@ -101,10 +101,7 @@ pub(crate) fn parse_duration(subject: &str, literal: &LitStr) -> Result<Duration
 }
 
 pub(crate) fn nearest<'a>(written: &str, known: &[&'a str]) -> Option<&'a str> {
-    let written = written.to_lowercase();
-    let likeness = |known: &str| strsim::jaro_winkler(&written, &known.to_lowercase());
-    let best = known.iter().copied().max_by(|a, b| likeness(a).total_cmp(&likeness(b)))?;
-    (likeness(best) > 0.8).then_some(best)
+    kernel_core::nearest(written, known.iter().copied())
 }
 
 pub(crate) fn suggest(written: &str, known: &[&str]) -> String {

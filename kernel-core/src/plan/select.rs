@@ -320,14 +320,5 @@ fn matching(graph: &Candidates, name: &str) -> Vec<usize> {
 
 /// The most similar name, if it is close enough to be a typo.
 fn nearest(graph: &Candidates, name: &str) -> Option<&'static str> {
-    let name = name.to_lowercase();
-    let length = name.chars().count();
-    let tolerance = length.div_ceil(3).max(1);
-    let names = graph.subsystems().map(|(_, descriptor)| descriptor.name);
-    names
-        .filter(|known| known.chars().count().abs_diff(length) <= tolerance)
-        .map(|known| (strsim::osa_distance(&name, &known.to_lowercase()), known))
-        .filter(|&(distance, _)| distance <= tolerance)
-        .min()
-        .map(|(_, known)| known)
+    crate::nearest(name, graph.subsystems().map(|(_, descriptor)| descriptor.name))
 }

@@ -5,8 +5,8 @@
 //! Nothing in this module prints a value, because any of them may be a password.
 //!
 //! A config is immutable, except for its [`Reloadable`] fields.
-//!
-//! Rooms, lowest first: `model`, `source`, `field`, `de`, `load`, `reload`.
+
+// Rooms, lowest first: `model`, `source`, `field`, `de`, `load`, `reload`.
 
 mod de;
 mod field;
@@ -22,8 +22,12 @@ pub use load::origins::Origins;
 pub use model::error::{ConfigError, Problem, invalid};
 pub use reload::reloader::Reloaded;
 
+#[allow(unused_imports, reason = "the built-in sections are behind features")]
+pub(crate) use load::check::{Check, Objection};
 pub(crate) use reload::reloader::Reloader;
 pub(crate) use reload::resolve::{Resolved, resolve};
 #[cfg(feature = "watch")]
 pub(crate) use source::file::Stamp;
+#[allow(unused_imports, reason = "callers may leave its type unnamed")]
+pub(crate) use source::sources::Snapshot;
 pub(crate) use source::sources::Sources;

@@ -109,10 +109,12 @@ pub struct RehearsalError {
 
 impl RehearsalError {
     pub(super) fn unknown_case(name: &str, cases: &[Case], report: Report) -> Self {
-        let distance =
-            |case: &String| strsim::levenshtein(&case.to_lowercase(), &name.to_lowercase());
-        let nearest = cases.iter().map(Case::to_string).min_by_key(distance).unwrap_or_default();
-        let message = format!("this rehearsal has no case `{name}`; the nearest is `{nearest}`");
+        let cases: Vec<String> = cases.iter().map(Case::to_string).collect();
+        let help = match kernel_core::nearest(name, cases.iter().map(String::as_str)) {
+            Some(nearest) => format!("the nearest is `{nearest}`"),
+            None => format!("it has `{}`", cases.join("`, `")),
+        };
+        let message = format!("this rehearsal has no case `{name}`; {help}");
         Self { message, report }
     }
 

@@ -2,9 +2,10 @@
 
 use std::fmt::Display;
 
+use kernel_core::nearest;
 use serde::de::{self, Expected, Unexpected};
 
-use crate::config::model::key::{Key, nearest};
+use crate::config::model::key::Key;
 
 #[derive(Debug, thiserror::Error)]
 #[error("invalid config value")]
@@ -71,7 +72,7 @@ impl de::Error for DeError {
     }
 
     fn unknown_field(field: &str, expected: &'static [&'static str]) -> Self {
-        Self::plain(match nearest(field, expected) {
+        Self::plain(match nearest(field, expected.iter().copied()) {
             Some(name) => format!("unknown key; did you mean `{name}`?"),
             None => format!("unknown key; expected one of `{}`", expected.join("`, `")),
         })

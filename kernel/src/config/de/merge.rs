@@ -143,6 +143,10 @@ pub(in crate::config) fn slots<'a>(
 }
 
 impl Slot<'_> {
+    pub(in crate::config) fn members(&self) -> &[&Member] {
+        &self.members
+    }
+
     fn entries(&self) -> impl Iterator<Item = &Arc<Entry>> {
         self.members.iter().map(|member| &member.entry)
     }

@@ -11,16 +11,23 @@ use crate::config::source::file::Stamp;
 /// The entry that won for each key; `None` where no source sets a field.
 pub(in crate::config) type Leaves = BTreeMap<Key, Option<Arc<Entry>>>;
 
+/// Where a known config is written.
+pub(in crate::config) struct Section {
+    pub(in crate::config) key: Key,
+    /// Whether it is the kernel's own, which a user's struct with a field of its name sees too.
+    pub(in crate::config) is_built_in: bool,
+}
+
 pub(in crate::config) struct Pass<'a> {
-    /// Every registered section. A config does not see those that lie under its own.
-    pub(in crate::config) sections: &'a [Key],
+    /// Every known section. A config does not see those that lie under its own.
+    pub(in crate::config) sections: &'a [Section],
     pub(in crate::config) leaves: RefCell<Leaves>,
     /// The mounted secrets that were read.
     pub(in crate::config) stamps: RefCell<Vec<Stamp>>,
 }
 
 impl<'a> Pass<'a> {
-    pub(in crate::config) fn new(sections: &'a [Key]) -> Self {
+    pub(in crate::config) fn new(sections: &'a [Section]) -> Self {
         Self { sections, leaves: RefCell::default(), stamps: RefCell::default() }
     }
 

@@ -65,11 +65,17 @@ impl<'a> Reader<'a> {
     fn members(&self, fields: Option<&[&str]>) -> Result<Vec<(String, Self)>, DeError> {
         let tables = merge::tables(&self.stack).map_err(|why| self.refuse("a table", why))?;
         let own = fields.unwrap_or_default();
-        let sections = self.pass.sections.iter().filter_map(|s| self.key.step_towards(s));
+        let sections = self.pass.sections.iter().filter_map(|s| self.key.step_towards(&s.key));
         let known: Vec<&str> = own.iter().copied().chain(sections).collect();
         tables.iter().for_each(|table| table.expect(&known));
 
-        let is_section = |name: &str| self.pass.sections.contains(&self.key.child(name));
+        let is_section = |name: &str| {
+            let key = self.key.child(name);
+            self.pass
+                .sections
+                .iter()
+                .any(|s| s.key == key && !(s.is_built_in && own.contains(&name)))
+        };
         for name in own.iter().filter(|name| !is_section(name)) {
             self.pass.record(self.key.child(name), None);
         }

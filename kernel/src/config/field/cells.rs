@@ -13,29 +13,28 @@ use std::sync::Arc;
 use tokio::sync::watch;
 
 use crate::config::model::key::Key;
+use crate::config::model::user_code::{Erased, Guarded, contain};
 
 /// The newtype name by which a `Reloadable` makes itself known to the deserializer.
 pub(in crate::config) const MARKER: &str = "$kernel::Reloadable";
 
 /// The storage of a `Reloadable`, without its type.
 pub(in crate::config) trait Storage: Any + Send + Sync {
-    /// Takes the value of `other`, which has the same type.
-    fn copy_from(&self, other: &dyn Storage);
+    /// Takes the value of `other`, which has the same type, and gives back its own.
+    fn take_value_of(&self, other: &dyn Storage) -> Option<Erased>;
 }
 
 impl<T: Send + Sync + 'static> Storage for watch::Sender<Arc<T>> {
-    fn copy_from(&self, other: &dyn Storage) {
-        if let Some(other) = (other as &dyn Any).downcast_ref::<Self>() {
-            let value = other.borrow().clone();
-            self.send_replace(value);
-        }
+    fn take_value_of(&self, other: &dyn Storage) -> Option<Erased> {
+        let value = (other as &dyn Any).downcast_ref::<Self>()?.borrow().clone();
+        Some(self.send_replace(value))
     }
 }
 
 /// One reloadable field.
 #[derive(Clone)]
 pub(in crate::config) struct Cell {
-    pub(in crate::config) storage: Arc<dyn Storage>,
+    storage: Guarded<Arc<dyn Storage>>,
     /// The key that was being read when it was made: its own, or a table that holds it.
     place: Key,
     /// Whether `place` is its own key.
@@ -54,8 +53,18 @@ impl Cell {
         }
     }
 
+    /// Takes the value of `other`, and gives back its own.
+    pub(in crate::config) fn take_value_of(&self, other: &Self) -> Option<Erased> {
+        self.storage.take_value_of(&**other.storage)
+    }
+
+    /// Drops it, and returns whether its value's destructor, if it ran, did not panic.
+    pub(in crate::config) fn release(self) -> bool {
+        contain(|| drop(self.storage.into_inner())).is_some()
+    }
+
     fn value_type(&self) -> TypeId {
-        (&*self.storage as &dyn Any).type_id()
+        (&**self.storage as &dyn Any).type_id()
     }
 
     fn may_be(&self, other: &Self) -> bool {
@@ -87,6 +96,7 @@ fn logging<T>(run: impl FnOnce() -> T) -> (T, Log) {
 }
 
 pub(in crate::config) fn note_made(storage: Arc<dyn Storage>) {
+    let storage = Guarded::new(storage);
     log(|log| log.made.push(Cell { storage, place: log.place.clone(), is_read: false }));
 }
 
@@ -113,11 +123,12 @@ pub(in crate::config) fn made_by<T>(build: impl FnOnce() -> T) -> (T, Vec<Cell>)
 }
 
 /// Drops `config`, and gives the indices of those of `cells` that it held, in field order.
-pub(in crate::config) fn field_order<C>(config: C, cells: &[Cell]) -> Vec<usize> {
+/// `None` if a destructor panics.
+pub(in crate::config) fn field_order(config: Erased, cells: &[Cell]) -> Option<Vec<usize>> {
     let addresses = cells.iter().map(|cell| Arc::as_ptr(&cell.storage).addr());
     let mut indices: HashMap<usize, usize> = addresses.zip(0..).collect();
-    let ((), log) = logging(|| drop(config));
-    log.dropped.iter().filter_map(|address| indices.remove(address)).collect()
+    let (dropped, log) = logging(|| contain(|| drop(config)));
+    dropped.map(|()| log.dropped.iter().filter_map(|address| indices.remove(address)).collect())
 }
 
 /// For each of `live`, the same field among `later`, if there is no doubt. Both are in field order.

@@ -9,8 +9,8 @@ use serde::de::{DeserializeOwned, Deserializer, Visitor};
 use crate::config::de::error::DeError;
 use crate::config::de::reader::Reader;
 use crate::config::model::key::Key;
+use crate::config::model::user_code::Erased;
 
-pub(in crate::config) type Erased = Arc<dyn Any + Send + Sync>;
 type Fields = &'static [&'static str];
 
 /// A `validate` function, given its config with the type erased.

@@ -1,191 +1,155 @@
-//! One attempt to read, deserialize and validate every config.
+//! The pipeline: find each section, deserialize it, validate it, then look for unknown keys.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
+use kernel_core::Descriptor;
 
-use super::hooks::{ConfigHooks, Erased};
-use super::redact::redact;
+use super::check::Check;
+use super::hooks::ConfigHooks;
+use super::instance::{Basis, Instance};
+use super::sections::Sections;
 use super::unknown;
-use crate::config::de::error::{DeError, Reason};
-use crate::config::de::merge::{self, Stack};
-use crate::config::de::pass::{Leaves, Pass, under};
+use crate::config::de::error::DeError;
+use crate::config::de::merge::Stack;
+use crate::config::de::pass::Pass;
 use crate::config::de::reader::Reader;
-use crate::config::field::cells::{self, Cell};
-use crate::config::model::entry::{Entry, list_origins};
-use crate::config::model::error::{ConfigError, Invalid, Problem};
+use crate::config::field::cells;
+use crate::config::model::error::{ConfigError, Problem};
 use crate::config::model::key::Key;
-use crate::config::source::file::Stamp;
-use crate::config::source::sources::Sources;
+use crate::config::model::user_code::{Guarded, contain};
+use crate::config::source::sources::Snapshot;
 
 pub(in crate::config) struct Loader {
-    sources: Sources,
     wanted: Vec<&'static ConfigHooks>,
-    /// Configs outside the plan, whose keys are neither read nor unknown.
+    /// Configs whose keys are neither read nor unknown.
     idle: Vec<&'static ConfigHooks>,
-    sections: Vec<Key>,
+    sections: Sections,
+    checks: Vec<Check>,
 }
 
-/// A valid config.
-pub(in crate::config) struct Instance {
-    pub(in crate::config) hooks: &'static ConfigHooks,
-    pub(in crate::config) value: Erased,
-    pub(in crate::config) leaves: Leaves,
-    /// Its reloadable fields, in the order they were made.
-    pub(in crate::config) cells: Vec<Cell>,
-    stack: Stack,
-}
-
+/// What a load has found so far.
+#[derive(Default)]
 pub(in crate::config) struct Loaded {
     /// As wanted.
     pub(in crate::config) instances: Vec<Instance>,
-    pub(in crate::config) warnings: Vec<String>,
+    warnings: Vec<Problem>,
+    problems: Vec<Problem>,
+    /// The keys that the configs looked for.
+    asked: Vec<Key>,
 }
 
 impl Loader {
     pub(in crate::config) fn new(
-        sources: Sources,
-        wanted: Vec<&'static ConfigHooks>,
-        idle: Vec<&'static ConfigHooks>,
-    ) -> Self {
-        let sections = wanted.iter().chain(&idle).map(|hooks| hooks.section());
-        let sections = sections.filter(|section| !section.is_root()).collect();
-        Self { sources, wanted, idle, sections }
+        wanted: &[&'static Descriptor],
+        known: &[&'static Descriptor],
+        checks: Vec<Check>,
+    ) -> Result<Self, ConfigError> {
+        let idle = known.iter().filter(|&&config| !wanted.iter().any(|&w| std::ptr::eq(w, config)));
+        let idle: Vec<_> = idle.filter_map(|config| ConfigHooks::from(config)).collect();
+        let wanted = wanted.iter().map(|config| {
+            let stranger = || ConfigError::other(format!("`{}` is not a `#[config]`", config.name));
+            ConfigHooks::from(config).ok_or_else(stranger)
+        });
+        let wanted: Vec<_> = wanted.collect::<Result<_, _>>()?;
+        let sections = Sections::of(wanted.iter().chain(&idle).copied());
+        Ok(Self { wanted, idle, sections, checks })
     }
 
-    pub(in crate::config) fn load(&self) -> Result<Loaded, ConfigError> {
-        let mut layers = self.sources.read();
-        let (mut problems, mut warnings) = (layers.problems, layers.warnings);
-        let mut instances = Vec::new();
-        // With a source missing, every key in it would be reported as missing too.
-        if problems.is_empty() {
-            let mut asked: Vec<Key> = Vec::new();
-            for hooks in &self.wanted {
-                let stack = self.section(&layers.entries, &hooks.section());
-                match self.instance(hooks, stack, &mut layers.stamps, &mut asked) {
-                    Ok(instance) => instances.push(instance),
-                    Err(problem) if problems.contains(&problem) => {}
-                    Err(problem) => problems.push(problem),
-                }
-            }
-            self.idle.iter().for_each(|hooks| self.excuse(&layers.entries, hooks));
-            let roots = self.names_under(&Key::default());
-            layers.entries.iter().for_each(|layer| layer.expect(&roots));
-            let prefix = self.sources.prefix.as_deref().unwrap_or_default();
-            let unknown = unknown::find(&layers.entries, &asked, prefix);
-            if self.sources.strict { &mut problems } else { &mut warnings }.extend(unknown.keys);
-            warnings.extend(unknown.suspects);
-        }
-        if let Some(observer) = &self.sources.observer {
-            observer.send_replace(layers.stamps);
-        }
-        if !problems.is_empty() {
-            return Err(ConfigError::new(problems, warnings));
-        }
-        Ok(Loaded { instances, warnings: warnings.iter().map(Problem::to_string).collect() })
+    /// The wanted configs, with every key of the sources accounted for.
+    pub(in crate::config) fn load(&self, snapshot: &Snapshot) -> Result<Loaded, ConfigError> {
+        let mut loaded = self.read_all(snapshot)?;
+        self.find_unknown_keys(snapshot, &mut loaded);
+        loaded.verdict()
     }
 
-    /// Deserializes `instance` once more, from the same entries.
-    pub(in crate::config) fn twin(&self, instance: &Instance) -> Result<Instance, Problem> {
-        self.instance(instance.hooks, instance.stack.clone(), &mut Vec::new(), &mut Vec::new())
+    /// The wanted configs, whatever else the sources hold.
+    pub(in crate::config) fn peek(&self, snapshot: &Snapshot) -> Result<Loaded, ConfigError> {
+        self.read_all(snapshot)?.verdict()
     }
 
-    fn names_under(&self, key: &Key) -> Vec<&str> {
-        self.sections.iter().filter_map(|section| key.step_towards(section)).collect()
-    }
-
-    /// Descends to `section`, claiming the way.
-    fn section(&self, layers: &[Arc<Entry>], section: &Key) -> Stack {
-        let (mut stack, mut key) = (layers.to_vec(), Key::default());
-        for name in section.names() {
-            // What is not a table is left for the config to refuse.
-            let Ok(tables) = merge::tables(&stack) else { break };
-            let names = self.names_under(&key);
-            tables.iter().for_each(|table| table.expect(&names));
-            let slot = merge::slots(&tables, &names).remove(name).unwrap_or_default();
-            stack = slot.section();
-            stack.iter().for_each(|entry| entry.claim());
-            key = key.child(name);
-        }
-        stack
-    }
-
-    /// Claims the keys of a config outside the plan, which may share a table with one inside.
-    fn excuse(&self, layers: &[Arc<Entry>], hooks: &ConfigHooks) {
-        let tables = merge::tables(&self.section(layers, &hooks.section())).unwrap_or_default();
-        let fields = catch_unwind(hooks.fields).unwrap_or_default();
-        for (name, slot) in merge::slots(&tables, fields.unwrap_or_default()) {
-            if fields.is_none_or(|fields| fields.contains(&name.as_str())) {
-                slot.claim();
-            }
-        }
-    }
-
-    fn instance(
+    /// Deserializes a config once more, from the same entries.
+    pub(in crate::config) fn twin(
         &self,
+        snapshot: &Snapshot,
+        basis: &Basis,
+    ) -> Result<Instance, Problem> {
+        self.deserialize(snapshot, basis.hooks, basis.stack.clone(), &mut Vec::new())
+    }
+
+    fn read_all(&self, snapshot: &Snapshot) -> Result<Loaded, ConfigError> {
+        // With a source missing, every key in it would be reported as missing too.
+        if !snapshot.problems.is_empty() {
+            return Err(ConfigError::new(snapshot.problems.clone(), snapshot.warnings.clone()));
+        }
+        let mut loaded = Loaded { warnings: snapshot.warnings.clone(), ..Loaded::default() };
+        for hooks in &self.wanted {
+            let stack = self.sections.descend(&snapshot.layers, &hooks.section());
+            match self.deserialize(snapshot, hooks, stack, &mut loaded.asked) {
+                Ok(instance) => {
+                    loaded.refuse(self.validate(&instance));
+                    loaded.instances.push(instance);
+                }
+                Err(problem) => loaded.refuse([problem]),
+            }
+        }
+        Ok(loaded)
+    }
+
+    fn deserialize(
+        &self,
+        snapshot: &Snapshot,
         hooks: &'static ConfigHooks,
         stack: Stack,
-        stamps: &mut Vec<Stamp>,
         asked: &mut Vec<Key>,
     ) -> Result<Instance, Problem> {
-        let pass = Pass::new(&self.sections);
+        let pass = Pass::new(self.sections.all());
         let reader = Reader { pass: &pass, key: hooks.section(), stack: stack.clone() };
         let (read, cells) = cells::made_by(|| {
-            catch_unwind(AssertUnwindSafe(|| reader.blame(hooks.read)))
-                .unwrap_or_else(|_| Err(DeError::plain("its `Deserialize` panicked")))
+            contain(|| reader.blame(hooks.read))
+                .unwrap_or_else(|| Err(DeError::plain("its `Deserialize` panicked")))
         });
-        let leaves = pass.leaves.into_inner();
-        stamps.extend(pass.stamps.into_inner());
-        asked.extend(leaves.keys().cloned());
-        let value = read.map_err(|error| self.explain(error, hooks.section(), &leaves))?;
-        let instance = Instance { hooks, value, leaves, cells, stack };
-        instance.validate(&instance.value, &[])?;
-        Ok(instance)
+        snapshot.add_stamps(pass.stamps.into_inner());
+        let basis = Basis { hooks, leaves: pass.leaves.into_inner(), stack };
+        asked.extend(basis.leaves.keys().cloned());
+        let value = read.map_err(|error| basis.explain(error, &snapshot.sources))?;
+        Ok(Instance { value: Guarded::new(value), cells, basis })
     }
 
-    fn explain(&self, error: DeError, section: Key, leaves: &Leaves) -> Problem {
-        let (key, origin) = error.place.unwrap_or((section, None));
-        let message = match error.reason {
-            Reason::Plain(message) => message,
-            Reason::Foreign(message) => without_values(&message, leaves, &key, &[]),
-            Reason::Missing(field) => {
-                let key = field.map_or(key.clone(), |field| key.child(field));
-                let message = format!("missing; {}", self.sources.how_to_set(&key));
-                return Problem::new(Some(&key), None, message);
+    fn validate(&self, Instance { value, basis, .. }: &Instance) -> Vec<Problem> {
+        let objections = self.checks.iter().flat_map(|check| check.run(&***value));
+        let objections = objections.map(|objection| basis.place(objection));
+        basis.validate(value, &[]).err().into_iter().chain(objections).collect()
+    }
+
+    fn find_unknown_keys(&self, snapshot: &Snapshot, loaded: &mut Loaded) {
+        let Snapshot { layers, sources, .. } = snapshot;
+        self.idle.iter().for_each(|hooks| self.sections.excuse(layers, hooks));
+        let roots = self.sections.names_under(&Key::default());
+        layers.iter().for_each(|layer| layer.expect(&roots));
+        let prefix = sources.prefix.as_deref().unwrap_or_default();
+        let unknown = unknown::find(layers, &loaded.asked, prefix);
+        if sources.strict { &mut loaded.problems } else { &mut loaded.warnings }
+            .extend(unknown.keys);
+        loaded.warnings.extend(unknown.suspects);
+    }
+}
+
+impl Loaded {
+    pub(in crate::config) fn warnings(&self) -> Vec<String> {
+        self.warnings.iter().map(Problem::to_string).collect()
+    }
+
+    /// Two configs that share a section may find the same mistake.
+    fn refuse(&mut self, problems: impl IntoIterator<Item = Problem>) {
+        for problem in problems {
+            if !self.problems.contains(&problem) {
+                self.problems.push(problem);
             }
-        };
-        Problem::new(Some(&key), origin, message)
+        }
     }
-}
 
-impl Instance {
-    /// Runs the user's validation on `value`, and explains a failure by this instance's origins.
-    /// `secrets` are values that `value` may hold besides this instance's.
-    pub(in crate::config) fn validate(
-        &self,
-        value: &Erased,
-        secrets: &[&str],
-    ) -> Result<(), Problem> {
-        let error = match catch_unwind(AssertUnwindSafe(|| self.hooks.validate(value))) {
-            Ok(Ok(())) => return Ok(()),
-            Ok(Err(error)) => error,
-            Err(_) => anyhow::anyhow!("its validation function panicked"),
-        };
-        let section = self.hooks.section();
-        let (key, message) = match error.downcast_ref::<Invalid>() {
-            Some(invalid) => (section.join(&invalid.key), invalid.message.clone()),
-            None => (section.clone(), format!("{error:#}")),
-        };
-        let entries = under(&self.leaves, &key).filter_map(|(_, entry)| entry.as_ref());
-        let origin = list_origins(entries.map(|entry| &entry.origin));
-        let message = without_values(&message, &self.leaves, &section, secrets);
-        Err(Problem::new(Some(&key), origin, message))
+    fn verdict(self) -> Result<Self, ConfigError> {
+        match self.problems.is_empty() {
+            true => Ok(self),
+            false => Err(ConfigError::new(self.problems, self.warnings)),
+        }
     }
-}
-
-/// `message` without `secrets` and the values under `key`.
-fn without_values(message: &str, leaves: &Leaves, key: &Key, secrets: &[&str]) -> String {
-    let values = under(leaves, key).filter_map(|(_, entry)| entry.as_ref()?.text());
-    let values: Vec<&str> = values.chain(secrets.iter().copied()).collect();
-    let names: Vec<&str> = leaves.keys().flat_map(Key::names).collect();
-    redact(message, &values, &names)
 }

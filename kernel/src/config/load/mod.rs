@@ -1,7 +1,10 @@
 //! Turns the layers into valid configs, or into everything that is wrong with them.
 
+pub(super) mod check;
 pub(super) mod hooks;
+pub(super) mod instance;
 pub(super) mod loader;
 pub(super) mod origins;
 pub(super) mod redact;
+pub(super) mod sections;
 pub(super) mod unknown;

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use kernel_core::nearest;
+
 use crate::config::model::entry::{Entry, Member, Origin, Value};
 use crate::config::model::error::Problem;
-use crate::config::model::key::{Key, nearest};
+use crate::config::model::key::Key;
 
 /// How many are reported one by one.
 const SHOWN: usize = 50;
@@ -21,12 +23,13 @@ pub(in crate::config) struct Unknown {
 /// Walks `layers` after every config has been read. `known` are the keys that were asked for.
 pub(in crate::config) fn find(layers: &[Arc<Entry>], known: &[Key], prefix: &str) -> Unknown {
     let variables: Vec<String> = known.iter().map(|key| key.variable("")).collect();
-    let variables: Vec<&str> = variables.iter().map(String::as_str).collect();
     let mut unknown = Unknown::default();
     for layer in layers {
         match (&layer.value, &layer.origin) {
             (Value::Segment(member), Origin::Variable(name)) if !member.entry.is_claimed() => {
-                if let Some(meant) = nearest(&name[prefix.len()..], &variables) {
+                if let Some(meant) =
+                    nearest(&name[prefix.len()..], variables.iter().map(String::as_str))
+                {
                     let message = format!("sets no key; did you mean {prefix}{meant}?");
                     unknown.suspects.push(Problem::at(&layer.origin, message));
                 }
@@ -66,8 +69,7 @@ impl Unknown {
             self.omitted += 1;
             return;
         }
-        let expected: Vec<&str> = expected.iter().map(String::as_str).collect();
-        let message = match nearest(&member.name, &expected) {
+        let message = match nearest(&member.name, expected.iter().map(String::as_str)) {
             Some(name) => format!("unknown key; did you mean `{name}`?"),
             None => "unknown key".to_owned(),
         };

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use kernel_core::fold;
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Step {
     Name(String),
@@ -99,11 +101,6 @@ fn shout(name: &str) -> String {
     shouted
 }
 
-/// A name without its letter case and separators, which a variable's name cannot carry.
-pub(in crate::config) fn fold(name: &str) -> String {
-    name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
-}
-
 /// The candidate that `name` spells in another style. The closest style wins.
 pub(in crate::config) fn respell<'a>(name: &str, candidates: &[&'a str]) -> Option<&'a str> {
     let folded = fold(name);
@@ -119,17 +116,4 @@ pub(in crate::config) fn variant<'a>(text: &'a str, variants: &[&'a str]) -> &'a
         (Some(variant), None) => variant,
         _ => text,
     }
-}
-
-/// The candidate that `name` is most likely a misspelling of.
-pub(in crate::config) fn nearest<'a>(name: &str, candidates: &[&'a str]) -> Option<&'a str> {
-    let name = fold(name);
-    let scored = candidates.iter().filter_map(|&candidate| {
-        let folded = fold(candidate);
-        let allowed = (folded.len() / 3).max(1);
-        (name.len().abs_diff(folded.len()) <= allowed)
-            .then(|| (strsim::osa_distance(&name, &folded), candidate))
-            .filter(|&(distance, _)| distance <= allowed)
-    });
-    scored.min().map(|(_, candidate)| candidate)
 }

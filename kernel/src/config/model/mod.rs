@@ -3,3 +3,4 @@
 pub(super) mod entry;
 pub(super) mod error;
 pub(super) mod key;
+pub(super) mod user_code;

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use kernel_core::Descriptor;
 
 use super::reloader::Reloader;
-use crate::config::load::hooks::ConfigHooks;
-use crate::config::load::loader::Loader;
+use crate::config::load::check::Check;
+use crate::config::load::loader::{Loaded, Loader};
 use crate::config::load::origins::Origins;
 use crate::config::model::error::ConfigError;
-use crate::config::source::sources::Sources;
+use crate::config::source::sources::{Snapshot, Sources};
 
 pub(crate) struct Resolved {
     /// In the order of `wanted`.
@@ -20,25 +20,47 @@ pub(crate) struct Resolved {
     pub(crate) reloader: Reloader,
 }
 
-/// Reads the `wanted` configs. The keys of the other `known` ones are not reported as unknown.
+impl Snapshot {
+    /// Reads and validates the `wanted` configs, in that order, ahead of the plan that they decide.
+    #[allow(dead_code)]
+    pub(crate) fn peek(
+        &self,
+        wanted: &[&'static Descriptor],
+        known: &[&'static Descriptor],
+    ) -> Result<Vec<Arc<dyn Any + Send + Sync>>, ConfigError> {
+        Ok(values(&Loader::new(wanted, known, Vec::new())?.peek(self)?))
+    }
+
+    /// Reads the `wanted` configs. The keys of the other `known` ones are not reported as unknown.
+    pub(crate) fn resolve(
+        &self,
+        wanted: &[&'static Descriptor],
+        known: &[&'static Descriptor],
+        checks: Vec<Check>,
+    ) -> Result<Resolved, ConfigError> {
+        let loader = Loader::new(wanted, known, checks)?;
+        let loaded = loader.load(self);
+        self.announce();
+        let loaded = loaded?;
+        let leaves = loaded.instances.iter().map(|instance| &instance.basis.leaves);
+        Ok(Resolved {
+            values: values(&loaded),
+            origins: Origins::new(leaves, loaded.warnings()),
+            warnings: loaded.warnings(),
+            reloader: Reloader::new(loader, self, &loaded.instances)?,
+        })
+    }
+}
+
+/// Reads the sources and resolves `wanted` from them.
 pub(crate) fn resolve(
     sources: &Sources,
     wanted: &[&'static Descriptor],
     known: &[&'static Descriptor],
 ) -> Result<Resolved, ConfigError> {
-    let idle = known.iter().filter(|&&config| !wanted.iter().any(|&w| std::ptr::eq(w, config)));
-    let idle = idle.filter_map(|config| ConfigHooks::from(config)).collect();
-    let wanted = wanted.iter().map(|config| {
-        ConfigHooks::from(config)
-            .ok_or_else(|| ConfigError::other(format!("`{}` is not a `#[config]`", config.name)))
-    });
-    let loader = Loader::new(sources.clone(), wanted.collect::<Result<_, _>>()?, idle);
-    let loaded = loader.load()?;
-    let leaves = loaded.instances.iter().map(|instance| &instance.leaves);
-    Ok(Resolved {
-        values: loaded.instances.iter().map(|instance| instance.value.clone()).collect(),
-        origins: Origins::new(leaves, loaded.warnings.clone()),
-        warnings: loaded.warnings,
-        reloader: Reloader::new(loader, loaded.instances)?,
-    })
+    sources.read().resolve(wanted, known, Vec::new())
+}
+
+fn values(loaded: &Loaded) -> Vec<Arc<dyn Any + Send + Sync>> {
+    loaded.instances.iter().map(|instance| Arc::clone(&instance.value)).collect()
 }

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use tokio::sync::watch;
 
@@ -30,47 +30,50 @@ pub(crate) struct Sources {
 
 /// The sources as they were at one moment.
 #[derive(Default)]
-pub(in crate::config) struct Layers {
+pub(crate) struct Snapshot {
+    pub(in crate::config) sources: Sources,
     /// Lowest precedence first.
-    pub(in crate::config) entries: Vec<Arc<Entry>>,
+    pub(in crate::config) layers: Vec<Arc<Entry>>,
     pub(in crate::config) problems: Vec<Problem>,
     pub(in crate::config) warnings: Vec<Problem>,
-    pub(in crate::config) stamps: Vec<Stamp>,
+    /// Grows, because a mounted secret is read only when a config asks for it.
+    stamps: Mutex<Vec<Stamp>>,
 }
 
 impl Sources {
-    pub(in crate::config) fn read(&self) -> Layers {
-        let mut layers = Layers::default();
-        self.read_files(&mut layers);
+    /// Reads the files and the environment. What is wrong with them shows when configs are resolved.
+    pub(crate) fn read(&self) -> Snapshot {
+        let mut snapshot = Snapshot { sources: self.clone(), ..Snapshot::default() };
+        self.read_files(&mut snapshot);
         if let Some(prefix) = &self.prefix {
             let variables = self.variables.clone().unwrap_or_else(|| std::env::vars_os().collect());
-            layers.entries.extend(environment::layers(prefix, variables, &mut layers.warnings));
+            snapshot.layers.extend(environment::layers(prefix, variables, &mut snapshot.warnings));
         } else if self.variables.is_some() {
             let message = "`env_vars` has no effect without `env_prefix`";
-            layers.warnings.push(Problem::new(None, None, message));
+            snapshot.warnings.push(Problem::new(None, None, message));
         }
         for (key, value) in &self.overrides {
             match override_layer(key, value) {
-                Ok(entry) => layers.entries.push(entry),
-                Err(problem) => layers.problems.push(problem),
+                Ok(entry) => snapshot.layers.push(entry),
+                Err(problem) => snapshot.problems.push(problem),
             }
         }
-        layers
+        snapshot
     }
 
-    fn read_files(&self, layers: &mut Layers) {
+    fn read_files(&self, snapshot: &mut Snapshot) {
         let mut profile_found = false;
         for (path, required) in &self.files {
-            layers.add_file(path, *required);
+            snapshot.add_file(path, *required);
             if let Some(profile) = &self.profile {
-                profile_found |= layers.add_file(&profile_path(path, profile), false);
+                profile_found |= snapshot.add_file(&profile_path(path, profile), false);
             }
         }
         if let Some(profile) = self.profile.as_ref().filter(|_| !profile_found) {
             let example = self.files.first().map_or(Path::new("app.toml"), |(path, _)| path);
             let example = profile_path(example, profile);
             let message = format!("the profile {profile:?} has no file such as {example:?}");
-            layers.warnings.push(Problem::new(None, None, message));
+            snapshot.warnings.push(Problem::new(None, None, message));
         }
     }
 
@@ -89,16 +92,29 @@ impl Sources {
     }
 }
 
-impl Layers {
+impl Snapshot {
+    pub(in crate::config) fn add_stamps(&self, stamps: Vec<Stamp>) {
+        self.stamps.lock().unwrap_or_else(PoisonError::into_inner).extend(stamps);
+    }
+
+    /// Tells the watcher which files were read.
+    pub(in crate::config) fn announce(&self) {
+        if let Some(observer) = &self.sources.observer {
+            let stamps = self.stamps.lock().unwrap_or_else(PoisonError::into_inner);
+            observer.send_replace(stamps.clone());
+        }
+    }
+
     /// Returns whether there is anything at `path`.
     fn add_file(&mut self, path: &Path, required: bool) -> bool {
-        let parsed = match file::read(path, &mut self.stamps) {
-            Ok(text) => syntax::document(path, &text),
-            Err(ReadError::Missing) if !required => return false,
-            Err(error) => Err(Problem::at(path.display(), error.to_string())),
-        };
+        let parsed =
+            match file::read(path, self.stamps.get_mut().unwrap_or_else(PoisonError::into_inner)) {
+                Ok(text) => syntax::document(path, &text),
+                Err(ReadError::Missing) if !required => return false,
+                Err(error) => Err(Problem::at(path.display(), error.to_string())),
+            };
         match parsed {
-            Ok(entry) => self.entries.push(entry),
+            Ok(entry) => self.layers.push(entry),
             Err(problem) => self.problems.push(problem),
         }
         true

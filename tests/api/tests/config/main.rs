@@ -6,6 +6,7 @@ mod files;
 mod layers;
 mod overlay;
 mod reload;
+mod reload_faults;
 mod secrets;
 mod support;
 mod unknown;
