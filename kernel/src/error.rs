@@ -2,8 +2,15 @@
 
 use std::any::Any;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
+
+use crate::context::Bindings;
+use crate::unwind::{drop_elsewhere, drop_payload, elsewhere, panic_message, shielded};
+
+/// How long the kernel waits for an error to say what it is.
+const MESSAGE_PATIENCE: Duration = Duration::from_millis(500);
+const NO_MESSAGE: &str = "an error whose `Display` or `source` panics or blocks";
 
 /// A step in the life of a subsystem.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -11,13 +18,13 @@ use std::time::Duration;
 pub enum Stage {
     /// Its `initialize` hook.
     Initialize,
-    /// Its `start` hook.
+    /// Its `start` hook, or its constructor.
     Start,
     /// One of its tasks, at any time.
     Task,
     /// The wait for its tasks to end, before `stop` or `discard`.
     Drain,
-    /// Its `stop` hook.
+    /// Its `stop` hook, and the drop of its value.
     Stop,
     /// Its `discard` hook.
     Discard,
@@ -61,14 +68,54 @@ impl Cause {
     }
 
     pub(crate) fn panic(payload: &(dyn Any + Send)) -> Self {
-        Cause::Panic(crate::unwind::panic_message(payload).to_owned())
+        Cause::Panic(panic_message(payload).to_owned())
     }
+
+    /// [`panic`](Self::panic), for a payload that must also be dropped safely.
+    pub(crate) fn caught(payload: Box<dyn Any + Send>) -> Self {
+        let cause = Self::panic(&*payload);
+        drop_payload(payload);
+        cause
+    }
+
+    /// Lets go of it, without running an error's destructor on this thread.
+    pub(crate) fn discard(self) {
+        if let Cause::Error(error) = self {
+            Arc::into_inner(error).into_iter().for_each(drop_elsewhere);
+        }
+    }
+}
+
+/// Reads the message of a user's error, once and on another thread. An error that cannot give one
+/// is exchanged for a stand-in, so that it harms nobody who prints it later.
+fn vet(error: Arc<anyhow::Error>) -> (Arc<anyhow::Error>, Arc<str>) {
+    let (message, contexts) = (Arc::new(OnceLock::new()), Bindings::capture());
+    let stand_in = Unprintable(message.clone());
+    let vetted = elsewhere(MESSAGE_PATIENCE, move || {
+        // Held outside the shield: a destructor that panics during a panic would abort.
+        let text = contexts.enter_sync(|| shielded(|| Arc::<str>::from(format!("{error:#}"))))?;
+        message.get_or_init(|| text.clone());
+        Some((error, text))
+    });
+    vetted.flatten().unwrap_or_else(|| {
+        let text = stand_in.to_string().into();
+        (Arc::new(stand_in.into()), text)
+    })
+}
+
+/// Shows the message after all, if it was only slow to come.
+#[derive(Debug, thiserror::Error)]
+#[error("{}", .0.get().map_or(NO_MESSAGE, |message| message))]
+struct Unprintable(Arc<OnceLock<Arc<str>>>);
+
+fn message_of(error: &anyhow::Error) -> String {
+    shielded(|| format!("{error:#}")).unwrap_or_else(|| NO_MESSAGE.to_owned())
 }
 
 impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Cause::Error(error) => write!(f, "{error:#}"),
+            Cause::Error(error) => f.write_str(&message_of(error)),
             Cause::Panic(message) => write!(f, "panicked: {message}"),
             Cause::Timeout(limit) => write!(f, "timed out after {}", human(*limit)),
         }
@@ -89,6 +136,8 @@ pub struct Failure {
     pub(crate) subsystem: &'static str,
     pub(crate) stage: Stage,
     pub(crate) cause: Cause,
+    /// The text of `cause`, so that printing a failure runs none of the user's code.
+    pub(crate) message: Arc<str>,
     pub(crate) task: Option<Arc<str>>,
     /// The task tree at a missed deadline, as text.
     pub(crate) stuck: Option<Arc<str>>,
@@ -96,7 +145,14 @@ pub struct Failure {
 
 impl Failure {
     pub(crate) fn new(subsystem: &'static str, stage: Stage, cause: Cause) -> Self {
-        Self { subsystem, stage, cause, task: None, stuck: None }
+        let (cause, message) = match cause {
+            Cause::Error(error) => {
+                let (error, message) = vet(error);
+                (Cause::Error(error), message)
+            }
+            Cause::Panic(_) | Cause::Timeout(_) => (cause.clone(), cause.to_string().into()),
+        };
+        Self { subsystem, stage, cause, message, task: None, stuck: None }
     }
 
     /// The subsystem's name.
@@ -122,7 +178,7 @@ impl Failure {
 
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { subsystem, stage, cause, .. } = self;
+        let Self { subsystem, stage, message: cause, .. } = self;
         match (&self.task, stage) {
             (Some(task), _) => write!(f, "`{subsystem}` failed in task `{task}`: {cause}")?,
             (None, Stage::Drain) => write!(f, "`{subsystem}` failed to drain its tasks: {cause}")?,
@@ -169,6 +225,11 @@ pub struct KernelError {
 impl KernelError {
     pub(crate) fn new(kind: ErrorKind, cause: impl Into<anyhow::Error>) -> Self {
         Self { kind, cause: Some(Arc::new(cause.into())), failures: Vec::new() }
+    }
+
+    /// For an error that a user's code returned.
+    pub(crate) fn from_user(kind: ErrorKind, cause: anyhow::Error) -> Self {
+        Self { kind, cause: Some(vet(Arc::new(cause)).0), failures: Vec::new() }
     }
 
     pub(crate) fn failed(failures: Vec<Failure>) -> Self {
@@ -222,7 +283,7 @@ impl fmt::Display for Listing<'_> {
             (None, []) => return f.write_str("interrupted by a shutdown request"),
             (None, [only]) => return write!(f, "{only}"),
             (None, several) => write!(f, "{} failures:", several.len())?,
-            (Some(cause), _) => write!(f, "{cause:#}")?,
+            (Some(cause), _) => f.write_str(&message_of(cause))?,
         }
         for failure in &self.0.failures {
             write!(f, "\n  - {}", failure.to_string().replace('\n', "\n    "))?;

@@ -31,6 +31,22 @@ impl Event {
     pub fn kind(&self) -> &EventKind {
         &self.kind
     }
+
+    /// Lets go of it, without running an error's destructor on this thread.
+    pub(crate) fn discard(self) {
+        match self.kind {
+            EventKind::HookEnded { outcome: HookOutcome::Failed(cause), .. }
+            | EventKind::TaskRestarting { cause, .. } => cause.discard(),
+            EventKind::Failed { failure, .. }
+            | EventKind::Degraded { failure }
+            | EventKind::Retrying { failure, .. }
+            | EventKind::Restarting { failure, .. }
+            | EventKind::Removed { reason: Removal::Failed(failure), .. } => {
+                failure.cause.discard();
+            }
+            _ => {}
+        }
+    }
 }
 
 /// What an [`Event`] says. `subsystem` is always a name from the plan.
@@ -83,7 +99,8 @@ pub enum EventKind {
     /// A task of a started, optional subsystem failed. The subsystem stays until shutdown.
     #[non_exhaustive]
     Degraded { failure: Failure },
-    /// A supervised task failed and runs again after `delay`. `restarts` counts from 1.
+    /// A supervised task failed and runs again after `delay`. `restarts` counts from 1, and
+    /// `message` is the text of `cause`.
     #[non_exhaustive]
     TaskRestarting {
         subsystem: &'static str,
@@ -91,7 +108,30 @@ pub enum EventKind {
         restarts: u32,
         delay: Duration,
         cause: Cause,
+        message: String,
     },
+    /// A periodic task, or a supervised one that never gives up, has failed or is at work again:
+    /// `problem` is `None` then. Its subsystem is degraded meanwhile.
+    #[non_exhaustive]
+    TaskChanged { subsystem: &'static str, task: Arc<str>, problem: Option<String> },
+    /// A constructor with `retry` failed and is called again after `delay`, within the same
+    /// `start`. `attempt` is the one that failed, from 1.
+    #[non_exhaustive]
+    Retrying { subsystem: &'static str, attempt: u32, delay: Duration, failure: Failure },
+    /// A `restart` subsystem failed, and will be rebuilt after `delay`.
+    #[non_exhaustive]
+    Restarting { subsystem: &'static str, delay: Duration, failure: Failure },
+    /// A `restart` subsystem is out of service until it is rebuilt. If it runs, its stop follows.
+    #[non_exhaustive]
+    Down { subsystem: &'static str, reason: DownReason },
+    /// The `start` that follows builds a subsystem that was down. `generation` counts every such
+    /// `start` from 1, that of the boot included.
+    #[non_exhaustive]
+    Rebuilding { subsystem: &'static str, generation: u64 },
+    /// The kernel let go of a subsystem while `clones` of its `Arc` were held elsewhere, so its
+    /// destructor will not run in its turn.
+    #[non_exhaustive]
+    Leaked { subsystem: &'static str, clones: usize },
     /// A task held its thread for 50 ms or more, and for longer than it ever had.
     #[non_exhaustive]
     TaskBlocked { subsystem: &'static str, task: Arc<str>, longest_poll: Duration },
@@ -154,6 +194,32 @@ impl fmt::Display for Removal {
             Removal::DependencyDisabled(name) => {
                 write!(f, "depends on `{name}`, which is disabled")
             }
+        }
+    }
+}
+
+/// Why a `restart` subsystem is down.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum DownReason {
+    /// Its constructor or one of its tasks failed.
+    Failed,
+    /// `Handle::restart` asked for it.
+    Restarted,
+    /// `Handle::stop` holds it down.
+    Held,
+    /// It depends on or collects from the named subsystem, directly or not, which has gone down or
+    /// come back.
+    Following(&'static str),
+}
+
+impl fmt::Display for DownReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            DownReason::Failed => f.write_str("it failed"),
+            DownReason::Restarted => f.write_str("a restart was requested"),
+            DownReason::Held => f.write_str("it is held down"),
+            DownReason::Following(name) => write!(f, "it follows `{name}`"),
         }
     }
 }

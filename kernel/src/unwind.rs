@@ -1,9 +1,11 @@
-//! Catches a panic in users' code, and reads its message.
+//! Guards against users' code that panics or blocks.
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::pin;
+use std::sync::mpsc;
 use std::task::Poll;
+use std::time::Duration;
 
 /// Turns a panic in `future` into an `Err`. The future is not polled again after one.
 pub(crate) async fn catch_panic<F: Future>(future: F) -> std::thread::Result<F::Output> {
@@ -18,4 +20,39 @@ pub(crate) async fn catch_panic<F: Future>(future: F) -> std::thread::Result<F::
 pub(crate) fn panic_message(payload: &(dyn Any + Send)) -> &str {
     let owned = || payload.downcast_ref::<String>().map(String::as_str);
     payload.downcast_ref::<&str>().copied().or_else(owned).unwrap_or("(not a message)")
+}
+
+/// Runs `work`, and lets no panic out: neither its own nor that of the payload's destructor.
+pub(crate) fn shielded<T>(work: impl FnOnce() -> T) -> Option<T> {
+    catch_unwind(AssertUnwindSafe(work)).map_err(drop_payload).ok()
+}
+
+/// A payload that is not a message may have any destructor.
+pub(crate) fn drop_payload(payload: Box<dyn Any + Send>) {
+    if !payload.is::<String>() && !payload.is::<&str>() {
+        drop_elsewhere(payload);
+    }
+}
+
+/// Runs `work` on a thread of its own, and waits no longer than `patience` for it. `None` if it
+/// panicked, is still running, or no thread could be had.
+pub(crate) fn elsewhere<T: Send + 'static>(
+    patience: Duration,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Option<T> {
+    let (sender, result) = mpsc::channel();
+    let runtime = tokio::runtime::Handle::try_current();
+    let thread = std::thread::Builder::new().name("kernel-guard".into()).spawn(move || {
+        let _for_code_that_spawns = runtime.as_ref().map(tokio::runtime::Handle::enter);
+        match catch_unwind(AssertUnwindSafe(work)) {
+            Ok(value) => drop(sender.send(value)),
+            // Dropping it could panic again, and then abort.
+            Err(payload) => std::mem::forget(payload),
+        }
+    });
+    thread.ok().and_then(|_| result.recv_timeout(patience).ok())
+}
+
+pub(crate) fn drop_elsewhere(value: impl Send + 'static) {
+    elsewhere(Duration::ZERO, move || drop(value));
 }

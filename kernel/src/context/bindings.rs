@@ -1,14 +1,14 @@
 //! An immutable set of bound values.
 
-use std::any::{Any, TypeId, type_name};
+use std::any::TypeId;
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::slots::{Gate, View};
-use super::{Bound, Context, ContextError, Reason, current};
-
-pub(super) type Value = Arc<dyn Any + Send + Sync>;
+use super::error::{ContextError, Reason};
+use super::frame::{Entry, Frame};
+use super::slots::Slots;
+use super::view::{Found, View, Viewer};
+use super::{Context, current};
 
 /// Everything that is bound at one point: a handle that carries contexts to another task or
 /// thread, or binds several at once. Cloning it costs one reference count.
@@ -53,22 +53,11 @@ impl Bindings {
         self.with_entry(Entry::new(value))
     }
 
-    /// Makes these the only bindings while `future` is polled and while it is dropped.
-    pub fn enter<F: IntoFuture>(&self, future: F) -> Bound<F::IntoFuture> {
-        Bound::replacing(self.clone(), future.into_future())
-    }
-
     /// Makes these the only bindings while `run` runs. The outer ones are back afterwards, even if
     /// it panics. This neither allocates nor touches a reference count.
     #[inline]
     pub fn enter_sync<R>(&self, run: impl FnOnce() -> R) -> R {
         current::install(self.0.as_ref(), run)
-    }
-
-    /// Like [`enter`](Self::enter) for a kernel's view, but keeps the values that `bind` has bound
-    /// where `future` is first polled.
-    pub(crate) fn enter_over_bound<F: Future>(&self, future: F) -> Bound<F> {
-        Bound::layering(self.clone(), future)
     }
 
     /// A kernel's view on top of the values that `outer` got from `bind`. The kernel is the inner
@@ -79,10 +68,6 @@ impl Bindings {
         };
         let kept = outer.entries().iter().filter(|entry| !view.has(entry.key));
         Self::from_parts(kept.cloned().collect(), Some(view.clone()))
-    }
-
-    pub(super) fn of_view(view: View) -> Self {
-        Self::from_parts(Box::default(), Some(Arc::new(view)))
     }
 
     /// Copies the entries instead of linking to the outer frame: a hidden value is then freed, and
@@ -98,9 +83,7 @@ impl Bindings {
     }
 
     fn from_parts(entries: Box<[Entry]>, view: Option<Arc<View>>) -> Self {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(current::FIRST_FRAME_ID);
-        let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
-        Self(Some(Arc::new(Frame { id, entries, view })))
+        Self(Some(Arc::new(Frame::new(entries, view))))
     }
 
     fn entries(&self) -> &[Entry] {
@@ -121,45 +104,23 @@ impl fmt::Debug for Bindings {
     }
 }
 
-#[derive(Clone)]
-pub(super) struct Entry {
-    key: TypeId,
-    name: &'static str,
-    value: Value,
-}
-
-impl Entry {
-    pub(super) fn new<T: Context>(value: Arc<T>) -> Self {
-        Self { key: TypeId::of::<T>(), name: type_name::<T>(), value }
-    }
-}
-
-pub(super) struct Frame {
-    /// Never reused, unlike the frame's address.
-    id: u64,
-    /// Sorted by key.
-    entries: Box<[Entry]>,
-    view: Option<Arc<View>>,
-}
-
-impl Frame {
-    #[inline]
-    pub(super) fn id(&self) -> u64 {
-        self.id
+impl Slots {
+    /// Bindings that hold what `viewer` may see, now and as slots are filled and closed.
+    pub(crate) fn view(self: &Arc<Self>, viewer: Viewer) -> Bindings {
+        Bindings::from_parts(Box::default(), Some(Arc::new(View::new(self.clone(), viewer))))
     }
 
-    /// The value of a type, and the gate that tells for how long it may be handed out.
-    pub(super) fn find(&self, key: TypeId) -> Result<(&Value, &Gate), Reason> {
-        static ALWAYS_OPEN: Gate = Gate::open();
-        match self.entries.binary_search_by_key(&key, |entry| entry.key) {
-            Ok(at) => Ok((&self.entries[at].value, &ALWAYS_OPEN)),
-            Err(_) => self.view.as_ref().ok_or(Reason::OutsideKernel)?.find(key),
-        }
+    /// Whose code is running, if it is this kernel's.
+    pub(crate) fn current_viewer(self: &Arc<Self>) -> Option<Viewer> {
+        current::with_frame(|frame| frame?.view.as_ref()?.viewer_of(self))
     }
 }
 
 pub(super) fn shared<T: Context>(frame: Option<&Frame>) -> Result<Arc<T>, ContextError> {
     let found = frame.ok_or(Reason::OutsideKernel).and_then(|frame| frame.find(TypeId::of::<T>()));
-    let (value, _) = found.map_err(ContextError::new::<T>)?;
-    Ok(value.clone().downcast().expect("a value is stored under its own type"))
+    let value = match found.map_err(ContextError::new::<T>)? {
+        Found::Lent(value, _) => value.clone(),
+        Found::Counted(value) => value,
+    };
+    Ok(value.downcast().expect("a value is stored under its own type"))
 }

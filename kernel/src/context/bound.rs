@@ -4,7 +4,8 @@ use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use super::bindings::{Bindings, Entry};
+use super::bindings::Bindings;
+use super::frame::Entry;
 
 pin_project_lite::pin_project! {
     /// A future that is polled and dropped with contexts bound. Made by
@@ -52,17 +53,30 @@ impl State {
     }
 }
 
+impl Bindings {
+    /// Makes these the only bindings while `future` is polled and while it is dropped.
+    pub fn enter<F: IntoFuture>(&self, future: F) -> Bound<F::IntoFuture> {
+        Bound::replacing(self.clone(), future.into_future())
+    }
+
+    /// Like [`enter`](Self::enter) for a kernel's view, but keeps the values that `bind` has bound
+    /// where `future` is first polled.
+    pub(crate) fn enter_over_bound<F: Future>(&self, future: F) -> Bound<F> {
+        Bound::layering(self.clone(), future)
+    }
+}
+
 impl<F> Bound<F> {
     pub(super) fn adding(entry: Entry, future: F) -> Self {
         let state = State { bindings: Bindings::new(), pending: Some(Pending::Add(entry)) };
         Self { future: Some(future), state }
     }
 
-    pub(super) fn layering(bindings: Bindings, future: F) -> Self {
+    fn layering(bindings: Bindings, future: F) -> Self {
         Self { future: Some(future), state: State { bindings, pending: Some(Pending::Layer) } }
     }
 
-    pub(super) fn replacing(bindings: Bindings, future: F) -> Self {
+    fn replacing(bindings: Bindings, future: F) -> Self {
         Self { future: Some(future), state: State { bindings, pending: None } }
     }
 }

@@ -18,13 +18,14 @@ use std::mem::MaybeUninit;
 use std::ptr;
 use std::sync::Arc;
 
-use super::Reason;
-use super::bindings::Frame;
-use super::slots::Gate;
+use super::error::Reason;
+use super::frame::Frame;
+use super::gate::Gate;
+use super::hasher::TypeHasher;
+use super::view::Found;
 
 const UNUSED_LINE: u64 = 0;
 const NO_FRAME: u64 = 1;
-pub(super) const FIRST_FRAME_ID: u64 = 2;
 const LINES: usize = 128;
 
 #[derive(Clone, Copy)]
@@ -93,23 +94,28 @@ pub(super) fn with_value<T: 'static, R>(read: impl FnOnce(&T) -> R) -> Result<R,
     // SAFETY: no current id is `UNUSED_LINE`, so a line that matches has a key and a live gate (2).
     let hit = line.frame == CURRENT.get().id
         && unsafe { line.key.assume_init() == key && (*line.gate).is_open() };
-    let value = if hit { line.value.cast() } else { refill::<T>()? };
-    // SAFETY: `refill` borrowed this pointer as a `&T` from the current frame (2), which outlives
+    if !hit {
+        return look_up(read);
+    }
+    // SAFETY: `look_up` borrowed this pointer as a `&T` from the current frame (2), which outlives
     // this call (1). The reference cannot leave `read`.
-    Ok(read(unsafe { &*value }))
+    Ok(read(unsafe { &*line.value.cast() }))
 }
 
 #[cold]
 #[inline(never)]
-fn refill<T: 'static>() -> Result<*const T, Reason> {
+fn look_up<T: 'static, R>(read: impl FnOnce(&T) -> R) -> Result<R, Reason> {
+    const OWN_TYPE: &str = "a value is stored under its own type";
     with_frame(|frame| {
         let (frame, key) = (frame.ok_or(Reason::OutsideKernel)?, TypeId::of::<T>());
-        let (value, gate) = frame.find(key)?;
-        let value: *const T = value.downcast_ref().expect("a value is stored under its own type");
-        let line =
-            Line { frame: frame.id(), key: MaybeUninit::new(key), value: value.cast(), gate };
+        let (value, gate) = match frame.find(key)? {
+            Found::Lent(value, gate) => (value.downcast_ref::<T>().expect(OWN_TYPE), gate),
+            Found::Counted(value) => return Ok(read(value.downcast_ref().expect(OWN_TYPE))),
+        };
+        let pointer = ptr::from_ref(value).cast();
+        let line = Line { frame: frame.id(), key: MaybeUninit::new(key), value: pointer, gate };
         CACHE.with(|cache| cache[line_of(key)].set(line));
-        Ok(value)
+        Ok(read(value))
     })
 }
 
@@ -119,25 +125,4 @@ fn line_of(key: TypeId) -> usize {
     let mut hasher = TypeHasher::default();
     key.hash(&mut hasher);
     hasher.finish() as usize % LINES
-}
-
-/// A `TypeId` is a hash already.
-#[derive(Default)]
-pub(super) struct TypeHasher(u64);
-
-impl Hasher for TypeHasher {
-    #[inline]
-    fn write(&mut self, bytes: &[u8]) {
-        self.0 = bytes.iter().fold(self.0, |hash, &byte| hash.rotate_left(8) ^ u64::from(byte));
-    }
-
-    #[inline]
-    fn write_u64(&mut self, bits: u64) {
-        self.0 ^= bits;
-    }
-
-    #[inline]
-    fn finish(&self) -> u64 {
-        self.0
-    }
 }

@@ -42,13 +42,13 @@ pub enum Reason {
     Undeclared,
     /// Nothing in the kernel's plan provides the type, and nothing bound it.
     NotSelected,
-    /// Its subsystem's `initialize` has not returned yet.
+    /// Its subsystem's constructor or `initialize` has not returned yet.
     NotInitialized,
     /// The reading subsystem only wants its subsystem, and is still in `initialize`.
     NotStarted,
     /// Its subsystem failed, or was removed with one that did.
     Failed,
-    /// Its subsystem has stopped.
+    /// Its subsystem has stopped, for good or for a restart.
     Stopped,
     /// Its subsystem disabled itself, or was removed with one that did.
     Disabled,

@@ -10,14 +10,22 @@ mod bindings;
 mod bound;
 mod current;
 mod error;
+mod frame;
+mod gate;
+mod hasher;
+mod pins;
 mod slots;
+mod view;
 
 use std::sync::Arc;
 
 pub use bindings::Bindings;
 pub use bound::Bound;
 pub use error::{ContextError, Reason};
-pub(crate) use slots::{Closed, SlotSpec, Slots, Viewer};
+pub(crate) use gate::Closed;
+pub(crate) use pins::{Pins, Value};
+pub(crate) use slots::{LiveSlot, SlotSpec, Slots};
+pub(crate) use view::Viewer;
 
 /// A value that code can read by type, without being passed it.
 ///
@@ -55,7 +63,8 @@ pub trait Context: Sized + Send + Sync + 'static {
     }
 
     /// Lends the innermost bound value to `read`. Unlike [`current`](Self::current), this touches
-    /// no reference count, so it suits hot paths.
+    /// no reference count, so it suits hot paths. The exception is a subsystem in the constructor
+    /// form, which the kernel must get back: keep the injected `Arc` of that.
     ///
     /// # Panics
     /// If there is none, with the type's name and the [`Reason`].
@@ -82,7 +91,7 @@ pub trait Context: Sized + Send + Sync + 'static {
     /// The value is added to whatever is bound where the future is first polled, and hides an
     /// outer value of the same type.
     fn bind<F: IntoFuture>(self, future: F) -> Bound<F::IntoFuture> {
-        Bound::adding(bindings::Entry::new(Arc::new(self)), future.into_future())
+        Bound::adding(frame::Entry::new(Arc::new(self)), future.into_future())
     }
 
     /// Binds this value while `run` runs. The outer bindings are back afterwards, even if it

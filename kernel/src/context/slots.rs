@@ -1,15 +1,16 @@
-//! The contexts of one kernel, and which of them each subsystem sees.
+//! The contexts of one kernel.
 
 use std::any::TypeId;
 use std::collections::HashMap;
+use std::fmt;
 use std::hash::BuildHasherDefault;
-use std::sync::atomic::{AtomicU8, Ordering};
-use std::sync::{Arc, OnceLock};
-use std::{fmt, iter};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, PoisonError, RwLock, Weak};
 
-use super::bindings::Value;
-use super::current::TypeHasher;
-use super::{Bindings, Reason};
+use super::error::Reason;
+use super::gate::{Closed, Gate};
+use super::hasher::TypeHasher;
+use super::pins::Value;
 
 /// One node of the plan. Edges are indices of other slots.
 #[derive(Debug)]
@@ -18,130 +19,88 @@ pub(crate) struct SlotSpec {
     pub(crate) name: &'static str,
     /// Visible without an edge: a config or an input.
     pub(crate) public: bool,
+    /// It has hooks, so it is offered to a [`LiveSlot`] only while it runs.
+    pub(crate) runs: bool,
+    /// The kernel must get the value back, so a reader holds it only for the length of a read. Only
+    /// such a slot is ever filled again.
+    pub(crate) reclaimed: bool,
     pub(crate) depends_on: Vec<usize>,
     pub(crate) wants: Vec<usize>,
 }
 
-/// Why a slot is no longer handed out.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Closed {
-    Failed = 1,
-    Stopped,
-    Disabled,
-}
-
-/// Whose code is reading.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Viewer {
-    All,
-    /// Follows `depends_on` only.
-    Initializing(usize),
-    /// Follows `depends_on` and `wants`.
-    Started(usize),
-}
-
-/// Open, or closed for good. It guards no data, so relaxed ordering is enough.
-pub(super) struct Gate(AtomicU8);
-
-impl Gate {
-    const OPEN: u8 = 0;
-
-    pub(super) const fn open() -> Self {
-        Self(AtomicU8::new(Self::OPEN))
-    }
-
-    #[inline]
-    pub(super) fn is_open(&self) -> bool {
-        self.0.load(Ordering::Relaxed) == Self::OPEN
-    }
-
-    fn close(&self, why: Closed) {
-        // The first reason stands: a failed subsystem is torn down too, and remains "failed".
-        let _ =
-            self.0.compare_exchange(Self::OPEN, why as u8, Ordering::Relaxed, Ordering::Relaxed);
-    }
-
-    fn check(&self) -> Result<(), Reason> {
-        match self.0.load(Ordering::Relaxed) {
-            Self::OPEN => Ok(()),
-            why if why == Closed::Failed as u8 => Err(Reason::Failed),
-            why if why == Closed::Stopped as u8 => Err(Reason::Stopped),
-            _ => Err(Reason::Disabled),
-        }
-    }
-}
-
-struct Slot {
-    spec: SlotSpec,
-    /// Kept after the gate closes, because readers borrow it without a lock or a count.
-    value: OnceLock<Value>,
-    gate: Gate,
+pub(super) struct Slot {
+    pub(super) spec: SlotSpec,
+    pub(super) gate: Gate,
     /// The previous slot with the same context type.
-    twin: Option<usize>,
+    pub(super) twin: Option<usize>,
+    value: RwLock<Option<Value>>,
+    offered: AtomicBool,
 }
 
 impl Slot {
-    fn read(&self) -> Result<(&Value, &Gate), Reason> {
+    pub(super) fn read(&self) -> Result<Value, Reason> {
+        let value = self.value.read().unwrap_or_else(PoisonError::into_inner);
         self.gate.check()?;
-        Ok((self.value.get().ok_or(Reason::NotInitialized)?, &self.gate))
+        value.clone().ok_or(Reason::NotInitialized)
     }
 }
 
-/// One write-once slot for each node of a plan.
+/// One slot for each node of a plan.
 pub(crate) struct Slots {
-    slots: Box<[Slot]>,
-    last_of_type: HashMap<TypeId, usize, BuildHasherDefault<TypeHasher>>,
+    pub(super) slots: Box<[Slot]>,
+    pub(super) last_of_type: HashMap<TypeId, usize, BuildHasherDefault<TypeHasher>>,
 }
 
 impl Slots {
     pub(crate) fn new(specs: Vec<SlotSpec>) -> Arc<Self> {
         let mut last_of_type = HashMap::with_capacity_and_hasher(specs.len(), Default::default());
-        let slots = specs.into_iter().enumerate().map(|(index, spec)| {
-            let twin = last_of_type.insert(spec.context, index);
-            Slot { spec, value: OnceLock::new(), gate: Gate::open(), twin }
+        let slots = specs.into_iter().enumerate().map(|(index, spec)| Slot {
+            twin: last_of_type.insert(spec.context, index),
+            offered: AtomicBool::new(!spec.runs),
+            value: RwLock::new(None),
+            gate: Gate::open(),
+            spec,
         });
         Arc::new(Self { slots: slots.collect(), last_of_type })
     }
 
     /// # Panics
-    /// If the slot is already filled, or is for another type.
+    /// If the slot is full, or is for another type.
     pub(crate) fn fill(&self, index: usize, value: Value) {
-        let Slot { spec, value: cell, .. } = &self.slots[index];
-        assert!(
-            (*value).type_id() == spec.context,
-            "`{}` got a context of another type",
-            spec.name
-        );
-        assert!(cell.set(value).is_ok(), "`{}` got its context twice", spec.name);
+        let slot = &self.slots[index];
+        let SlotSpec { name, context, reclaimed, .. } = slot.spec;
+        assert!((*value).type_id() == context, "`{name}` got a context of another type");
+        let mut cell = slot.value.write().unwrap_or_else(PoisonError::into_inner);
+        assert!(cell.is_none(), "`{name}` got its context twice");
+        *cell = Some(value);
+        if reclaimed {
+            slot.gate.reopen();
+        }
+    }
+
+    /// Shows the value to every [`LiveSlot`], or hides it.
+    pub(crate) fn offer(&self, index: usize, offered: bool) {
+        self.slots[index].offered.store(offered, Ordering::Release);
     }
 
     pub(crate) fn close(&self, index: usize, why: Closed) {
         self.slots[index].gate.close(why);
     }
 
-    /// `None` if the slot is unfilled or closed.
-    pub(crate) fn get(&self, index: usize) -> Option<&Value> {
-        self.slots[index].read().ok().map(|(value, _)| value)
+    /// Closes the slot and gives up its value, for the caller to drop where that is safe.
+    #[must_use]
+    pub(crate) fn release(&self, index: usize, why: Closed) -> Option<Value> {
+        self.close(index, why);
+        self.slots[index].value.write().unwrap_or_else(PoisonError::into_inner).take()
     }
 
-    /// Bindings that hold what `viewer` may see, now and as slots are filled and closed.
-    pub(crate) fn view(self: &Arc<Self>, viewer: Viewer) -> Bindings {
-        Bindings::of_view(View { slots: self.clone(), viewer, reachable: OnceLock::new() })
+    /// `None` if the slot is empty or closed.
+    pub(crate) fn get(&self, index: usize) -> Option<Value> {
+        self.slots[index].read().ok()
     }
 
-    fn edges(&self, from: usize, follow_wants: bool) -> impl Iterator<Item = usize> {
-        let spec = &self.slots[from].spec;
-        let wants = if follow_wants { &spec.wants[..] } else { &[] };
-        spec.depends_on.iter().chain(wants).copied()
-    }
-
-    fn reachable(&self, from: usize, follow_wants: bool) -> BitSet {
-        let mut seen = BitSet::new(self.slots.len());
-        let mut stack = vec![from];
-        while let Some(index) = stack.pop() {
-            stack.extend(self.edges(index, follow_wants).filter(|&next| seen.insert(next)));
-        }
-        seen
+    pub(crate) fn live(self: &Arc<Self>, index: usize) -> LiveSlot {
+        LiveSlot { slots: Arc::downgrade(self), index }
     }
 }
 
@@ -151,77 +110,18 @@ impl fmt::Debug for Slots {
     }
 }
 
-pub(super) struct View {
-    slots: Arc<Slots>,
-    viewer: Viewer,
-    /// Computed on the first read past a direct edge. For every view up front, it would be
-    /// quadratic in the length of a chain.
-    reachable: OnceLock<BitSet>,
+/// Follows one slot as its subsystem comes and goes. It keeps nothing alive.
+#[derive(Clone, Debug)]
+pub(crate) struct LiveSlot {
+    slots: Weak<Slots>,
+    index: usize,
 }
 
-impl View {
-    pub(super) fn has(&self, key: TypeId) -> bool {
-        self.slots.last_of_type.contains_key(&key)
-    }
-
-    pub(super) fn find(&self, key: TypeId) -> Result<(&Value, &Gate), Reason> {
-        let slots = &self.slots.slots;
-        let last = *self.slots.last_of_type.get(&key).ok_or(Reason::NotSelected)?;
-        let mut candidates = iter::successors(Some(last), |&index| slots[index].twin);
-        let (own, started) = match self.viewer {
-            Viewer::All => {
-                let open = candidates.find_map(|index| slots[index].read().ok());
-                return open.map_or_else(|| slots[last].read(), Ok);
-            }
-            Viewer::Initializing(own) => (own, false),
-            Viewer::Started(own) => (own, true),
-        };
-        if slots[own].spec.context == key {
-            return slots[own].read();
-        }
-        match candidates.find(|&index| self.sees(own, started, index)) {
-            Some(index) => slots[index].read(),
-            None if !started && self.slots.reachable(own, true).contains(last) => {
-                Err(Reason::NotStarted)
-            }
-            None => Err(Reason::Undeclared),
-        }
-    }
-
-    fn sees(&self, own: usize, started: bool, index: usize) -> bool {
-        let direct = || self.slots.edges(own, started).any(|next| next == index);
-        self.slots.slots[index].spec.public
-            || (self.reachable.get().is_none() && direct())
-            || self.reachable.get_or_init(|| self.slots.reachable(own, started)).contains(index)
-    }
-}
-
-impl fmt::Debug for View {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.viewer {
-            Viewer::All => f.write_str("every context"),
-            Viewer::Initializing(own) | Viewer::Started(own) => {
-                write!(f, "as seen by {}", self.slots.slots[own].spec.name)
-            }
-        }
-    }
-}
-
-struct BitSet(Box<[u64]>);
-
-impl BitSet {
-    fn new(len: usize) -> Self {
-        Self(vec![0; len.div_ceil(64)].into())
-    }
-
-    fn contains(&self, index: usize) -> bool {
-        self.0[index / 64] & (1 << (index % 64)) != 0
-    }
-
-    /// Returns whether `index` is new.
-    fn insert(&mut self, index: usize) -> bool {
-        let new = !self.contains(index);
-        self.0[index / 64] |= 1 << (index % 64);
-        new
+impl LiveSlot {
+    /// The value, while its subsystem runs.
+    pub(crate) fn get(&self) -> Option<Value> {
+        let slots = self.slots.upgrade()?;
+        let slot = &slots.slots[self.index];
+        slot.offered.load(Ordering::Acquire).then(|| slot.read().ok())?
     }
 }

@@ -21,7 +21,7 @@ pub use subsystem::{CheckHealth, CheckState, SubsystemHealth, SubsystemState};
 pub enum KernelState {
     /// The boot is not complete. Live, but not ready.
     Booting,
-    /// Live, and ready while every check of a mandatory subsystem passes.
+    /// Live, and ready while every mandatory subsystem is up and passes its checks.
     Running,
     /// A shutdown that no failure caused is under way. Live, but not ready.
     Draining,
@@ -50,7 +50,7 @@ pub struct Health {
     cause: Option<Arc<str>>,
     subsystems: Vec<SubsystemHealth>,
     by_name: Arc<HashMap<&'static str, usize>>,
-    /// How many mandatory subsystems have a check that does not pass.
+    /// How many mandatory subsystems are down, or have a check that does not pass.
     unready: usize,
 }
 
@@ -70,8 +70,8 @@ impl Health {
         self.state
     }
 
-    /// Whether to send it traffic: it is running, and every check of a mandatory subsystem passes.
-    /// Optional subsystems have no say.
+    /// Whether to send it traffic: it is running, and every mandatory subsystem is up and passes
+    /// its checks. Optional subsystems have no say.
     pub fn is_ready(&self) -> bool {
         self.state == KernelState::Running && self.unready == 0
     }

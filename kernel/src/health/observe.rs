@@ -6,7 +6,7 @@ use kernel_core::{Kind, Plan};
 
 use super::{CheckHealth, CheckState, Health, KernelState, SubsystemHealth, SubsystemState};
 use crate::error::{Failure, Stage};
-use crate::event::{Event, EventKind, HookOutcome, Removal, ShutdownReason};
+use crate::event::{DownReason, Event, EventKind, HookOutcome, Removal, ShutdownReason};
 
 impl Health {
     /// Applies the event, and says whether anything changed.
@@ -27,12 +27,17 @@ impl Health {
                 self.state =
                     if error.is_some() { KernelState::Failed } else { KernelState::Stopped };
                 self.cause = error.as_deref().map(Arc::from);
+                self.subsystems.iter_mut().for_each(SubsystemHealth::kernel_ended);
+                self.unready = self.subsystems.iter().filter(|s| s.blocks_readiness()).count();
                 true
             }
             EventKind::Failed { failure, fatal } => self.failed(failure, *fatal),
             EventKind::HookBegan { subsystem, stage } => self.update(subsystem, |s| match stage {
                 Stage::Initialize => s.advance(SubsystemState::Initializing),
-                Stage::Start => s.advance(SubsystemState::Starting),
+                Stage::Start => {
+ s.attempts = 1;
+ s.advance(SubsystemState::Starting);
+}
                 Stage::Drain | Stage::Stop | Stage::Discard => s.advance(SubsystemState::Stopping),
                 Stage::Task => {}
             }),
@@ -54,12 +59,32 @@ impl Health {
                     s.advance_because(SubsystemState::Degraded, failure);
                 }
             }),
-            EventKind::TaskRestarting { subsystem, task, cause, .. } => {
+            EventKind::TaskRestarting { subsystem, task, message, .. } => {
                 self.update(subsystem, |s| {
                     s.restarts += 1;
-                    s.last_restart = Some(format!("`{task}`: {cause}").into());
+                    s.last_restart = Some(format!("`{task}`: {message}").into());
                 })
             }
+            EventKind::TaskChanged { subsystem, task, problem } => self.update(subsystem, |s| {
+                s.failing_tasks.retain(|(name, _)| name != task);
+                let entry = |problem| (task.clone(), format!("task `{task}` fails: {problem}").into());
+                s.failing_tasks.extend(problem.as_ref().map(entry));
+            }),
+            EventKind::Retrying { subsystem, attempt, failure, .. } => self.update(subsystem, |s| {
+                s.attempts = attempt.saturating_add(1);
+                s.cause = Some(failure.to_string().into());
+                s.forget_tasks();
+            }),
+            EventKind::Restarting { subsystem, failure, .. } => {
+                self.update(subsystem, |s| s.go_down(failure))
+            }
+            // The failure has said more than this could.
+            EventKind::Down { reason: DownReason::Failed, .. } => false,
+            EventKind::Down { subsystem, reason } => self.update(subsystem, |s| s.go_down(reason)),
+            EventKind::Rebuilding { subsystem, generation } => self.update(subsystem, |s| {
+                (s.state, s.generation, s.built) = (SubsystemState::Pending, *generation, false);
+                s.forget_tasks();
+            }),
             EventKind::CheckAdded { subsystem, check } => self.update(subsystem, |s| {
                 let name = check.clone();
                 s.checks.push(CheckHealth { name, state: CheckState::Pending, problem: None });
@@ -77,7 +102,7 @@ impl Health {
             .map(|node| {
                 let state =
                     if node.replaced { SubsystemState::Replaced } else { SubsystemState::Pending };
-                SubsystemHealth::new(node.descriptor.name, node.descriptor.optional, state)
+                SubsystemHealth::new(node.descriptor.name, node.optional, state)
             })
             .collect();
         let names = self.subsystems.iter().enumerate().map(|(index, s)| (s.name, index));
@@ -93,7 +118,9 @@ impl Health {
         let teardown = matches!(failure.stage(), Stage::Drain | Stage::Stop | Stage::Discard);
         let mut changed = (fatal || teardown)
             && self.update(failure.subsystem(), |s| {
-                s.advance_because(SubsystemState::Failed, failure);
+                if fatal || !s.down {
+                    s.advance_because(SubsystemState::Failed, failure);
+                }
             });
         // A draining kernel stays live, so that nobody kills it before the others have stopped.
         if fatal && self.state != KernelState::Draining && self.cause.is_none() {
@@ -122,8 +149,31 @@ impl SubsystemHealth {
         }
         self.state = state;
         if state.is_final() || state == SubsystemState::Stopping {
-            // The checks end with the subsystem's tasks, and an old answer must not linger.
-            self.checks.clear();
+            self.forget_tasks();
+        }
+    }
+
+    /// The checks end with the subsystem's tasks, and an old answer must not linger.
+    fn forget_tasks(&mut self) {
+        self.checks.clear();
+        self.failing_tasks.clear();
+    }
+
+    fn go_down(&mut self, cause: &dyn ToString) {
+        self.down = true;
+        self.advance_because(SubsystemState::Down, cause);
+    }
+
+    fn torn_down(&mut self) {
+        self.advance(if self.down { SubsystemState::Down } else { SubsystemState::Stopped });
+    }
+
+    /// A subsystem is still running at the end only if the runtime went away beneath it.
+    fn kernel_ended(&mut self) {
+        use SubsystemState::{Degraded, Down, Running, Stopped};
+        if matches!(self.state, Running | Degraded | Down) {
+            self.state = Stopped;
+            self.forget_tasks();
         }
     }
 
@@ -137,16 +187,22 @@ impl SubsystemHealth {
     fn hook_ended(&mut self, stage: Stage, outcome: &HookOutcome) {
         match (stage, outcome) {
             (Stage::Initialize, HookOutcome::Succeeded) => {
+                self.built = true;
                 self.advance(SubsystemState::Initialized);
             }
             (Stage::Start, HookOutcome::Succeeded) if self.state == SubsystemState::Starting => {
+                (self.built, self.down, self.cause) = (true, false, None);
                 self.advance(SubsystemState::Running);
             }
-            // A cancelled `initialize` leaves no value, so no `discard` follows.
-            (Stage::Initialize, HookOutcome::Cancelled)
-            | (Stage::Stop | Stage::Discard, HookOutcome::Succeeded) => {
-                self.advance(SubsystemState::Stopped);
+            // Without a value, no `stop` or `discard` follows.
+            (Stage::Initialize | Stage::Start, HookOutcome::Cancelled)
+            | (Stage::Drain, HookOutcome::Succeeded)
+                if !self.built =>
+            {
+                self.torn_down();
             }
+            (Stage::Stop | Stage::Discard, HookOutcome::Succeeded) => self.torn_down(),
+            (Stage::Drain | Stage::Stop, HookOutcome::Failed(_)) if self.down => self.torn_down(),
             _ => {}
         }
     }

@@ -17,13 +17,14 @@ pub enum SubsystemState {
     Initializing,
     /// It waits for its turn to start.
     Initialized,
-    /// Its `start` is running.
+    /// Its `start` or its constructor is running.
     Starting,
     /// It has started.
     Running,
     /// It has started, and one of its checks fails.
     Unhealthy,
-    /// It is optional and has started, and one of its tasks has failed for good.
+    /// It has started, and one of its tasks has failed: for good if it is optional, or until that
+    /// task runs again.
     Degraded,
     /// One of its hooks or tasks failed. Final.
     Failed,
@@ -37,6 +38,8 @@ pub enum SubsystemState {
     Stopping,
     /// It has been torn down.
     Stopped,
+    /// It is a `restart` subsystem that waits to be rebuilt, or is held down.
+    Down,
 }
 
 impl SubsystemState {
@@ -62,6 +65,7 @@ impl fmt::Display for SubsystemState {
             Self::Replaced => "replaced",
             Self::Stopping => "stopping",
             Self::Stopped => "stopped",
+            Self::Down => "down",
         })
     }
 }
@@ -77,12 +81,32 @@ pub struct SubsystemHealth {
     pub(super) restarts: u64,
     pub(super) last_restart: Option<Arc<str>>,
     pub(super) checks: Vec<CheckHealth>,
+    /// Tasks that have failed and will run again, each with the reason.
+    pub(super) failing_tasks: Vec<(Arc<str>, Arc<str>)>,
+    pub(super) generation: u64,
+    pub(super) attempts: u32,
+    /// Whether there is a value, so that a `stop` or a `discard` is still to come.
+    pub(super) built: bool,
+    /// From a failure or a request until it has started again.
+    pub(super) down: bool,
 }
 
 impl SubsystemHealth {
     pub(super) fn new(name: &'static str, optional: bool, state: SubsystemState) -> Self {
-        let checks = Vec::new();
-        Self { name, optional, state, cause: None, restarts: 0, last_restart: None, checks }
+        Self {
+            name,
+            optional,
+            state,
+            cause: None,
+            restarts: 0,
+            last_restart: None,
+            checks: Vec::new(),
+            failing_tasks: Vec::new(),
+            generation: 1,
+            attempts: 0,
+            built: false,
+            down: false,
+        }
     }
 
     /// Its name in the plan.
@@ -99,13 +123,28 @@ impl SubsystemHealth {
     pub fn state(&self) -> SubsystemState {
         match (self.state, self.first_problem()) {
             (SubsystemState::Running, Some(_)) => SubsystemState::Unhealthy,
+            (SubsystemState::Running, None) if !self.failing_tasks.is_empty() => {
+                SubsystemState::Degraded
+            }
             (state, _) => state,
         }
     }
 
-    /// Why it failed, was skipped, or became degraded or unhealthy.
+    /// Why it failed, was skipped, is down, or became degraded or unhealthy.
     pub fn cause(&self) -> Option<&str> {
-        self.cause.as_deref().or_else(|| self.first_problem())
+        let task = || self.failing_tasks.first().map(|(_, problem)| &**problem);
+        self.cause.as_deref().or_else(|| self.first_problem()).or_else(task)
+    }
+
+    /// Which of its generations this is, from 1. Only a `restart` subsystem has more than one.
+    pub fn generation(&self) -> u64 {
+        self.generation
+    }
+
+    /// How often its `start` or its constructor has been called for this generation. Only `retry`
+    /// makes it more than 1.
+    pub fn attempts(&self) -> u32 {
+        self.attempts
     }
 
     /// How often its supervised tasks have been restarted, all together.
@@ -128,7 +167,8 @@ impl SubsystemHealth {
     }
 
     pub(super) fn blocks_readiness(&self) -> bool {
-        !self.optional && self.checks.iter().any(|check| check.state != CheckState::Passing)
+        let failing = |check: &CheckHealth| check.state != CheckState::Passing;
+        !self.optional && (self.down || self.checks.iter().any(failing))
     }
 }
 
@@ -140,6 +180,15 @@ impl fmt::Display for SubsystemHealth {
         }
         if self.restarts > 0 {
             write!(f, "; restarts: {}", self.restarts)?;
+        }
+        if self.generation > 1 {
+            write!(f, "; generation {}", self.generation)?;
+        }
+        if self.attempts > 1 {
+            write!(f, "; attempts: {}", self.attempts)?;
+        }
+        for (_, problem) in &self.failing_tasks {
+            write!(f, "; {}", OneLine(problem))?;
         }
         for check in &self.checks {
             write!(f, "; check `{}` ", OneLine(&check.name))?;
@@ -155,7 +204,7 @@ impl fmt::Display for SubsystemHealth {
 
 impl Serialize for SubsystemHealth {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut subsystem = serializer.serialize_struct("SubsystemHealth", 7)?;
+        let mut subsystem = serializer.serialize_struct("SubsystemHealth", 9)?;
         subsystem.serialize_field("name", self.name)?;
         subsystem.serialize_field("optional", &self.optional)?;
         subsystem.serialize_field("state", &self.state())?;
@@ -163,6 +212,8 @@ impl Serialize for SubsystemHealth {
         subsystem.serialize_field("restarts", &self.restarts)?;
         subsystem.serialize_field("last_restart", &self.last_restart())?;
         subsystem.serialize_field("checks", &self.checks)?;
+        subsystem.serialize_field("generation", &self.generation)?;
+        subsystem.serialize_field("attempts", &self.attempts)?;
         subsystem.end()
     }
 }
