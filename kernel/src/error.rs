@@ -78,6 +78,13 @@ impl Cause {
         cause
     }
 
+    /// Its text, whatever a user's error does when it is printed or dropped.
+    pub(crate) fn into_message(self) -> String {
+        let failure = Failure::new("", Stage::Task, self);
+        failure.cause.discard();
+        failure.message.to_string()
+    }
+
     /// Lets go of it, without running an error's destructor on this thread.
     pub(crate) fn discard(self) {
         if let Cause::Error(error) = self {
@@ -290,4 +297,42 @@ impl fmt::Display for Listing<'_> {
         }
         Ok(())
     }
+}
+
+/// Why a request to restart, stop or start a subsystem was not carried out in full.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each variant's text covers its fields")]
+pub enum RecoveryError {
+    /// The plan has no subsystem of this name.
+    #[error("this kernel has no subsystem `{}`", kernel_core::OneLine(name))]
+    #[non_exhaustive]
+    Unknown { name: String },
+    /// The subsystem is not marked `restart`, or was replaced.
+    #[error("`{subsystem}` cannot be rebuilt: it is not `#[subsystem(restart)]`, or was replaced")]
+    #[non_exhaustive]
+    NotRestartable { subsystem: &'static str },
+    /// The subsystem is held down, which only `start` undoes.
+    #[error("`{subsystem}` is held down; `start` brings it back")]
+    #[non_exhaustive]
+    Held { subsystem: &'static str },
+    /// The subsystem needs `dependency`, which is down. It starts when that does.
+    #[error("`{subsystem}` waits for `{dependency}`, which is down")]
+    #[non_exhaustive]
+    DependencyDown { subsystem: &'static str, dependency: &'static str },
+    /// The subsystem, or one that follows it, failed on the way.
+    #[error(transparent)]
+    Failed(Failure),
+    /// The kernel has no plan yet.
+    #[error("the kernel has not begun to boot")]
+    NotBooted,
+    /// A shutdown came first.
+    #[error("the kernel is shutting down")]
+    ShuttingDown,
+    /// A hook or a constructor asked. The kernel waits for those, so ask from a task.
+    #[error("a hook or a constructor cannot wait for a restart; ask from a task")]
+    FromHook,
+    /// The asking task's own subsystem began to stop before the request's turn, so it was withdrawn.
+    #[error("the request was withdrawn, because the subsystem that made it is stopping")]
+    CallerStopping,
 }

@@ -79,9 +79,12 @@ mod unwind;
 mod watch;
 
 pub use anyhow::{Error, Result};
-pub use boot::{App, Builder, Get, Handle, Init, Kernel, Lifecycle, Restart, Spawner, Start, Stop};
+pub use boot::{
+    App, Builder, Get, Handle, Init, Kernel, Lifecycle, RepeatingTaskBuilder, Restart, Spawner,
+    Start, Stop, TaskBuilder,
+};
 pub use context::Context;
-pub use error::{Cause, ErrorKind, Failure, KernelError, Stage};
+pub use error::{Cause, ErrorKind, Failure, KernelError, RecoveryError, Stage};
 #[doc(inline)]
 pub use kernel_core::{
     Declared, Input, LeftOut, NoProviders, Node, Optional, Phase, Plan, PlanError,
@@ -89,4 +92,4 @@ pub use kernel_core::{
 };
 pub use kernel_macros::{Providers, config, input, subsystem};
 pub use policy::{FailurePolicy, Schedule};
-pub use scope::scope;
+pub use scope::{Stopping, scope};

@@ -13,15 +13,20 @@ use std::pin::Pin;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+pub(crate) use crate::context::LiveSlot;
 pub use builder::app::App;
 pub use builder::{Builder, Kernel};
 pub use state::handle::Handle;
 pub use state::restart::Restart;
 #[cfg(feature = "testing")]
 pub(crate) use state::settings::Interceptor;
+pub use subsystem::constructed::{Constructed, StopFn};
+pub(crate) use subsystem::env::HookEnv;
 pub use subsystem::hook_context::{Init, Start, Stop};
-pub use subsystem::lifecycle::{Lifecycle, SubsystemHooks};
+pub use subsystem::hooks::SubsystemHooks;
+pub use subsystem::lifecycle::Lifecycle;
 pub use subsystem::spawner::Spawner;
+pub use subsystem::task_builder::{RepeatingTaskBuilder, TaskBuilder};
 pub use subsystem::wiring::Get;
 
 /// How long cancelled code has to be dropped. Only code that does not yield needs more.

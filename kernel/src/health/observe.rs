@@ -35,9 +35,9 @@ impl Health {
             EventKind::HookBegan { subsystem, stage } => self.update(subsystem, |s| match stage {
                 Stage::Initialize => s.advance(SubsystemState::Initializing),
                 Stage::Start => {
- s.attempts = 1;
- s.advance(SubsystemState::Starting);
-}
+                    s.attempts = 1;
+                    s.advance(SubsystemState::Starting);
+                }
                 Stage::Drain | Stage::Stop | Stage::Discard => s.advance(SubsystemState::Stopping),
                 Stage::Task => {}
             }),
@@ -67,14 +67,17 @@ impl Health {
             }
             EventKind::TaskChanged { subsystem, task, problem } => self.update(subsystem, |s| {
                 s.failing_tasks.retain(|(name, _)| name != task);
-                let entry = |problem| (task.clone(), format!("task `{task}` fails: {problem}").into());
+                let entry =
+                    |problem| (task.clone(), format!("task `{task}` fails: {problem}").into());
                 s.failing_tasks.extend(problem.as_ref().map(entry));
             }),
-            EventKind::Retrying { subsystem, attempt, failure, .. } => self.update(subsystem, |s| {
-                s.attempts = attempt.saturating_add(1);
-                s.cause = Some(failure.to_string().into());
-                s.forget_tasks();
-            }),
+            EventKind::Retrying { subsystem, attempt, failure, .. } => {
+                self.update(subsystem, |s| {
+                    s.attempts = attempt.saturating_add(1);
+                    s.cause = Some(failure.to_string().into());
+                    s.forget_tasks();
+                })
+            }
             EventKind::Restarting { subsystem, failure, .. } => {
                 self.update(subsystem, |s| s.go_down(failure))
             }

@@ -6,7 +6,7 @@ use std::panic::{Location, resume_unwind};
 use super::Builder;
 use super::driver::{self, Booted};
 use crate::boot::state::handle::Handle;
-use crate::context::Bound;
+use crate::context::{Bound, Viewer};
 use crate::error::{ErrorKind, KernelError};
 use crate::event::ShutdownReason;
 use crate::unwind::catch_panic;
@@ -63,6 +63,9 @@ impl Builder {
                 ended = job => Some(ended),
                 _ = handle.shutdown_requested() => None,
             };
+            // So that the configs are dropped by the kernel, under its deadline.
+            let App { booted, running: _until_the_end } = app;
+            drop(booted);
             handle.shut_down(match ended {
                 Some(Ok(Ok(_))) => ShutdownReason::Completed,
                 _ => ShutdownReason::Failed,
@@ -71,7 +74,7 @@ impl Builder {
             match ended {
                 Some(Ok(Ok(value))) => stopped.map(|()| value),
                 Some(Ok(Err(error))) => {
-                    let error = KernelError::new(ErrorKind::Run, error);
+                    let error = KernelError::from_user(ErrorKind::Run, error);
                     Err(stopped.err().into_iter().fold(error, KernelError::followed_by))
                 }
                 Some(Err(payload)) => resume_unwind(payload),
@@ -99,7 +102,7 @@ impl Drop for Running {
 impl App {
     /// Binds every context of the kernel around `future`. A shutdown does not wait for it.
     pub fn enter<F: IntoFuture>(&self, future: F) -> Bound<F::IntoFuture> {
-        self.booted.bindings.enter_over_bound(future.into_future())
+        self.booted.slots.view(Viewer::All).enter_over_bound(future.into_future())
     }
 
     /// A handle to this kernel.

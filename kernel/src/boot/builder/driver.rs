@@ -1,5 +1,8 @@
 //! The one task that takes a kernel from its plan to its end.
 
+use std::sync::Arc;
+
+use anyhow::anyhow;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep_until, timeout_at};
 use tracing::Instrument;
@@ -7,11 +10,11 @@ use tracing::Instrument;
 use super::Builder;
 use super::prepare::prepare;
 use crate::boot::CANCEL_GRACE;
-use crate::boot::engine::startup;
-use crate::boot::engine::teardown;
+use crate::boot::engine::{self, Reconciler};
+use crate::boot::state::graph::Graph;
 use crate::boot::state::handle::Handle;
 use crate::boot::state::settings::after;
-use crate::context::{Bindings, Viewer};
+use crate::context::Slots;
 use crate::error::{Cause, ErrorKind, KernelError};
 use crate::event::{EventKind, ShutdownReason};
 use crate::scope::Owner;
@@ -20,7 +23,7 @@ use crate::unwind::catch_panic;
 /// What the caller gets once the kernel is ready.
 pub(crate) struct Booted {
     /// Every context of the kernel.
-    pub(crate) bindings: Bindings,
+    pub(crate) slots: Arc<Slots>,
     /// Above the future given to `run`, which must be gone before any subsystem stops.
     pub(crate) job: Owner,
 }
@@ -40,10 +43,11 @@ struct Conclusion(Handle);
 impl Drop for Conclusion {
     fn drop(&mut self) {
         if !self.0.shared.outcome.initialized() {
-            let cause = anyhow::anyhow!("the runtime shut down before the kernel did");
+            let cause = anyhow!("the runtime shut down before the kernel did");
             self.0.shut_down(ShutdownReason::Failed);
             self.0.root().cancel();
-            self.0.shared.journal.release_listeners();
+            self.0.emit(EventKind::Finished { error: Some(cause.to_string()) });
+            self.0.shared.journal.close();
             let _ = self.0.shared.outcome.set(Err(KernelError::new(ErrorKind::Platform, cause)));
         }
     }
@@ -54,7 +58,7 @@ async fn drive(builder: Builder, ready: oneshot::Sender<Booted>, conclusion: Con
     let companions = handle.root().group();
     // Deserializers, validators and destructors are users' code too.
     let outcome = catch_panic(live(builder, ready, &companions)).await.unwrap_or_else(|payload| {
-        let cause = anyhow::anyhow!("the kernel {}", Cause::panic(&*payload));
+        let cause = anyhow!("the kernel {}", Cause::caught(payload));
         let error = KernelError::new(ErrorKind::Platform, cause);
         Err(handle.failure().into_iter().fold(error, KernelError::followed_by))
     });
@@ -62,8 +66,10 @@ async fn drive(builder: Builder, ready: oneshot::Sender<Booted>, conclusion: Con
 
     let failed = outcome.as_ref().err().filter(|error| !error.is_interrupted());
     handle.emit(EventKind::Finished { error: failed.map(KernelError::to_string) });
-    handle.shared.journal.delivered().await;
-    handle.shared.journal.release_listeners();
+    handle.shared.journal.close();
+    // Half, so that a listener that is stuck does not make a clean shutdown late.
+    let patience = handle.time_left().map_or(CANCEL_GRACE, |left| left / 2);
+    handle.shared.journal.delivered(patience.clamp(CANCEL_GRACE / 10, CANCEL_GRACE)).await;
     handle.root().cancel();
     let _ = timeout_at(Instant::now() + CANCEL_GRACE, companions.drained()).await;
     let _ = handle.shared.outcome.set(outcome);
@@ -75,37 +81,53 @@ async fn live(
     companions: &Owner,
 ) -> Result<(), KernelError> {
     let graph = prepare(builder, companions)?;
-    let handle = &graph.handle;
+    let handle = graph.handle.clone();
     let job = handle.root().group();
 
-    startup::boot(&graph).await;
+    engine::boot(&graph).await;
+    handle.shared.journal.boot_ended();
+    let mut reconciler = Reconciler::new(&graph);
+    reconciler.settle().await;
     let booted = !handle.is_shutting_down();
-    if booted {
-        handle.emit(EventKind::Ready);
-        handle.shared.journal.delivered().await;
-        // A caller that has gone has also asked for the shutdown.
-        let _ = ready.send(Booted { bindings: graph.slots.view(Viewer::All), job: job.clone() });
-    }
-
-    let reason = handle.shutdown_requested().await;
-    let cutoff = handle.cutoff(&graph.settings);
-    handle.emit(EventKind::ShutdownBegan { reason });
-    if booted && !graph.settings.drain_delay.is_zero() {
-        sleep_until(after(Instant::now(), graph.settings.drain_delay).min(cutoff)).await;
-    }
-    job.cancel();
-    let patience = after(Instant::now(), graph.settings.stop_timeout).min(cutoff);
-    let job_stuck = timeout_at(patience, job.drained()).await.is_err().then(|| job.tree());
-    teardown::shut_down(&graph, cutoff).await;
-
-    match (job_stuck, handle.failure()) {
-        (Some(tree), failure) => {
-            let cause = anyhow::anyhow!("the future given to `run` did not end:\n{tree}");
-            let error = KernelError::new(ErrorKind::Run, cause);
-            Err(failure.into_iter().fold(error, KernelError::followed_by))
+    let serving = async {
+        if booted {
+            announce_ready(&graph, ready, &job).await;
         }
+        let reason = handle.shutdown_requested().await;
+        let pause_end = graph.reserve().pause_end();
+        handle.emit(EventKind::ShutdownBegan { reason });
+        if booted && !graph.settings.drain_delay.is_zero() {
+            sleep_until(after(Instant::now(), graph.settings.drain_delay).min(pause_end)).await;
+        }
+    };
+    // Together, so that a restart in flight does not keep the kernel ready after a signal.
+    tokio::join!(biased; serving, reconciler.serve());
+
+    job.cancel();
+    let patience = after(Instant::now(), graph.settings.stop_timeout);
+    let patience = patience.min(graph.reserve().step_end());
+    let job_stuck = timeout_at(patience, job.drained()).await.is_err().then(|| {
+        let cause = anyhow!("the future given to `run` did not end:\n{}", job.tree());
+        KernelError::new(ErrorKind::Run, cause)
+    });
+    engine::shut_down(&graph).await;
+    let released = engine::release_graph(graph).await;
+
+    match (job_stuck.or(released.err()), handle.failure()) {
+        (Some(error), failure) => Err(failure.into_iter().fold(error, KernelError::followed_by)),
         (None, Some(failure)) => Err(failure),
         (None, None) if booted => Ok(()),
         (None, None) => Err(KernelError::interrupted()),
     }
+}
+
+async fn announce_ready(graph: &Graph, ready: oneshot::Sender<Booted>, job: &Owner) {
+    graph.handle.emit(EventKind::Ready);
+    tokio::select! {
+        biased;
+        () = graph.handle.shared.journal.delivered(CANCEL_GRACE) => {}
+        _ = graph.handle.shutdown_requested() => {}
+    }
+    // A caller that has gone has also asked for the shutdown.
+    let _ = ready.send(Booted { slots: graph.slots.clone(), job: job.clone() });
 }

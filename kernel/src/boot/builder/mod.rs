@@ -182,7 +182,9 @@ impl Builder {
         self
     }
 
-    /// Calls `listener` with every event, in order. It holds up the kernel, so it must not block.
+    /// Calls `listener` with every event, in order. It runs on a thread of its own, and the kernel
+    /// waits for it only briefly: one that is slow falls behind, and past 16,384 events
+    /// [misses the oldest](Handle::dropped_events).
     pub fn on_event(mut self, listener: impl Fn(&Event) + Send + Sync + 'static) -> Self {
         self.listeners.push(Arc::new(listener));
         self

@@ -41,6 +41,23 @@ impl Frontier {
         std::mem::take(&mut self.ready)
     }
 
+    /// What has become ready and `may_run`, in plan order. Nothing waits for the others.
+    pub(crate) fn take_runnable(&mut self, may_run: impl Fn(usize) -> bool) -> Vec<usize> {
+        let mut runnable = Vec::new();
+        while let Some(member) = self.ready.pop() {
+            if may_run(member) { runnable.push(member) } else { self.settle(member) }
+        }
+        runnable.sort_unstable();
+        runnable
+    }
+
+    /// Takes what is runnable, and settles it for the next round.
+    pub(crate) fn next_round(&mut self, may_run: impl Fn(usize) -> bool) -> Option<Vec<usize>> {
+        let round = self.take_runnable(may_run);
+        round.iter().for_each(|&member| self.settle(member));
+        (!round.is_empty()).then_some(round)
+    }
+
     /// Nothing needs to wait for `member` any more.
     pub(crate) fn settle(&mut self, member: usize) {
         for next in self.unblocks.remove(&member).unwrap_or_default() {

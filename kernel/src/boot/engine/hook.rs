@@ -8,216 +8,223 @@ use std::time::Duration;
 
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout_at};
+use tracing::Level;
 
 use super::step::{Ending, Step};
 use crate::Result;
-use crate::boot::CANCEL_GRACE;
-use crate::boot::lock;
-use crate::boot::state::graph::Graph;
+use crate::boot::state::handle::Handle;
+use crate::boot::state::life::{Instance, Life};
 use crate::boot::state::settings::after;
-use crate::boot::subsystem::hook_context::{Disabled, HookEnv};
-use crate::boot::subsystem::lifecycle::{Instance, SubsystemHooks};
+use crate::boot::subsystem::env::HookEnv;
+use crate::boot::subsystem::hook_context::Disabled;
+use crate::boot::subsystem::hooks::{Form, LongHooks};
 use crate::boot::subsystem::polling::timed;
-use crate::context::Viewer;
+use crate::boot::{CANCEL_GRACE, lock};
+use crate::context::{Value, Viewer};
 use crate::error::{Cause, Failure, Stage};
-use crate::event::{EventKind, HookOutcome};
 use crate::scope::{TaskEnd, TaskSpec};
 use crate::unwind::catch_panic;
 
 /// What a hook's task hands back.
-struct Report {
-    /// `None` if it was interrupted.
-    result: Option<Result<(), Cause>>,
-    ended: Instant,
+struct Returned {
+    ending: Ending,
+    at: Instant,
     longest_poll: Duration,
 }
 
 /// A hook in flight.
-pub(crate) struct Hook {
-    step: Step,
-    report: oneshot::Receiver<Report>,
-}
-
-/// Ends a stage in place if the subsystem has no code for it, and says whether it did.
-pub(crate) fn pass_if_empty(graph: &Arc<Graph>, index: usize, stage: Stage) -> bool {
-    let unit = graph.unit(index);
-    let empty = graph.settings.interceptors.is_empty()
-        && lock(&unit.instance).as_ref().is_some_and(|instance| instance.is_empty(stage));
-    if empty {
-        let (subsystem, zero) = (unit.descriptor.name, Duration::ZERO);
-        graph.handle.emit(EventKind::HookBegan { subsystem, stage });
-        graph.handle.emit(EventKind::HookEnded {
-            subsystem,
-            stage,
-            outcome: HookOutcome::Succeeded,
-            elapsed: zero,
-            longest_poll: zero,
-        });
-    }
-    empty
+pub(super) struct Hook {
+    pub(super) life: Arc<Life>,
+    returned: oneshot::Receiver<Returned>,
 }
 
 impl Hook {
-    pub(crate) fn launch(
-        graph: &Arc<Graph>,
-        index: usize,
-        stage: Stage,
-        cutoff: Option<Instant>,
-    ) -> Self {
-        let env = HookEnv { graph: graph.clone(), index };
-        let step = Step::begin(env.clone(), stage, cutoff);
-        let unit = graph.unit(index);
+    /// `value` is what the `#[stop]` of a constructed subsystem is given.
+    pub(super) fn launch(step: &Step, life: &Arc<Life>, value: Option<Value>) -> Self {
+        let Step { ref graph, index, stage, .. } = *step;
         let viewer = match stage {
             Stage::Initialize => Viewer::Initializing(index),
-            _ => Viewer::Started(index),
+            _ => Viewer::Hook(index),
         };
         let spec = TaskSpec {
             name: stage.name().into(),
             location: Location::caller(),
             bindings: graph.slots.view(viewer),
-            span: unit.span.clone(),
+            span: graph.unit(index).span.clone(),
         };
-        let (sender, report) = oneshot::channel();
-        let subsystem = unit.descriptor.name;
+        let (sender, returned) = oneshot::channel();
+        let (subsystem, handle) = (graph.name(index), graph.handle.clone());
         let done = move |end| {
             let unmeasured =
-                |result| Report { result, ended: Instant::now(), longest_poll: Duration::ZERO };
-            let report = match end {
-                TaskEnd::Returned(report) => report,
-                TaskEnd::Panicked(payload) => unmeasured(Some(Err(Cause::panic(&*payload)))),
-                TaskEnd::Cancelled => unmeasured(None),
+                |ending| Returned { ending, at: Instant::now(), longest_poll: Duration::ZERO };
+            let returned = match end {
+                TaskEnd::Returned(returned) => returned,
+                TaskEnd::Panicked(payload) => unmeasured(Ending::Failed(Failure::new(
+                    subsystem,
+                    stage,
+                    Cause::caught(payload),
+                ))),
+                TaskEnd::Cancelled => unmeasured(Ending::Cancelled),
             };
-            if let Err(Report { result: Some(Err(cause)), .. }) = sender.send(report) {
-                crate::boot::journal::log::late_failure(&Failure::new(subsystem, stage, cause));
+            if let Err(unheard) = sender.send(returned) {
+                log_late(&handle, unheard.ending);
             }
         };
-        unit.owner.spawn(spec, run(env, stage, unit.hook_interruption()), done);
-        Self { step, report }
+        let env = HookEnv::new(graph.clone(), index, life.clone());
+        life.work.spawn(spec, run(env, stage, value, life.hook_interruption()), done);
+        Self { life: life.clone(), returned }
     }
 
-    /// Waits for the hook's end or its deadline. A shutdown request interrupts a boot's hooks.
-    pub(crate) async fn finish(mut self) -> Ending {
-        let graph = self.step.env.graph.clone();
-        let booting = matches!(self.step.stage, Stage::Initialize | Stage::Start);
-        let deadline = self.step.deadline();
+    /// Waits for the hook's end or the step's deadline. A shutdown request interrupts a hook that
+    /// brings its subsystem up.
+    pub(super) async fn finish(mut self, step: &mut Step) -> Ending {
+        let handle = step.graph.handle.clone();
+        let rising = matches!(step.stage, Stage::Initialize | Stage::Start);
+        let deadline = step.deadline();
         let waited = tokio::select! {
             biased;
-            report = self.step.wait(deadline, &mut self.report) => Some(report),
-            _ = graph.handle.shutdown_requested(), if booting => None,
+            returned = step.wait(deadline, &mut self.returned) => Some(returned),
+            _ = handle.shutdown_requested(), if rising => None,
         };
-        let report = match waited {
-            Some(report) => report,
-            None => self.interrupt(&graph).await,
+        let returned = match waited {
+            Some(returned) => returned,
+            None => self.interrupt(step).await,
         };
-
-        let (ending, longest_poll) = match report {
-            Some(Ok(report)) => (self.judge(&report), report.longest_poll),
-            Some(Err(_runtime_is_gone)) => (Ending::Cancelled, Duration::ZERO),
-            None => self.overrun().await,
+        let Some(returned) = returned else { return self.overrun(step, rising).await };
+        let Ok(Returned { ending, at, longest_poll }) = returned else {
+            // The runtime is going away.
+            return Ending::Cancelled;
         };
-        self.step.end(&ending, longest_poll);
-        ending
+        step.longest_poll = step.longest_poll.max(longest_poll);
+        match ending {
+            Ending::Succeeded if (at - step.began).max(longest_poll) > step.limit => {
+                Ending::Failed(step.timeout())
+            }
+            ending => ending,
+        }
     }
 
     async fn interrupt(
         &mut self,
-        graph: &Graph,
-    ) -> Option<Result<Report, oneshot::error::RecvError>> {
-        self.step.env.unit().interrupt_hook();
-        let now = Instant::now();
-        let patience = graph.settings.limit(self.step.env.unit().descriptor, Stage::Drain);
-        let until = after(now, patience).min(graph.handle.cutoff(&graph.settings));
-        let until = until.min(self.step.deadline()).max(graph.grace());
-        let report = self.step.wait(until, &mut self.report).await;
-        if report.is_none() {
-            self.step.limit = self.step.limit.min(self.step.began.elapsed());
+        step: &mut Step,
+    ) -> Option<Result<Returned, oneshot::error::RecvError>> {
+        self.life.interrupt_hook();
+        let graph = &step.graph;
+        let patience = graph.settings.limit(graph.unit(step.index).descriptor, Stage::Drain);
+        let until = after(Instant::now(), patience).min(step.deadline()).max(graph.grace());
+        let until = until.min(graph.reserve().step_end());
+        let returned = step.wait(until, &mut self.returned).await;
+        if returned.is_none() {
+            step.limit = step.limit.min(step.began.elapsed());
         }
-        report
+        returned
     }
 
     /// Drops a hook that ran out of time, so that it is gone before the next one begins.
-    async fn overrun(&mut self) -> (Ending, Duration) {
-        self.step.env.unit().interrupt_hook();
-        let grace = self.step.env.graph.grace();
-        let late = timeout_at(grace, &mut self.report).await.ok().and_then(Result::ok);
-        if let Some(Report { result: Some(Err(cause)), .. }) = &late {
-            crate::boot::journal::log::late_failure(&self.step.failure(cause.clone()));
+    async fn overrun(&mut self, step: &mut Step, rising: bool) -> Ending {
+        self.life.interrupt_hook();
+        let graph = &step.graph;
+        let mut grace = graph.grace();
+        if rising && graph.handle.is_shutting_down() {
+            // No subsystem can begin to stop meanwhile.
+            grace = grace.min(graph.reserve().pause_end());
         }
+        let late = timeout_at(grace, &mut self.returned).await.ok().and_then(Result::ok);
         // A hook that could not even be dropped has been inside one poll for the whole grace.
-        let longest_poll = late.map_or(CANCEL_GRACE, |report| report.longest_poll);
-        (Ending::Failed(self.step.timeout()), longest_poll)
-    }
-
-    fn judge(&self, report: &Report) -> Ending {
-        let took = (report.ended - self.step.began).max(report.longest_poll);
-        match &report.result {
-            None => Ending::Cancelled,
-            Some(Err(Cause::Error(error))) if error.is::<Disabled>() => Ending::Disabled,
-            Some(Err(cause)) => Ending::Failed(self.step.failure(cause.clone())),
-            Some(Ok(())) if took > self.step.limit => Ending::Failed(self.step.timeout()),
-            Some(Ok(())) => Ending::Succeeded,
-        }
+        let longest_poll = late.as_ref().map_or(CANCEL_GRACE, |late| late.longest_poll);
+        late.into_iter().for_each(|late| log_late(&graph.handle, late.ending));
+        step.longest_poll = step.longest_poll.max(longest_poll);
+        Ending::Failed(step.timeout())
     }
 }
 
-async fn run(env: HookEnv, stage: Stage, interruption: oneshot::Receiver<()>) -> Report {
-    let mut longest_poll = Duration::ZERO;
-    let hook = timed(catch_panic(call(env, stage)), |poll| longest_poll = longest_poll.max(poll));
+/// Tells of a failure that came after its hook had been given up on.
+fn log_late(handle: &Handle, ending: Ending) {
+    if let Ending::Failed(failure) = ending {
+        handle.log(Level::ERROR, format!("after its deadline, {failure}"));
+        failure.cause.discard();
+    }
+}
+
+async fn run(
+    env: HookEnv,
+    stage: Stage,
+    value: Option<Value>,
+    interruption: oneshot::Receiver<()>,
+) -> Returned {
+    let (subsystem, mut longest_poll) = (env.name(), Duration::ZERO);
+    let hook = catch_panic(call(env, stage, value));
     // The hook goes first, so that two failures of one moment are both reported.
     let result = tokio::select! {
         biased;
-        result = hook => Some(match result {
-            Ok(returned) => returned.map_err(Cause::error),
-            Err(payload) => Err(Cause::panic(&*payload)),
-        }),
+        result = timed(hook, |poll| longest_poll = longest_poll.max(poll)) => Some(result),
         _ = interruption => None,
     };
-    Report { result, ended: Instant::now(), longest_poll }
+    let at = Instant::now();
+    let failed = |cause| Ending::Failed(Failure::new(subsystem, stage, cause));
+    let ending = match result {
+        Some(Ok(Ok(()))) => Ending::Succeeded,
+        Some(Ok(Err(error))) if error.is::<Disabled>() => Ending::Disabled,
+        Some(Ok(Err(error))) => failed(Cause::error(error)),
+        Some(Err(payload)) => failed(Cause::caught(payload)),
+        None => Ending::Cancelled,
+    };
+    Returned { ending, at, longest_poll }
 }
 
-async fn call(env: HookEnv, stage: Stage) -> Result<()> {
-    let unit = env.unit();
-    let instance = lock(&unit.instance).take();
+async fn call(env: HookEnv, stage: Stage, value: Option<Value>) -> Result<()> {
+    let hooks = match Form::of(env.unit().descriptor) {
+        Form::Long(hooks) => return call_long(hooks, env, stage).await,
+        Form::Constructed(hooks) => hooks,
+    };
+    if env.unit().rules.get().is_none() {
+        let _ = env.unit().rules.set((hooks.rules)());
+    }
+    intercept(&env, stage).await?;
+    match value {
+        Some(value) => (hooks.stop)(value).await,
+        None => (hooks.construct)(env).await,
+    }
+}
+
+async fn call_long(hooks: &LongHooks, env: HookEnv, stage: Stage) -> Result<()> {
+    let instance = lock(&env.life.instance).take();
     if let Stage::Stop | Stage::Discard = stage {
         let instance = instance.expect("only an initialized subsystem is taken down");
         intercept(&env, stage).await?;
-        return match stage {
-            Stage::Stop => instance.stop(env).await,
-            _ => instance.discard(env).await,
-        };
+        let hook = if stage == Stage::Stop { hooks.stop } else { hooks.discard };
+        return hook(instance, env).await;
     }
 
-    let mut loan = Loan { env: &env, instance };
+    let mut loan = Loan { life: &env.life, instance };
     intercept(&env, stage).await?;
     if let Some(instance) = &mut loan.instance {
-        return instance.start(env.clone()).await;
+        return (hooks.start)(instance, env.clone()).await;
     }
-    let hooks = (unit.descriptor.hooks)().downcast_ref::<SubsystemHooks>();
-    let hooks = hooks.expect("a subsystem's descriptor holds its hooks");
     let instance = loan.instance.insert((hooks.initialize)(env.clone()).await?);
-    env.graph.slots.fill(env.index, instance.context());
+    env.graph.slots.fill(env.index, (hooks.provide)(instance));
     Ok(())
 }
 
 async fn intercept(env: &HookEnv, stage: Stage) -> Result<()> {
     for interceptor in &env.graph.settings.interceptors {
-        if let Some(injected) = interceptor.before(env.unit().descriptor.name, stage) {
+        if let Some(injected) = interceptor.before(env.name(), stage) {
             injected.await?;
         }
     }
     Ok(())
 }
 
-/// Gives the instance back to its unit however the hook ends, so that `discard` can have it.
+/// Gives the instance back however the hook ends, so that `discard` can have it.
 struct Loan<'a> {
-    env: &'a HookEnv,
-    instance: Option<Box<dyn Instance>>,
+    life: &'a Life,
+    instance: Option<Instance>,
 }
 
 impl Drop for Loan<'_> {
     fn drop(&mut self) {
         if let Some(instance) = self.instance.take() {
-            *lock(&self.env.unit().instance) = Some(instance);
+            *lock(&self.life.instance) = Some(instance);
         }
     }
 }

@@ -1,68 +1,99 @@
 //! Times one stage of one subsystem, and tells the event stream about it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 
+use crate::boot::state::graph::Graph;
 use crate::boot::state::settings::after;
-use crate::boot::subsystem::hook_context::HookEnv;
 use crate::error::{Cause, Failure, Stage};
 use crate::event::{EventKind, HookOutcome};
 
 const SLOW_NOTICE_EVERY: Duration = Duration::from_secs(5);
 
 /// A [`HookOutcome`] with the whole failure.
-pub(crate) enum Ending {
+pub(super) enum Ending {
     Succeeded,
     Failed(Failure),
     Cancelled,
     Disabled,
 }
 
+impl Ending {
+    pub(super) fn into_failure(self) -> Option<Failure> {
+        match self {
+            Ending::Failed(failure) => Some(failure),
+            _ => None,
+        }
+    }
+}
+
 /// A stage of one subsystem that is being timed and reported.
-pub(crate) struct Step {
-    pub(crate) env: HookEnv,
-    pub(crate) stage: Stage,
-    pub(crate) began: Instant,
-    pub(crate) limit: Duration,
+pub(super) struct Step {
+    pub(super) graph: Arc<Graph>,
+    pub(super) index: usize,
+    pub(super) stage: Stage,
+    pub(super) began: Instant,
+    pub(super) limit: Duration,
+    pub(super) longest_poll: Duration,
     next_notice: Instant,
-    /// Part of a removal, which a shutdown's deadline cuts short once one is requested.
-    awaits_cutoff: bool,
+    /// Part of a teardown, which a shutdown cuts short once one is requested.
+    awaits_shutdown: bool,
 }
 
 impl Step {
-    /// `cutoff` is the end of the whole shutdown, if one is under way.
-    pub(crate) fn begin(env: HookEnv, stage: Stage, cutoff: Option<Instant>) -> Self {
-        let descriptor = env.unit().descriptor;
-        env.emit(EventKind::HookBegan { subsystem: descriptor.name, stage });
-        let began = Instant::now();
-        let own = env.graph.settings.limit(descriptor, stage);
-        let limit = cutoff.map_or(own, |cutoff| own.min(cutoff - began));
-        let awaits_cutoff = cutoff.is_none() && matches!(stage, Stage::Drain | Stage::Discard);
-        Self { env, stage, began, limit, next_notice: began + SLOW_NOTICE_EVERY, awaits_cutoff }
+    pub(super) fn begin(graph: &Arc<Graph>, index: usize, stage: Stage) -> Self {
+        graph.handle.emit(EventKind::HookBegan { subsystem: graph.name(index), stage });
+        Self::unannounced(graph, index, stage)
     }
 
-    pub(crate) fn deadline(&self) -> Instant {
+    /// For work that has a deadline, but no events unless it fails.
+    pub(super) fn unannounced(graph: &Arc<Graph>, index: usize, stage: Stage) -> Self {
+        let began = Instant::now();
+        let mut step = Self {
+            limit: graph.settings.limit(graph.unit(index).descriptor, stage),
+            graph: graph.clone(),
+            index,
+            stage,
+            began,
+            longest_poll: Duration::ZERO,
+            next_notice: began + SLOW_NOTICE_EVERY,
+            awaits_shutdown: !matches!(stage, Stage::Initialize | Stage::Start),
+        };
+        if step.awaits_shutdown && graph.handle.is_shutting_down() {
+            step.fit_into_shutdown();
+        }
+        step
+    }
+
+    /// Returns the latest that the shutdown lets this step end.
+    fn fit_into_shutdown(&mut self) -> Instant {
+        let mut reserve = self.graph.reserve();
+        // The subsystem's own `stop` is still to come.
+        reserve.waiting += usize::from(self.stage == Stage::Drain);
+        self.limit = self.limit.min(reserve.step_end() - self.began);
+        self.awaits_shutdown = false;
+        reserve.step_end()
+    }
+
+    pub(super) fn deadline(&self) -> Instant {
         after(self.began, self.limit)
     }
 
     /// Awaits `future` until `deadline`, saying now and then what is being waited for.
-    pub(crate) async fn wait<F: Future>(
+    pub(super) async fn wait<F: Future>(
         &mut self,
         mut deadline: Instant,
         future: F,
     ) -> Option<F::Output> {
         let mut future = std::pin::pin!(future);
         loop {
-            let graph = &self.env.graph;
             tokio::select! {
                 biased;
                 output = &mut future => return Some(output),
-                _ = graph.handle.shutdown_requested(), if self.awaits_cutoff => {
-                    let cutoff = graph.handle.cutoff(&graph.settings);
-                    self.awaits_cutoff = false;
-                    self.limit = self.limit.min(cutoff - self.began);
-                    deadline = deadline.min(cutoff);
+                _ = self.graph.handle.shutdown_requested(), if self.awaits_shutdown => {
+                    deadline = deadline.min(self.fit_into_shutdown());
                     continue;
                 }
                 () = sleep_until(deadline.min(self.next_notice)) => {}
@@ -72,22 +103,23 @@ impl Step {
                 return None;
             }
             self.next_notice = now + SLOW_NOTICE_EVERY;
-            let (subsystem, stage) = (self.env.unit().descriptor.name, self.stage);
-            self.env.emit(EventKind::HookSlow { subsystem, stage, elapsed: now - self.began });
+            let (subsystem, stage) = (self.graph.name(self.index), self.stage);
+            let elapsed = now - self.began;
+            self.graph.handle.emit(EventKind::HookSlow { subsystem, stage, elapsed });
         }
     }
 
-    pub(crate) fn failure(&self, cause: Cause) -> Failure {
-        Failure::new(self.env.unit().descriptor.name, self.stage, cause)
+    pub(super) fn failure(&self, cause: Cause) -> Failure {
+        Failure::new(self.graph.name(self.index), self.stage, cause)
     }
 
-    pub(crate) fn timeout(&self) -> Failure {
+    pub(super) fn timeout(&self) -> Failure {
         self.failure(Cause::Timeout(self.limit))
     }
 
-    pub(crate) fn end(&self, ending: &Ending, longest_poll: Duration) {
-        self.env.emit(EventKind::HookEnded {
-            subsystem: self.env.unit().descriptor.name,
+    pub(super) fn end(&self, ending: &Ending) {
+        self.graph.handle.emit(EventKind::HookEnded {
+            subsystem: self.graph.name(self.index),
             stage: self.stage,
             outcome: match ending {
                 Ending::Succeeded => HookOutcome::Succeeded,
@@ -96,7 +128,7 @@ impl Step {
                 Ending::Disabled => HookOutcome::Disabled,
             },
             elapsed: self.began.elapsed(),
-            longest_poll,
+            longest_poll: self.longest_poll,
         });
     }
 }

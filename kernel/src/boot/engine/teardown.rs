@@ -1,180 +1,109 @@
-//! Takes subsystems down: all of them in a shutdown, or those that a failure removes.
+//! Takes a set of subsystems down, dependents first.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::Location;
 use std::sync::Arc;
-use std::time::Duration;
 
 use kernel_core::Phase;
 use tokio::sync::mpsc;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep_until};
+use tracing::Span;
 
 use super::frontier::Frontier;
-use super::hook::{Hook, pass_if_empty};
-use super::step::{Ending, Step};
-use crate::boot::lock;
-use crate::boot::state::graph::{Graph, State};
-use crate::boot::subsystem::hook_context::HookEnv;
-use crate::context::{Closed, Viewer};
-use crate::error::{Cause, Failure, Stage};
-use crate::event::{EventKind, Removal};
+use super::stop::{Occasion, Stopping};
+use crate::boot::state::graph::Graph;
+use crate::context::Bindings;
+use crate::error::Failure;
 use crate::policy::Schedule;
-use crate::scope::Owner;
+use crate::scope::TaskSpec;
 
-/// Walks the plan backwards. Nothing goes on past `cutoff`.
-pub(crate) async fn shut_down(graph: &Arc<Graph>, cutoff: Instant) {
-    for &phase in Phase::ALL.iter().rev() {
-        let members = graph.members(phase);
-        if graph.settings.schedule == Schedule::Eager && phase != Phase::Foundation {
-            stop_eagerly(graph, &members, cutoff).await;
-        } else {
-            for &index in members.iter().rev() {
-                stop(graph, index, cutoff).await;
-            }
-        }
-    }
+/// Walks the whole plan backwards.
+pub(crate) async fn shut_down(graph: &Arc<Graph>) {
+    let all: Vec<_> = graph.subsystems().collect();
+    bring_down(graph, &all, Occasion::Shutdown).await;
+    // Each has a deadline of its own.
+    graph.overdue.drained().await;
 }
 
-async fn stop_eagerly(graph: &Arc<Graph>, members: &[usize], cutoff: Instant) {
+/// `members` are in plan order. Every failure has been reported when this returns the first.
+///
+/// Unless this is the shutdown, a shutdown request ends it, and the shutdown takes the rest.
+pub(super) async fn bring_down(
+    graph: &Arc<Graph>,
+    members: &[usize],
+    occasion: Occasion,
+) -> Option<Failure> {
+    let eager = graph.settings.schedule == Schedule::Eager;
+    let eager = eager && !matches!(occasion, Occasion::Removal(_));
+    let mut first = None;
+    for members in graph.by_phase(members).rev() {
+        let phase = graph.unit(members[0]).descriptor.phase;
+        if eager && phase != Phase::Foundation && members.len() > 1 {
+            let failure = stop_eagerly(graph, members, occasion).await;
+            first = first.or(failure);
+            continue;
+        }
+        for &index in members.iter().rev() {
+            let failure = stop(graph, index, occasion).await;
+            first = first.or(failure);
+        }
+    }
+    first
+}
+
+async fn stop_eagerly(
+    graph: &Arc<Graph>,
+    members: &[usize],
+    occasion: Occasion,
+) -> Option<Failure> {
     let mut frontier = Frontier::stopping(&graph.plan, members);
     let (stopped, mut ends) = mpsc::unbounded_channel();
     let walk = crate::scope(async |scope| {
+        let mut first = None;
         for _ in members {
             for index in frontier.take_ready() {
                 let (graph, stopped) = (graph.clone(), stopped.clone());
                 scope.fork(async move {
-                    stop(&graph, index, cutoff).await;
-                    Ok(stopped.send(index)?)
+                    let _ = stopped.send((index, stop(&graph, index, occasion).await));
+                    Ok(())
                 });
             }
-            let Some(index) = ends.recv().await else { break };
+            let Some((index, failure)) = ends.recv().await else { break };
+            first = first.or(failure);
             frontier.settle(index);
         }
-        Ok(())
+        Ok(first)
     });
     // The children fail only when the runtime is going away, and nothing can be stopped then.
-    let _ = walk.await;
+    walk.await.ok().flatten()
 }
 
-async fn stop(graph: &Arc<Graph>, index: usize, cutoff: Instant) {
-    let unit = graph.unit(index);
-    let last_hook = match unit.leave() {
-        State::Started => Stage::Stop,
-        State::Pending => Stage::Discard,
-        State::Leaving if unit.owner.is_idle() && lock(&unit.instance).is_none() => return,
-        // It was removed while a hook or a task was stuck.
-        State::Leaving => Stage::Discard,
+/// Stops one subsystem, or leaves it stopping in the background if it outlasts its turn.
+async fn stop(graph: &Arc<Graph>, index: usize, occasion: Occasion) -> Option<Failure> {
+    if occasion != Occasion::Shutdown && graph.handle.is_shutting_down() {
+        return None;
+    }
+    let mut stopping = Box::pin(Stopping::begin(graph, index, occasion)?.finish());
+    tokio::select! {
+        biased;
+        failure = &mut stopping => return failure,
+        () = turn_over(graph) => {}
+    }
+    let spec = TaskSpec {
+        name: format!("stop {}", graph.name(index)).into(),
+        location: Location::caller(),
+        bindings: Bindings::new(),
+        span: Span::current(),
     };
-    take_down(graph, index, last_hook, Some(cutoff)).await;
-    graph.slots.close(index, Closed::Stopped);
+    graph.overdue.spawn(spec, stopping, drop);
+    None
 }
 
-/// Removes a subsystem that failed or switched itself off, and all that `depends_on` it.
-pub(crate) async fn remove(graph: &Arc<Graph>, origin: usize, failure: Option<Failure>) {
-    let name = graph.unit(origin).descriptor.name;
-    let (own, inherited, closed) = match failure {
-        Some(failure) => {
-            (Removal::Failed(failure), Removal::DependencyFailed(name), Closed::Failed)
-        }
-        None => (Removal::Disabled, Removal::DependencyDisabled(name), Closed::Disabled),
-    };
-    let mut removed = vec![origin];
-    removed.extend(graph.plan.removed_with(origin));
-    removed.retain(|&index| graph.unit(index).state() != State::Leaving);
-
-    for &index in &removed {
-        let reason = if index == origin { own.clone() } else { inherited.clone() };
-        let subsystem = graph.unit(index).descriptor.name;
-        graph.handle.emit(EventKind::Removed { subsystem, reason });
+async fn turn_over(graph: &Graph) {
+    graph.handle.shutdown_requested().await;
+    match graph.reserve().turn_end() {
+        // A timer would round up to a millisecond, which thousands of turns do not have.
+        Some(end) if end <= Instant::now() => {}
+        Some(end) => sleep_until(end).await,
+        None => std::future::pending().await,
     }
-    for &index in removed.iter().rev() {
-        if graph.handle.is_shutting_down() {
-            // The rollback takes the rest, under its own deadline.
-            return;
-        }
-        graph.unit(index).leave();
-        take_down(graph, index, Stage::Discard, None).await;
-        graph.slots.close(index, closed);
-    }
-}
-
-/// Ends a subsystem's tasks and runs its last hook. `cutoff` is `None` for a removal, whose
-/// failures are reported but do not end the kernel.
-async fn take_down(graph: &Arc<Graph>, index: usize, last_hook: Stage, cutoff: Option<Instant>) {
-    let env = HookEnv { graph: graph.clone(), index };
-    let unit = graph.unit(index);
-    let report = |ending| {
-        if let Ending::Failed(failure) = ending {
-            graph.handle.report(failure, cutoff.is_some());
-        }
-    };
-
-    if unit.tasks.get().is_some() || !unit.owner.is_idle() {
-        report(drain(Step::begin(env.clone(), Stage::Drain, cutoff), unit.tasks()).await);
-    }
-    if lock(&unit.instance).is_some() && !pass_if_empty(graph, index, last_hook) {
-        if cutoff.is_some_and(|cutoff| Instant::now() >= cutoff) {
-            report(forgo(env.clone(), last_hook));
-            let instance = lock(&unit.instance).take();
-            report(dispose(&env, last_hook, instance));
-        } else {
-            report(Hook::launch(graph, index, last_hook, cutoff).finish().await);
-            if !unit.owner.is_idle() {
-                // The hook's task is on its way out, and so is what it forked.
-                unit.owner.cancel();
-                let _ = timeout_at(graph.grace(), unit.owner.drained()).await;
-            }
-        }
-    }
-    // A removed subsystem whose value is still out may yet have its `discard`.
-    if cutoff.is_some() || unit.owner.is_idle() {
-        unit.owner.cancel();
-    }
-
-    let unclaimed = std::mem::take(&mut *lock(&unit.contributions));
-    if !unclaimed.is_empty() {
-        report(dispose(&env, last_hook, unclaimed));
-    }
-}
-
-/// Drops users' values inside the subsystem's contexts. A destructor's panic must not end the walk.
-fn dispose(env: &HookEnv, stage: Stage, values: impl Sized) -> Ending {
-    let contexts = env.graph.slots.view(Viewer::Started(env.index));
-    match contexts.enter_sync(|| catch_unwind(AssertUnwindSafe(|| drop(values)))) {
-        Ok(()) => Ending::Succeeded,
-        Err(payload) => {
-            Ending::Failed(Failure::new(env.unit().descriptor.name, stage, Cause::panic(&*payload)))
-        }
-    }
-}
-
-async fn drain(mut step: Step, tasks: &Owner) -> Ending {
-    let subsystem = step.env.unit().owner.clone();
-    let stuck = |step: &Step| Failure {
-        stuck: Some(subsystem.tree().to_string().into()),
-        ..step.timeout()
-    };
-
-    tasks.signal();
-    let mut failure = None;
-    if step.wait(step.deadline(), tasks.graceful_ended()).await.is_none() {
-        failure = Some(stuck(&step));
-    }
-    tasks.cancel();
-    let deadline = step.deadline().max(step.env.graph.grace());
-    if step.wait(deadline, subsystem.drained()).await.is_none() {
-        failure = Some(stuck(&step));
-    }
-
-    let ending = failure.map_or(Ending::Succeeded, Ending::Failed);
-    step.end(&ending, Duration::ZERO);
-    ending
-}
-
-/// Reports a hook for which the shutdown has no time left.
-fn forgo(env: HookEnv, stage: Stage) -> Ending {
-    let spent = env.graph.settings.shutdown_timeout;
-    let step = Step::begin(env, stage, None);
-    let ending = Ending::Failed(step.failure(Cause::Timeout(spent)));
-    step.end(&ending, Duration::ZERO);
-    ending
 }

@@ -1,27 +1,58 @@
 //! The event stream as log lines, under the target `kernel`.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use tracing::subscriber::NoSubscriber;
+use tracing::{Dispatch, Level, debug, enabled, error, info, warn};
 
-use tracing::{debug, error, info, warn};
+use crate::error::{Stage, human};
+use crate::event::{BLOCKING_POLL, Event, EventKind, HookOutcome, Removal};
+use crate::unwind::shielded;
 
-use crate::error::{Failure, Stage, human};
-use crate::event::{BLOCKING_POLL, Event, EventKind, HookOutcome};
-
-pub(crate) fn event(event: &Event) {
-    shielded(|| write(event));
+/// Whether a line is worth handing to the logger's thread.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Interest {
+    Wanted,
+    Unwanted,
+    /// Writing does nothing, unless tracing was built to forward to the `log` crate.
+    NoSubscriber,
 }
 
-/// A failure that came after its hook had been given up on.
-pub(crate) fn late_failure(failure: &Failure) {
-    shielded(|| error!(target: "kernel", "after its deadline, {failure}"));
+pub(super) fn is_absent(dispatch: &Dispatch) -> bool {
+    dispatch.is::<NoSubscriber>()
 }
 
-/// tracing-subscriber panics when stdout and stderr are both closed. The shutdown must go on.
-fn shielded(log: impl FnOnce()) {
-    let _ = catch_unwind(AssertUnwindSafe(log));
+pub(super) fn interest(level: Level) -> Interest {
+    if tracing::dispatcher::get_default(is_absent) {
+        return Interest::NoSubscriber;
+    }
+    let wanted = shielded(|| match level {
+        Level::ERROR => enabled!(target: "kernel", Level::ERROR),
+        Level::WARN => enabled!(target: "kernel", Level::WARN),
+        Level::INFO => enabled!(target: "kernel", Level::INFO),
+        _ => enabled!(target: "kernel", Level::DEBUG),
+    });
+    if wanted == Some(true) { Interest::Wanted } else { Interest::Unwanted }
 }
 
-fn write(event: &Event) {
+/// A level that none of the event's lines is above. Only the frequent events need a tight one.
+pub(super) fn level(kind: &EventKind) -> Level {
+    match kind {
+        EventKind::HookBegan { .. }
+        | EventKind::RoundEnded { .. }
+        | EventKind::CheckAdded { .. } => Level::DEBUG,
+        EventKind::HookEnded { longest_poll, .. } if *longest_poll >= BLOCKING_POLL => Level::WARN,
+        EventKind::HookEnded { .. } | EventKind::RoundBegan { .. } => Level::INFO,
+        _ => Level::ERROR,
+    }
+}
+
+pub(super) fn line(level: Level, line: &str) {
+    match level {
+        Level::ERROR => error!(target: "kernel", "{line}"),
+        _ => warn!(target: "kernel", "{line}"),
+    }
+}
+
+pub(super) fn write(event: &Event) {
     match &event.kind {
         EventKind::Planned { schedule, policy, .. } => {
             info!(target: "kernel", ?schedule, ?policy, "booting");
@@ -66,7 +97,7 @@ fn write(event: &Event) {
         EventKind::Failed { failure, fatal: true } => error!(target: "kernel", "{failure}"),
         EventKind::Failed { failure, fatal: false } => warn!(target: "kernel", "{failure}"),
         EventKind::Removed { subsystem, reason } => match reason {
-            crate::event::Removal::Failed(_) => {
+            Removal::Failed(_) => {
                 warn!(target: "kernel", "going on without {subsystem}");
             }
             _ => info!(target: "kernel", "going on without {subsystem}: {reason}"),
@@ -74,9 +105,29 @@ fn write(event: &Event) {
         EventKind::Degraded { failure } => {
             warn!(target: "kernel", "{} is degraded", failure.subsystem);
         }
-        EventKind::TaskRestarting { subsystem, task, restarts, delay, cause } => {
+        EventKind::TaskRestarting { subsystem, task, restarts, delay, message, .. } => {
             let delay = human(*delay);
-            warn!(target: "kernel", subsystem, restarts, "restarting task `{task}` in {delay}: {cause}");
+            warn!(target: "kernel", subsystem, restarts, "restarting task `{task}` in {delay}: {message}");
+        }
+        // The failure has had its own line.
+        EventKind::TaskChanged { problem: Some(_), .. } => {}
+        EventKind::TaskChanged { subsystem, task, problem: None } => {
+            info!(target: "kernel", subsystem, "task `{task}` is at work again");
+        }
+        EventKind::Retrying { attempt, delay, failure, .. } => {
+            warn!(target: "kernel", attempt, "{failure}; trying again in {}", human(*delay));
+        }
+        EventKind::Restarting { subsystem, delay, .. } => {
+            warn!(target: "kernel", "restarting {subsystem} in {}", human(*delay));
+        }
+        EventKind::Down { subsystem, reason } => {
+            info!(target: "kernel", "{subsystem} is down: {reason}");
+        }
+        EventKind::Rebuilding { subsystem, generation } => {
+            info!(target: "kernel", generation, "rebuilding {subsystem}");
+        }
+        EventKind::Leaked { subsystem, clones } => {
+            warn!(target: "kernel", clones, "`{subsystem}` has stopped, but its `Arc` is still held elsewhere");
         }
         EventKind::TaskBlocked { subsystem, task, longest_poll } => {
             let held = human(*longest_poll);

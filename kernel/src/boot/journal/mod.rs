@@ -1,147 +1,212 @@
-//! Records a kernel's events and hands them to its listeners, in one order.
+//! Records a kernel's events, and hands them to health, the log and the listeners in one order.
+//!
+//! Health is up to date when `record` returns. The log and each listener have a thread of their own.
 
-pub(crate) mod log;
+mod courier;
+mod history;
+mod log;
 
-use std::collections::VecDeque;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
 
-use tokio::sync::{Notify, watch};
+use tokio::runtime;
+use tokio::sync::watch;
+use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout};
+use tracing::{Dispatch, Level, Span};
 
-use crate::boot::CANCEL_GRACE;
+use self::courier::{Courier, Job};
+use self::history::History;
+use self::log::Interest;
 use crate::boot::lock;
 use crate::event::{Event, EventKind};
 use crate::health::Health;
-
-/// How many of the events that can repeat without end are kept.
-const RECURRING_KEPT: usize = 1024;
+use crate::unwind::shielded;
 
 pub(crate) type Listener = Arc<dyn Fn(&Event) + Send + Sync>;
 
 pub(crate) struct Journal {
-    began: OnceLock<Instant>,
-    caught_up: Notify,
+    opened: OnceLock<Opened>,
     pub(crate) health: watch::Sender<Health>,
-    entries: Mutex<Entries>,
+    /// Held while an event is recorded, which gives everyone the same order.
+    listeners: Mutex<Vec<(Listener, Courier)>>,
+    history: Mutex<History>,
+    dropped: AtomicU64,
 }
 
-#[derive(Default)]
-struct Entries {
-    /// The steps of the boot and the shutdown, whose number the plan bounds.
-    steps: Vec<Event>,
-    /// Each with the number of steps before it.
-    recurring: VecDeque<(usize, Event)>,
-    undelivered: VecDeque<Event>,
-    delivering: bool,
-    /// Someone waits for `caught_up`.
-    awaited: bool,
-    listeners: Option<Arc<[Listener]>>,
+struct Opened {
+    began: Instant,
+    runtime: runtime::Handle,
+    logger: Courier,
+    /// The logger's and each listener's.
+    couriers: Vec<Courier>,
+}
+
+/// What the code that caused an event had around it, for the thread that handles the event.
+struct Surroundings {
+    dispatch: Dispatch,
+    span: Span,
+    runtime: runtime::Handle,
+}
+
+impl Surroundings {
+    fn capture(runtime: &runtime::Handle) -> Self {
+        let dispatch = tracing::dispatcher::get_default(Dispatch::clone);
+        Self { dispatch, span: Span::current(), runtime: runtime.clone() }
+    }
+
+    fn enter(&self, work: impl FnOnce()) {
+        let _runtime = self.runtime.enter();
+        if log::is_absent(&self.dispatch) {
+            // Setting any dispatcher would end tracing's forwarding to the `log` crate.
+            return work();
+        }
+        tracing::dispatcher::with_default(&self.dispatch, || self.span.in_scope(work));
+    }
+}
+
+/// An event on its way to the couriers.
+struct Parcel {
+    /// `None` only during the drop.
+    event: Option<Event>,
+    surroundings: Surroundings,
+}
+
+impl Parcel {
+    fn job(self: &Arc<Self>, receive: impl FnOnce(&Event) + Send + 'static) -> Job {
+        let parcel = self.clone();
+        Box::new(move || {
+            if let Some(event) = &parcel.event {
+                parcel.surroundings.enter(|| receive(event));
+            }
+        })
+    }
+}
+
+impl Drop for Parcel {
+    fn drop(&mut self) {
+        self.event.take().into_iter().for_each(Event::discard);
+    }
 }
 
 impl Journal {
     pub(crate) fn new() -> Self {
-        let health = watch::Sender::new(Health::new());
-        Self { began: OnceLock::new(), caught_up: Notify::new(), health, entries: Mutex::default() }
+        Self {
+            opened: OnceLock::new(),
+            health: watch::Sender::new(Health::new()),
+            listeners: Mutex::default(),
+            history: Mutex::default(),
+            dropped: AtomicU64::new(0),
+        }
     }
 
     /// Starts the clock.
     pub(crate) fn open(&self, listeners: Vec<Listener>) {
-        lock(&self.entries).listeners = (!listeners.is_empty()).then(|| listeners.into());
-        self.began.get_or_init(Instant::now);
+        let listeners: Vec<_> = listeners.into_iter().map(|each| (each, Courier::new())).collect();
+        let logger = Courier::new();
+        let couriers = listeners.iter().map(|(_, courier)| courier).chain([&logger]);
+        let couriers = couriers.cloned().collect();
+        *lock(&self.listeners) = listeners;
+        let runtime = runtime::Handle::current();
+        self.opened.get_or_init(|| Opened { began: Instant::now(), runtime, logger, couriers });
     }
 
-    /// A listener often holds a `Handle`, which would keep this journal alive for good.
-    pub(crate) fn release_listeners(&self) {
-        let _dropped_outside_the_lock = lock(&self.entries).listeners.take();
+    /// From here until the shutdown, hooks belong to restarts, and only the latest are kept.
+    pub(crate) fn boot_ended(&self) {
+        lock(&self.history).steady = true;
     }
 
-    /// Waits for another thread to deliver what has been recorded, unless a listener is stuck.
-    pub(crate) async fn delivered(&self) {
-        let caught_up = self.caught_up.notified();
-        let behind = {
-            let mut entries = lock(&self.entries);
-            entries.awaited = entries.delivering;
-            entries.awaited
-        };
-        if behind {
-            let _ = timeout(CANCEL_GRACE, caught_up).await;
+    /// Lets the threads end and the listeners go. A listener often holds a `Handle`, which would
+    /// keep this journal alive for good.
+    pub(crate) fn close(&self) {
+        let listeners = std::mem::take(&mut *lock(&self.listeners));
+        for (listener, courier) in listeners {
+            let (_, displaced) = courier.send(Box::new(move || drop(listener)));
+            self.count_dropped(displaced);
+        }
+        self.couriers().iter().for_each(Courier::dismiss);
+    }
+
+    fn couriers(&self) -> &[Courier] {
+        self.opened.get().map_or(&[], |opened| &opened.couriers)
+    }
+
+    /// Waits no longer than `patience` for the log and the listeners to catch up.
+    pub(crate) async fn delivered(&self, patience: Duration) {
+        let behind: Vec<_> = self.couriers().iter().filter(|c| !c.is_idle()).cloned().collect();
+        if !behind.is_empty() {
+            // On the blocking pool, because a paused clock does not skip ahead of work there.
+            let until = std::time::Instant::now() + patience;
+            let flush = move || behind.iter().for_each(|courier| courier.flush(until));
+            let _ = timeout(patience, spawn_blocking(flush)).await;
         }
     }
 
-    /// Whoever finds nobody delivering delivers for all. Listeners thus see one order, hold no
-    /// lock, and may cause events themselves.
     pub(crate) fn record(&self, kind: EventKind) {
-        let Some(began) = self.began.get() else { return };
-        let mut entries = lock(&self.entries);
-        let event = Event { at: began.elapsed(), kind };
-        entries.undelivered.push_back(event.clone());
-        let forgotten = entries.keep(event);
-        if !std::mem::replace(&mut entries.delivering, true) {
-            while let Some(event) = entries.undelivered.pop_front() {
-                let listeners = entries.listeners.clone();
-                drop(entries);
-                self.deliver(&event, listeners.as_deref().unwrap_or_default());
-                drop((event, listeners));
-                entries = lock(&self.entries);
-            }
-            entries.delivering = false;
-        }
-        let wake = !entries.delivering && std::mem::take(&mut entries.awaited);
-        drop(entries);
-        if wake {
-            self.caught_up.notify_waiters();
-        }
-        // It may hold a user's error, whose destructor must not run under the lock.
-        drop(forgotten);
-    }
+        let Some(opened) = self.opened.get() else { return };
+        let interest = log::interest(log::level(&kind));
 
-    fn deliver(&self, event: &Event, listeners: &[Listener]) {
+        let listeners = lock(&self.listeners);
+        let event = Event { at: opened.began.elapsed(), kind };
         // Waking nobody costs as much as the rest of an event.
         self.health
-            .send_if_modified(|health| health.observe(event) && self.health.receiver_count() > 0);
-        self::log::event(event);
-        for listener in listeners {
-            // The panic hook has printed it, and a broken listener must not stop a shutdown.
-            let _ = catch_unwind(AssertUnwindSafe(|| listener(event)));
+            .send_if_modified(|health| health.observe(&event) && self.health.receiver_count() > 0);
+        let for_log_crate = (interest == Interest::NoSubscriber).then(|| event.clone());
+        let parcel = (interest == Interest::Wanted || !listeners.is_empty()).then(|| {
+            let surroundings = Surroundings::capture(&opened.runtime);
+            Arc::new(Parcel { event: Some(event.clone()), surroundings })
+        });
+        let forgotten = lock(&self.history).keep(event);
+        let mut sent = Vec::new();
+        if let Some(parcel) = &parcel {
+            if interest == Interest::Wanted {
+                sent.push((opened.logger.clone(), opened.logger.send(parcel.job(log::write))));
+            }
+            for (listener, courier) in listeners.iter() {
+                let listener = listener.clone();
+                sent.push((courier.clone(), courier.send(parcel.job(move |e| listener(e)))));
+            }
         }
+        drop(listeners);
+
+        forgotten.into_iter().for_each(Event::discard);
+        if let Some(event) = for_log_crate {
+            shielded(|| log::write(&event));
+        }
+        for (courier, (ticket, displaced)) in sent {
+            self.count_dropped(displaced);
+            courier.wait_briefly(ticket);
+        }
+    }
+
+    /// Logs a warning or an error that is not an event.
+    pub(crate) fn log(&self, level: Level, line: String) {
+        let Some(opened) = self.opened.get() else { return };
+        match log::interest(level) {
+            Interest::Unwanted => {}
+            Interest::NoSubscriber => drop(shielded(|| log::line(level, &line))),
+            Interest::Wanted => {
+                let surroundings = Surroundings::capture(&opened.runtime);
+                let write = move || surroundings.enter(|| log::line(level, &line));
+                let (ticket, displaced) = opened.logger.send(Box::new(write));
+                self.count_dropped(displaced);
+                opened.logger.wait_briefly(ticket);
+            }
+        }
+    }
+
+    fn count_dropped(&self, displaced: Option<Job>) {
+        if displaced.is_some() {
+            self.dropped.fetch_add(1, Ordering::Relaxed);
+        }
+    }
+
+    pub(crate) fn dropped(&self) -> u64 {
+        self.dropped.load(Ordering::Relaxed)
     }
 
     pub(crate) fn events(&self) -> Vec<Event> {
-        let entries = lock(&self.entries);
-        let mut events = Vec::with_capacity(entries.steps.len() + entries.recurring.len());
-        let mut copied = 0;
-        for (steps_before, event) in &entries.recurring {
-            events.extend_from_slice(&entries.steps[copied..*steps_before]);
-            events.push(event.clone());
-            copied = *steps_before;
-        }
-        events.extend_from_slice(&entries.steps[copied..]);
-        events
-    }
-}
-
-impl Entries {
-    /// Returns the event that made room for this one.
-    fn keep(&mut self, event: Event) -> Option<Event> {
-        let recurring = match &event.kind {
-            EventKind::HookSlow { .. }
-            | EventKind::ConfigWarning { .. }
-            | EventKind::TaskRestarting { .. }
-            | EventKind::TaskBlocked { .. }
-            | EventKind::CheckChanged { .. }
-            | EventKind::Reloaded { .. }
-            | EventKind::ReloadFailed { .. }
-            | EventKind::Degraded { .. } => true,
-            EventKind::Failed { failure, fatal } => !fatal && failure.task.is_some(),
-            _ => false,
-        };
-        if !recurring {
-            self.steps.push(event);
-            return None;
-        }
-        self.recurring.push_back((self.steps.len(), event));
-        let full = self.recurring.len() > RECURRING_KEPT;
-        full.then(|| self.recurring.pop_front()).flatten().map(|(_, event)| event)
+        lock(&self.history).events()
     }
 }

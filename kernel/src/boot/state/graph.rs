@@ -1,114 +1,67 @@
-//! The state of one kernel's subsystems, and what a failure means for it.
+//! The subsystems of one kernel, and the time that they have.
 
-use std::any::Any;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
-use kernel_core::{Descriptor, Kind, Phase, Plan, PlanNode};
-use tokio::sync::oneshot;
+use kernel_core::{Kind, Plan, PlanNode};
+use tokio::runtime;
 use tokio::time::Instant;
-use tracing::Span;
 
 use super::handle::Handle;
+use super::inbox::Caller;
+use super::life::{Life, State};
+use super::reserve::Reserve;
 use super::settings::Settings;
-use crate::boot::CANCEL_GRACE;
-use crate::boot::lock;
-use crate::boot::subsystem::lifecycle::Instance;
-use crate::context::{SlotSpec, Slots, Viewer};
-use crate::error::Failure;
-use crate::event::EventKind;
-use crate::policy::FailurePolicy;
+use super::unit::{Standing, Unit};
+use crate::boot::{CANCEL_GRACE, lock};
+use crate::context::{Closed, SlotSpec, Slots, Viewer};
 use crate::scope::Owner;
+use crate::unwind::shielded;
 
 pub(crate) struct Graph {
     pub(crate) handle: Handle,
     pub(crate) settings: Settings,
     pub(crate) plan: Arc<Plan>,
     pub(crate) slots: Arc<Slots>,
+    pub(crate) runtime: runtime::Handle,
+    /// Above the teardowns that a shutdown has stopped waiting for in turn.
+    pub(crate) overdue: Owner,
+    /// Where in the plan values begin that may hold a subsystem in the constructor form.
+    pub(crate) first_constructed: usize,
+    /// The shutdown has met a leak, which holds its dependencies too.
+    pub(crate) leaked: AtomicBool,
+    /// How many subsystems have a life whose teardown has yet to begin.
+    present: AtomicUsize,
     /// By plan index. `None` for what has no hooks to run: a config, an input, a replacement.
     units: Vec<Option<Unit>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum State {
-    /// Its `start` has not succeeded yet.
-    Pending,
-    Started,
-    /// It was removed, or its teardown has begun.
-    Leaving,
-}
-
-/// One running subsystem.
-pub(crate) struct Unit {
-    pub(crate) descriptor: &'static Descriptor,
-    pub(crate) span: Span,
-    /// Above its hooks and its tasks.
-    pub(crate) owner: Owner,
-    /// Above its tasks, once it has any.
-    pub(crate) tasks: OnceLock<Owner>,
-    /// Empty while a hook has it.
-    pub(crate) instance: Mutex<Option<Box<dyn Instance>>>,
-    pub(crate) contributions: Mutex<Vec<Box<dyn Any + Send>>>,
-    pub(crate) progress: Mutex<Progress>,
-}
-
-/// Under one lock, because a task can fail at the moment that `start` returns.
-pub(crate) struct Progress {
-    pub(crate) state: State,
-    /// Dropping it interrupts the hook in flight.
-    hook: Option<oneshot::Sender<()>>,
-    /// The first tolerated failure of a task before `start` had returned.
-    pub(crate) early_failure: Option<Failure>,
-}
-
-impl Unit {
-    fn new(descriptor: &'static Descriptor, root: &Owner) -> Self {
-        Self {
-            descriptor,
-            span: tracing::info_span!(target: "kernel", "subsystem", name = %descriptor.name),
-            owner: root.subsystem(descriptor.name),
-            tasks: OnceLock::new(),
-            instance: Mutex::new(None),
-            contributions: Mutex::default(),
-            progress: Mutex::new(Progress {
-                state: State::Pending,
-                hook: None,
-                early_failure: None,
-            }),
-        }
-    }
-
-    pub(crate) fn state(&self) -> State {
-        lock(&self.progress).state
-    }
-
-    /// Marks it as leaving, and returns what it was.
-    pub(crate) fn leave(&self) -> State {
-        std::mem::replace(&mut lock(&self.progress).state, State::Leaving)
-    }
-
-    /// Resolves at the next [`interrupt_hook`](Self::interrupt_hook).
-    pub(crate) fn hook_interruption(&self) -> oneshot::Receiver<()> {
-        let (sender, interruption) = oneshot::channel();
-        let _of_the_last_hook = lock(&self.progress).hook.replace(sender);
-        interruption
-    }
-
-    pub(crate) fn interrupt_hook(&self) {
-        let _dropped_outside_the_lock = lock(&self.progress).hook.take();
-    }
-
-    pub(crate) fn tasks(&self) -> &Owner {
-        self.tasks.get_or_init(|| self.owner.group())
-    }
-}
-
 impl Graph {
     pub(crate) fn new(handle: Handle, settings: Settings, plan: Arc<Plan>) -> Arc<Self> {
-        let slots = Slots::new(plan.nodes().iter().map(slot_of).collect());
-        let unit_of =
-            |node: &PlanNode| node.runs().then(|| Unit::new(node.descriptor, handle.root()));
-        let units = plan.nodes().iter().map(unit_of).collect();
-        Arc::new(Self { handle, settings, plan, slots, units })
+        let nodes = plan.nodes();
+        let unit_of = |node: &PlanNode| node.runs().then(|| Unit::new(node, handle.root()));
+        let mut units: Vec<_> = nodes.iter().map(unit_of).collect();
+        for (index, node) in nodes.iter().enumerate().filter(|(_, node)| node.descriptor.restart) {
+            for &leader in node.depends_on.iter().chain(&node.collects_from) {
+                units[leader].iter_mut().for_each(|unit| unit.followers.push(index));
+            }
+        }
+        let graph = Arc::new(Self {
+            slots: Slots::new(nodes.iter().map(slot_of).collect()),
+            runtime: runtime::Handle::current(),
+            overdue: handle.root().group(),
+            first_constructed: nodes.iter().position(is_constructed).unwrap_or(nodes.len()),
+            leaked: AtomicBool::new(false),
+            present: AtomicUsize::new(units.iter().flatten().count()),
+            handle,
+            settings,
+            plan,
+            units,
+        });
+        let weak = Arc::downgrade(&graph);
+        graph.handle.shared.inbox.identify_callers(move || weak.upgrade()?.caller());
+        graph
     }
 
     pub(crate) fn try_unit(&self, index: usize) -> Option<&Unit> {
@@ -119,14 +72,83 @@ impl Graph {
         self.try_unit(index).expect("only subsystems that run are scheduled")
     }
 
+    pub(crate) fn name(&self, index: usize) -> &'static str {
+        self.plan.nodes()[index].descriptor.name
+    }
+
     /// The plan indices of the subsystems that run, in plan order.
     pub(crate) fn subsystems(&self) -> impl DoubleEndedIterator<Item = usize> {
         (0..self.units.len()).filter(|&index| self.units[index].is_some())
     }
 
-    /// Those of them that belong to `phase`.
-    pub(crate) fn members(&self, phase: Phase) -> Vec<usize> {
-        self.subsystems().filter(|&index| self.unit(index).descriptor.phase == phase).collect()
+    /// Splits indices that are in plan order by phase.
+    pub(crate) fn by_phase<'a>(
+        &self,
+        members: &'a [usize],
+    ) -> impl DoubleEndedIterator<Item = &'a [usize]> {
+        members.chunk_by(|&a, &b| self.unit(a).descriptor.phase == self.unit(b).descriptor.phase)
+    }
+
+    /// What keeps a subsystem from being built: a dependency that is down, or a mandatory
+    /// contributor that is on its way back.
+    pub(crate) fn blocker(&self, index: usize) -> Option<usize> {
+        let node = &self.plan.nodes()[index];
+        let awaited = |&index: &usize| !self.unit(index).optional && !self.is_held(index);
+        let mut contributors = self.down_among(&node.collects_from);
+        self.down_among(&node.depends_on).next().or_else(|| contributors.find(awaited))
+    }
+
+    fn down_among(&self, nodes: &[usize]) -> impl Iterator<Item = usize> {
+        let is_down = |&index: &usize| self.try_unit(index).is_some_and(|unit| !unit.is_serving());
+        nodes.iter().copied().filter(is_down)
+    }
+
+    /// Whether only a request can bring it back.
+    fn is_held(&self, index: usize) -> bool {
+        let (mut seen, mut pending) = (HashSet::from([index]), vec![index]);
+        while let Some(index) = pending.pop() {
+            if self.unit(index).standing() == Standing::Held {
+                return true;
+            }
+            let down = self.down_among(&self.plan.nodes()[index].depends_on);
+            pending.extend(down.filter(|&dependency| seen.insert(dependency)));
+        }
+        false
+    }
+
+    /// Gives a subsystem whose last life is gone a new one.
+    pub(crate) fn renew(&self, index: usize) -> Arc<Life> {
+        self.present.fetch_add(1, Ordering::Relaxed);
+        self.unit(index).renew(self.handle.root())
+    }
+
+    /// Marks a life as leaving, and returns what it was.
+    pub(crate) fn leave(&self, index: usize, life: &Life) -> State {
+        let was = std::mem::replace(&mut lock(&life.progress).state, State::Leaving);
+        if life.leaving.set(()).is_ok() {
+            self.present.fetch_sub(1, Ordering::Relaxed);
+            self.slots.offer(index, false);
+        }
+        was
+    }
+
+    /// The subsystem whose code is running, if any.
+    fn caller(&self) -> Option<Caller> {
+        let viewer = self.slots.current_viewer()?;
+        let life = self.unit(viewer.subsystem()?).life();
+        // A hook's contexts may have been carried to a task that outlives the hook.
+        let in_hook = !matches!(viewer, Viewer::Task(_)) && life.state() != State::Started;
+        Some(if in_hook { Caller::Hook } else { Caller::Task(life) })
+    }
+
+    /// The shutdown's time at this moment. Call it only once one has been requested.
+    pub(crate) fn reserve(&self) -> Reserve {
+        Reserve {
+            cutoff: self.handle.cutoff(&self.settings),
+            now: Instant::now(),
+            total: self.settings.shutdown_timeout,
+            waiting: self.present.load(Ordering::Relaxed),
+        }
     }
 
     /// How long to wait for what has just been cancelled. Past the end of a shutdown, all that is
@@ -137,32 +159,15 @@ impl Graph {
         cutoff.map_or(now, |cutoff| cutoff.min(now)) + CANCEL_GRACE
     }
 
-    /// Whether the kernel can go on after a failure of `unit`.
-    pub(crate) fn tolerates(&self, unit: &Unit) -> bool {
-        self.settings.policy == FailurePolicy::Degrade && unit.descriptor.optional
-    }
-
-    pub(crate) fn task_failed(&self, index: usize, failure: Failure) {
-        let unit = self.unit(index);
-        // In a shutdown there is nothing left to degrade, and lost work must reach the exit code.
-        let fatal = !self.tolerates(unit) || self.handle.is_shutting_down();
-        self.handle.report(failure.clone(), fatal);
-        if fatal {
-            return;
+    /// Drops, on this thread, whatever is still held for a subsystem.
+    pub(crate) fn let_go(&self, index: usize) {
+        let life = self.unit(index).life();
+        let (instance, contributions) = (lock(&life.instance).take(), life.take_contributions());
+        if instance.is_some() || !contributions.is_empty() {
+            self.slots.view(Viewer::Hook(index)).enter_sync(|| drop((instance, contributions)));
         }
-        let mut progress = lock(&unit.progress);
-        match progress.state {
-            State::Pending => {
-                progress.early_failure.get_or_insert(failure);
-                drop(progress);
-                // Its `start` may be waiting for the very task that failed.
-                unit.interrupt_hook();
-            }
-            State::Started => {
-                drop(progress);
-                self.handle.emit(EventKind::Degraded { failure });
-            }
-            State::Leaving => {}
+        if let Some(context) = self.slots.release(index, Closed::Stopped) {
+            self.slots.view(Viewer::Hook(index)).enter_sync(|| drop(context));
         }
     }
 }
@@ -172,10 +177,13 @@ impl Graph {
 impl Drop for Graph {
     fn drop(&mut self) {
         for index in self.subsystems().rev() {
-            let Some(instance) = lock(&self.unit(index).instance).take() else { continue };
-            self.slots.view(Viewer::Started(index)).enter_sync(|| drop(instance));
+            shielded(|| self.let_go(index));
         }
     }
+}
+
+fn is_constructed(node: &PlanNode) -> bool {
+    node.runs() && node.descriptor.constructed
 }
 
 fn slot_of(node: &PlanNode) -> SlotSpec {
@@ -183,6 +191,8 @@ fn slot_of(node: &PlanNode) -> SlotSpec {
         context: (node.descriptor.context)(),
         name: node.descriptor.name,
         public: node.descriptor.kind != Kind::Subsystem,
+        runs: node.runs(),
+        reclaimed: is_constructed(node),
         depends_on: node.depends_on.clone(),
         wants: node.wants.iter().chain(&node.collects_from).copied().collect(),
     }

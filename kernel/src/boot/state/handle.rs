@@ -7,6 +7,7 @@ use kernel_core::Plan;
 use tokio::sync::{SetOnce, watch};
 use tokio::time::Instant;
 
+use super::inbox::Inbox;
 use super::settings::{Settings, after};
 use crate::boot::journal::Journal;
 use crate::boot::lock;
@@ -30,6 +31,7 @@ pub(crate) struct Shared {
     pub(crate) plan: OnceLock<Arc<Plan>>,
     pub(crate) reloader: OnceLock<Reloader>,
     pub(crate) outcome: SetOnce<Result<(), KernelError>>,
+    pub(crate) inbox: Inbox,
     root: Owner,
     shutdown: SetOnce<ShutdownReason>,
     cutoff: OnceLock<Instant>,
@@ -43,6 +45,12 @@ struct Failures {
     any_fatal: bool,
 }
 
+impl Drop for Failures {
+    fn drop(&mut self) {
+        self.all.drain(..).for_each(|failure| failure.cause.discard());
+    }
+}
+
 impl Handle {
     pub(crate) fn new() -> Self {
         let shared = Shared {
@@ -50,6 +58,7 @@ impl Handle {
             plan: OnceLock::new(),
             reloader: OnceLock::new(),
             outcome: SetOnce::new(),
+            inbox: Inbox::default(),
             root: Owner::root(),
             shutdown: SetOnce::new(),
             cutoff: OnceLock::new(),
@@ -122,6 +131,12 @@ impl Handle {
         self.shared.journal.events()
     }
 
+    /// How many events a listener or the logger has missed, because it had fallen 16,384 behind.
+    /// [`events`](Self::events) and [`health`](Self::health) miss none.
+    pub fn dropped_events(&self) -> u64 {
+        self.shared.journal.dropped()
+    }
+
     /// Reads the config sources again and applies what may change. It reads files on the calling
     /// thread.
     ///
@@ -147,6 +162,11 @@ impl Handle {
         self.shared.journal.record(kind);
     }
 
+    /// Logs a warning or an error without waiting for a logger that is stuck.
+    pub(crate) fn log(&self, level: tracing::Level, line: String) {
+        self.shared.journal.log(level, line);
+    }
+
     pub(crate) fn root(&self) -> &Owner {
         &self.shared.root
     }
@@ -163,6 +183,11 @@ impl Handle {
     /// When the whole shutdown must be over: counted from when the kernel first noticed it.
     pub(crate) fn cutoff(&self, settings: &Settings) -> Instant {
         *self.shared.cutoff.get_or_init(|| after(Instant::now(), settings.shutdown_timeout))
+    }
+
+    /// What is left until then, once the kernel has noticed a shutdown.
+    pub(crate) fn time_left(&self) -> Option<std::time::Duration> {
+        self.shared.cutoff.get().map(|&cutoff| cutoff - Instant::now())
     }
 
     /// Records a failure. A fatal one shuts the kernel down.

@@ -2,6 +2,12 @@
 
 pub(crate) mod graph;
 pub(crate) mod handle;
+pub(crate) mod inbox;
+pub(crate) mod life;
 pub(crate) mod reports;
+pub(crate) mod requests;
+pub(crate) mod reserve;
 pub(crate) mod restart;
 pub(crate) mod settings;
+pub(crate) mod unit;
+pub(crate) mod verdicts;

@@ -1,19 +1,45 @@
-//! When a supervised task runs again.
+//! When a task, a constructor or a subsystem that failed runs again.
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-/// How a supervised task is restarted.
+/// Doubling any delay this often reaches the longest one, so older restarts change nothing.
+const REMEMBERED_WITHOUT_LIMIT: usize = 32;
+
+/// How often, and after what wait, something that failed runs again: a supervised task, a
+/// constructor with `retry`, or a subsystem with `restart`.
 ///
 /// By default it waits 100 ms, doubling up to 30 s, and may restart 5 times in any minute.
+///
+/// ```
+/// use std::time::Duration;
+/// use kernel::Restart;
+/// use kernel::prelude::*;
+///
+/// const TEN_AN_HOUR: Restart = Restart::new().limit(10, Duration::from_secs(3600));
+///
+/// struct Feed;
+///
+/// #[subsystem]
+/// impl Feed {
+///     fn new() -> Self {
+///         Self
+///     }
+///
+///     #[task(restart = TEN_AN_HOUR)]
+///     async fn follow(&self) -> kernel::Result<()> {
+///         std::future::pending().await
+///     }
+/// }
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Restart {
     first_delay: Duration,
     longest_delay: Duration,
-    limit: u32,
+    limit: Option<u32>,
     period: Duration,
 }
 
@@ -23,9 +49,18 @@ impl Restart {
         Self {
             first_delay: Duration::from_millis(100),
             longest_delay: Duration::from_secs(30),
-            limit: 5,
+            limit: Some(5),
             period: Duration::from_secs(60),
         }
+    }
+
+    /// Never gives up. It waits 100 ms, doubling up to 10 s. A bare `restart` or `retry` means this.
+    pub const fn forever() -> Self {
+        Self { longest_delay: Duration::from_secs(10), limit: None, ..Self::new() }
+    }
+
+    pub(crate) fn never_gives_up(self) -> bool {
+        self.limit.is_none()
     }
 
     /// The first delay, and the longest that doubling reaches. Each wait is a random 50% to 100% of
@@ -39,7 +74,7 @@ impl Restart {
 
     /// Allows this many restarts in any `period`. The next failure is the subsystem's.
     pub const fn limit(mut self, restarts: u32, period: Duration) -> Self {
-        self.limit = restarts;
+        self.limit = Some(restarts);
         self.period = period;
         self
     }
@@ -51,7 +86,7 @@ impl Default for Restart {
     }
 }
 
-/// The restarts of one task that still count against its limit.
+/// The restarts that still count against a limit.
 pub(crate) struct Budget {
     rule: Restart,
     recent: VecDeque<Instant>,
@@ -64,10 +99,20 @@ impl Budget {
 
     /// The wait before the next restart, or `None` past the limit.
     pub(crate) fn spend(&mut self, now: Instant) -> Option<Duration> {
-        while self.recent.front().is_some_and(|&at| now - at >= self.rule.period) {
+        let period = match self.rule.limit {
+            Some(_) => self.rule.period,
+            // Long enough to hold the restarts that lead up to the longest delay.
+            None => self.rule.period.max(self.rule.longest_delay.saturating_mul(8)),
+        };
+        while self.recent.front().is_some_and(|&at| now - at >= period) {
             self.recent.pop_front();
         }
-        let spent = u32::try_from(self.recent.len()).ok().filter(|&n| n < self.rule.limit)?;
+        let spent = u32::try_from(self.recent.len()).ok()?;
+        match self.rule.limit {
+            Some(limit) if spent >= limit => return None,
+            None if self.recent.len() == REMEMBERED_WITHOUT_LIMIT => drop(self.recent.pop_front()),
+            _ => {}
+        }
         self.recent.push_back(now);
         let delay = self.rule.first_delay.saturating_mul(2u32.saturating_pow(spent));
         let delay = delay.min(self.rule.longest_delay);

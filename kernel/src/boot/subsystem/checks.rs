@@ -7,6 +7,7 @@ use tokio::time::{Instant, sleep};
 
 use super::hook_context::Start;
 use crate::Result;
+use crate::boot::lock;
 use crate::error::Cause;
 use crate::event::EventKind;
 use crate::unwind::catch_panic;
@@ -33,14 +34,14 @@ impl<S> Start<S> {
         let (subsystem, name) = (self.name(), Arc::<str>::from(name.as_ref()));
         assert!(!period.is_zero(), "the period of check `{name}` must be longer than zero");
         assert!(!timeout.is_zero(), "the timeout of check `{name}` must be longer than zero");
-        assert!(!self.has_check(&name), "`{subsystem}` already has a check named `{name}`");
+        assert!(self.claim_name(&name), "`{subsystem}` already has a check named `{name}`");
         self.env.emit(EventKind::CheckAdded { subsystem, check: name.clone() });
 
         let (env, check) = (self.env.clone(), Arc::new(check));
         self.spawn(format!("check {name}"), async move {
             let mut last = None;
             let mut report = |answer: Result<(), Cause>| {
-                let problem = answer.err().map(|cause| cause.to_string());
+                let problem = answer.err().map(Cause::into_message);
                 if last.as_ref() != Some(&problem) {
                     last = Some(problem.clone());
                     env.emit(EventKind::CheckChanged { subsystem, check: name.clone(), problem });
@@ -53,11 +54,11 @@ impl<S> Start<S> {
         });
     }
 
-    fn has_check(&self, name: &str) -> bool {
-        let changes = self.handle().health_changes();
-        let health = changes.borrow();
-        let own = health.subsystem(self.name());
-        own.is_some_and(|own| own.checks().iter().any(|check| check.name() == name))
+    fn claim_name(&self, name: &Arc<str>) -> bool {
+        let mut names = lock(&self.env.life.check_names);
+        let free = !names.contains(name);
+        names.extend(free.then(|| name.clone()));
+        free
     }
 }
 
@@ -82,6 +83,6 @@ async fn run_once<F>(
         Ok(())
     });
     if let Err(payload) = catch_panic(run).await {
-        report(Err(Cause::panic(&*payload)));
+        report(Err(Cause::caught(payload)));
     }
 }

@@ -1,75 +1,21 @@
 //! What a hook is handed: `Init`, `Start` and `Stop`.
 
-use std::any::Any;
 use std::borrow::Cow;
 use std::fmt;
 use std::marker::PhantomData;
-use std::sync::Arc;
 
-use kernel_core::Descriptor;
-
+use super::env::HookEnv;
 use super::spawner::Spawner;
+use super::task_builder::TaskBuilder;
 use crate::Result;
-use crate::boot::lock;
-use crate::boot::state::graph::{Graph, State, Unit};
 use crate::boot::state::handle::Handle;
 use crate::boot::state::restart::Restart;
-use crate::event::EventKind;
 use crate::scope::Stopping;
-
-/// One subsystem's untyped view of its kernel.
-#[derive(Clone)]
-pub(crate) struct HookEnv {
-    pub(crate) graph: Arc<Graph>,
-    pub(crate) index: usize,
-}
 
 /// The error by which a hook switches its subsystem off.
 #[derive(Debug, thiserror::Error)]
 #[error("disabled")]
 pub(crate) struct Disabled;
-
-impl HookEnv {
-    pub(crate) fn unit(&self) -> &Unit {
-        self.graph.unit(self.index)
-    }
-
-    /// The context of `node`, unless it is not planned or was removed.
-    pub(crate) fn context(&self, node: &'static Descriptor) -> Option<&(dyn Any + Send + Sync)> {
-        let index = self.graph.plan.index_of(node)?;
-        self.graph.slots.get(index).map(|context| &**context)
-    }
-
-    pub(crate) fn contribute<T: Send + 'static>(&self, value: T) {
-        lock(&self.unit().contributions).push(Box::new(value));
-    }
-
-    /// Takes every `T` from the contributors that started, in plan order.
-    pub(crate) fn collect<T: Send + 'static>(&self) -> Vec<T> {
-        let mut contributors = self.graph.plan.nodes()[self.index].collects_from.clone();
-        contributors.sort_unstable();
-        let units = contributors.into_iter().filter_map(|index| self.graph.try_unit(index));
-        let mut values = Vec::new();
-        for unit in units.filter(|unit| unit.state() == State::Started) {
-            let mut offered = lock(&unit.contributions);
-            for value in std::mem::take(&mut *offered) {
-                match value.downcast::<T>() {
-                    Ok(value) => values.push(*value),
-                    Err(of_another_group) => offered.push(of_another_group),
-                }
-            }
-        }
-        values
-    }
-
-    pub(crate) fn disable(&self) -> crate::Error {
-        Disabled.into()
-    }
-
-    pub(crate) fn emit(&self, kind: EventKind) {
-        self.graph.handle.emit(kind);
-    }
-}
 
 macro_rules! hook_context {
     ($(#[$doc:meta])* $name:ident) => {
@@ -87,7 +33,7 @@ macro_rules! hook_context {
 
             /// The subsystem's name in the plan.
             pub fn name(&self) -> &'static str {
-                self.env.unit().descriptor.name
+                self.env.name()
             }
 
             /// A handle to this kernel.
@@ -109,8 +55,8 @@ hook_context! {
     Init
 }
 hook_context! {
-    /// What [`start`](crate::Lifecycle::start) can reach: its dependencies, what it `wants`, and
-    /// the means to spawn tasks.
+    /// What [`start`](crate::Lifecycle::start) or a constructor can reach: its dependencies, what it
+    /// `wants`, and the means to spawn tasks.
     Start
 }
 hook_context! {
@@ -127,7 +73,13 @@ impl<S> Start<S> {
 
     /// Fires when it is this subsystem's turn to stop.
     pub fn stopping(&self) -> Stopping {
-        self.env.unit().tasks().stopping()
+        self.env.life.tasks().stopping()
+    }
+
+    /// Describes a task: whether it restarts or repeats, where it runs and when it ends.
+    #[track_caller]
+    pub fn task(&self, name: impl Into<Cow<'static, str>>) -> TaskBuilder {
+        self.spawner().task(name)
     }
 
     /// Spawns a task that is dropped when this subsystem stops. See [`Spawner::spawn`].

@@ -1,17 +1,14 @@
-//! The hooks that a subsystem implements, and their type-erased form.
+//! The hooks that a subsystem in the long form implements.
 
-use std::any::{Any, type_name};
-use std::mem::needs_drop;
-use std::pin::Pin;
+use std::future::ready;
 use std::sync::Arc;
-use std::task::{Context, Poll};
 
 use kernel_core::Subsystem;
 
-use super::hook_context::{HookEnv, Init, Start, Stop};
+use super::hook_context::{Init, Start, Stop};
+use super::hooks::{Form, LongHooks, SubsystemHooks};
 use crate::Result;
-use crate::boot::BoxFuture;
-use crate::error::Stage;
+use crate::boot::state::life::Instance;
 
 /// The life of a subsystem: `initialize`, then `start`, then exactly one of `stop` and `discard`.
 ///
@@ -36,7 +33,7 @@ pub trait Lifecycle: Subsystem {
     /// or the deadline passes. The value survives, for [`discard`](Self::discard).
     fn start(&mut self, cx: &Start<Self>) -> impl Future<Output = Result<()>> + Send {
         let _ = cx;
-        Nothing
+        ready(Ok(()))
     }
 
     /// Cleans up after a `start` that succeeded. Its tasks have ended and its dependents have
@@ -46,7 +43,7 @@ pub trait Lifecycle: Subsystem {
     /// Dropped at any await if the deadline passes.
     fn stop(self, cx: &Stop<Self>) -> impl Future<Output = Result<()>> + Send {
         let _ = cx;
-        Nothing
+        ready(Ok(()))
     }
 
     /// Cleans up a value whose `start` never ran, failed or was cancelled.
@@ -55,80 +52,34 @@ pub trait Lifecycle: Subsystem {
     /// Dropped at any await if the deadline passes.
     fn discard(self, cx: &Stop<Self>) -> impl Future<Output = Result<()>> + Send {
         let _ = cx;
-        Nothing
+        ready(Ok(()))
     }
 }
 
-/// The future of a hook that was left at its default.
-struct Nothing;
-
-impl Future for Nothing {
-    type Output = Result<()>;
-
-    fn poll(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Result<()>> {
-        Poll::Ready(Ok(()))
-    }
-}
-
-/// Compares names, since a hook's future is not `'static` and so has no `TypeId`.
-fn is_default<S, C, F>(_hook: impl FnOnce(S, C) -> F) -> bool {
-    size_of::<F>() == 0 && type_name::<F>() == type_name::<Nothing>()
-}
-
-/// An initialized subsystem of any type.
-pub(crate) trait Instance: Send {
-    fn context(&self) -> Arc<dyn Any + Send + Sync>;
-    /// Whether `stage` would run none of the user's code, not even a destructor.
-    fn is_empty(&self, stage: Stage) -> bool;
-    fn start(&mut self, env: HookEnv) -> BoxFuture<'_, Result<()>>;
-    fn stop(self: Box<Self>, env: HookEnv) -> BoxFuture<'static, Result<()>>;
-    fn discard(self: Box<Self>, env: HookEnv) -> BoxFuture<'static, Result<()>>;
-}
-
-impl<S: Lifecycle + Send + 'static> Instance for S {
-    fn context(&self) -> Arc<dyn Any + Send + Sync> {
-        Arc::new(self.provide())
-    }
-
-    fn is_empty(&self, stage: Stage) -> bool {
-        match stage {
-            Stage::Start => is_default(<S as Lifecycle>::start),
-            Stage::Stop => !needs_drop::<S>() && is_default(<S as Lifecycle>::stop),
-            _ => false,
-        }
-    }
-
-    fn start(&mut self, env: HookEnv) -> BoxFuture<'_, Result<()>> {
-        Box::pin(async move { Lifecycle::start(self, &Start::new(env)).await })
-    }
-
-    fn stop(self: Box<Self>, env: HookEnv) -> BoxFuture<'static, Result<()>> {
-        Box::pin(async move { Lifecycle::stop(*self, &Stop::new(env)).await })
-    }
-
-    fn discard(self: Box<Self>, env: HookEnv) -> BoxFuture<'static, Result<()>> {
-        Box::pin(async move { Lifecycle::discard(*self, &Stop::new(env)).await })
-    }
-}
-
-/// What a subsystem's descriptor points to.
-#[derive(Debug)]
-pub struct SubsystemHooks {
-    pub(crate) initialize: fn(HookEnv) -> Initializing,
-}
-
-type Initializing = BoxFuture<'static, Result<Box<dyn Instance>>>;
+const OWN_TYPE: &str = "a subsystem's hooks are given its own value";
 
 impl SubsystemHooks {
     /// The hooks of `S`.
     pub const fn of<S: Lifecycle + Send + 'static>() -> Self {
-        Self {
+        Self(Form::Long(LongHooks {
             initialize: |env| {
-                Box::pin(async move {
-                    let instance = S::initialize(&Init::new(env)).await?;
-                    Ok(Box::new(instance) as Box<dyn Instance>)
-                })
+                Box::pin(
+                    async move { Ok(Box::new(S::initialize(&Init::new(env)).await?) as Instance) },
+                )
             },
-        }
+            provide: |this| Arc::new(this.downcast_ref::<S>().expect(OWN_TYPE).provide()),
+            start: |this, env| {
+                let this = this.downcast_mut::<S>().expect(OWN_TYPE);
+                Box::pin(async move { this.start(&Start::new(env)).await })
+            },
+            stop: |this, env| {
+                let this = this.downcast::<S>().expect(OWN_TYPE);
+                Box::pin(async move { S::stop(*this, &Stop::new(env)).await })
+            },
+            discard: |this, env| {
+                let this = this.downcast::<S>().expect(OWN_TYPE);
+                Box::pin(async move { S::discard(*this, &Stop::new(env)).await })
+            },
+        }))
     }
 }

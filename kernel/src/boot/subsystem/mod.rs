@@ -1,8 +1,13 @@
 //! What users implement, and what their hooks are handed.
 
 pub(crate) mod checks;
+pub(crate) mod constructed;
+pub(crate) mod env;
 pub(crate) mod hook_context;
+pub(crate) mod hooks;
 pub(crate) mod lifecycle;
 pub(crate) mod polling;
 pub(crate) mod spawner;
+pub(crate) mod task;
+pub(crate) mod task_builder;
 pub(crate) mod wiring;

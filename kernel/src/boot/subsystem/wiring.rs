@@ -2,11 +2,10 @@
 
 use std::any::{Any, TypeId};
 
-use kernel_core::{
-    Collects, Contributes, Declared, DependsOn, Has, NodeRef, Optional, Wants, WantsInStart,
-};
+use kernel_core::{Collects, Contributes, Declared, DependsOn, Has, Optional, Wants, WantsInStart};
 
-use super::hook_context::{HookEnv, Init, Start, Stop};
+use super::env::HookEnv;
+use super::hook_context::{Disabled, Init, Start, Stop};
 
 /// Gives a hook's `cx` its [`get`](Get::get) method. The prelude imports it.
 ///
@@ -26,25 +25,17 @@ mod sealed {
     pub trait Sealed {}
 }
 
-// Every `async` hook holds a `HookEnv`. Without these impls rustc walks all the types of the kernel
-// for each one, in every user's build, to see that its future is `Send`.
-// SAFETY: each field is `Send` and `Sync`, as the function below has rustc prove.
-unsafe impl Send for HookEnv {}
-// SAFETY: as above.
-unsafe impl Sync for HookEnv {}
-
-const _: fn(HookEnv) -> Box<dyn Send + Sync> = |HookEnv { graph, index }| Box::new((graph, index));
-
 impl HookEnv {
     /// Finds an edge by the type of its context, which generic code knows even where it cannot name
     /// the node.
-    fn follow(&self, edges: &[NodeRef], context: TypeId) -> Option<&(dyn Any + Send + Sync)> {
-        let node = edges.iter().map(|edge| edge.get()).find(|node| (node.context)() == context)?;
-        self.context(node)
+    fn follow(&self, edges: &[usize], context: TypeId) -> Option<&(dyn Any + Send + Sync)> {
+        let nodes = self.graph.plan.nodes();
+        let index = edges.iter().find(|&&index| (nodes[index].descriptor.context)() == context)?;
+        self.context_at(*index)
     }
 
     fn dependency(&self, context: TypeId) -> &(dyn Any + Send + Sync) {
-        self.follow(self.unit().descriptor.depends_on, context)
+        self.follow(&self.graph.plan.nodes()[self.index].depends_on, context)
             .expect("a dependency is initialized before its dependents and stops after them")
     }
 
@@ -103,7 +94,7 @@ impl<S> Init<S> {
     where
         S: Optional,
     {
-        Err(self.env.disable())
+        Err(Disabled.into())
     }
 
     /// Cannot be called. It turns "no method named `maybe`" into an error that gives the reason.
@@ -133,7 +124,7 @@ impl<S> Start<S> {
     where
         S: Wants<D>,
     {
-        let wants = self.env.unit().descriptor.wants;
+        let wants = &self.env.graph.plan.nodes()[self.env.index].wants;
         self.env.follow(wants, TypeId::of::<D::Context>())?.downcast_ref()
     }
 

@@ -1,0 +1,59 @@
+//! How the time of a shutdown is shared, so that subsystems that hang cannot use up the time of
+//! those that stop after them.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+const FULL_SHARE: Duration = Duration::from_millis(500);
+
+/// A shutdown at one moment.
+#[derive(Clone, Copy)]
+pub(crate) struct Reserve {
+    pub(crate) now: Instant,
+    /// When it must be over.
+    pub(crate) cutoff: Instant,
+    /// The `shutdown_timeout`.
+    pub(crate) total: Duration,
+    /// The subsystems whose turn has not come.
+    pub(crate) waiting: usize,
+}
+
+impl Reserve {
+    /// What is kept back for each subsystem that waits, and the least that any step is given.
+    pub(crate) fn share(total: Duration) -> Duration {
+        FULL_SHARE.min(total / 5)
+    }
+
+    /// The time left less what is kept back, of which there is at most `fifths` fifths of the cap.
+    fn spare(self, fifths: u32) -> Duration {
+        let share = Self::share(self.total);
+        let cap = (self.total / 5).clamp(share * 5 / 2, share * 10);
+        let owed = share.saturating_mul(self.waiting.try_into().unwrap_or(u32::MAX));
+        (self.cutoff - self.now).saturating_sub(owed.min(cap * fifths / 5))
+    }
+
+    /// When a wait that could be left out must end.
+    pub(crate) fn pause_end(self) -> Instant {
+        self.now + self.spare(5)
+    }
+
+    /// When a step that begins now must end.
+    pub(crate) fn step_end(self) -> Instant {
+        self.cutoff.min(self.now + self.spare(5).max(Self::share(self.total)))
+    }
+
+    /// When the next subsystem begins to stop, even if this one has not finished. Order is given up
+    /// only when so many hang that their shares no longer fit one after another.
+    pub(crate) fn turn_end(self) -> Option<Instant> {
+        if self.waiting == 0 || self.now >= self.cutoff {
+            return None;
+        }
+        // Time for a hook that ends with its turn to be dropped first.
+        let margin = Self::share(self.total) / 10;
+        let whole =
+            Some(self.spare(3)).filter(|spare| !spare.is_zero()).map(|spare| spare + margin);
+        let divided = self.spare(2) / (self.waiting + 1).try_into().unwrap_or(u32::MAX);
+        Some(self.now + divided.max(whole.unwrap_or_default()))
+    }
+}

@@ -1,0 +1,110 @@
+//! One subsystem's untyped view of its kernel.
+
+use std::any::{Any, type_name};
+use std::sync::{Arc, Mutex};
+
+use crate::boot::lock;
+use crate::boot::state::graph::Graph;
+use crate::boot::state::life::{Contribution, Life, State};
+use crate::boot::state::unit::Unit;
+use crate::context::{LiveSlot, Pins, Value};
+use crate::event::EventKind;
+
+pub(crate) struct HookEnv {
+    pub(crate) graph: Arc<Graph>,
+    pub(crate) index: usize,
+    pub(crate) life: Arc<Life>,
+    /// What has been lent to the hook.
+    pins: Pins,
+}
+
+// Every `async` hook holds a `HookEnv`. Without these impls rustc walks all the types of the kernel
+// for each one, in every user's build, to see that its future is `Send`.
+// SAFETY: each field is `Send` and `Sync`, as the function below has rustc prove.
+unsafe impl Send for HookEnv {}
+// SAFETY: as above.
+unsafe impl Sync for HookEnv {}
+
+const _: fn(HookEnv) -> Box<dyn Send + Sync> =
+    |HookEnv { graph, index, life, pins }| Box::new((graph, index, life, pins));
+
+/// A clone may outlive the hook, so it keeps nothing that was lent alive.
+impl Clone for HookEnv {
+    fn clone(&self) -> Self {
+        Self::new(self.graph.clone(), self.index, self.life.clone())
+    }
+}
+
+impl HookEnv {
+    pub(crate) fn new(graph: Arc<Graph>, index: usize, life: Arc<Life>) -> Self {
+        Self { graph, index, life, pins: Pins::default() }
+    }
+
+    pub(crate) fn unit(&self) -> &Unit {
+        self.graph.unit(self.index)
+    }
+
+    pub(crate) fn name(&self) -> &'static str {
+        self.unit().descriptor.name
+    }
+
+    pub(crate) fn emit(&self, kind: EventKind) {
+        self.graph.handle.emit(kind);
+    }
+
+    /// Lends the context at a plan index, unless it is absent or was removed.
+    pub(crate) fn context_at(&self, index: usize) -> Option<&(dyn Any + Send + Sync)> {
+        let pinned = self.pins.get_or_load(index, || self.shared_at(index).ok_or(()));
+        pinned.ok().map(|value| &**value)
+    }
+
+    pub(crate) fn shared_at(&self, index: usize) -> Option<Value> {
+        self.graph.slots.get(index)
+    }
+
+    pub(crate) fn live_at(&self, index: usize) -> LiveSlot {
+        self.graph.slots.live(index)
+    }
+
+    /// Hands the kernel what a constructor built, unless it has given up on that constructor.
+    pub(crate) fn install(&self, value: Value) -> bool {
+        let mut progress = lock(&self.life.progress);
+        let awaited = progress.state == State::Pending && !progress.abandoned;
+        if awaited {
+            self.graph.slots.fill(self.index, value);
+            progress.constructed = true;
+        }
+        awaited
+    }
+
+    pub(crate) fn contribute<T: Send + 'static>(&self, value: T) {
+        let cell = Arc::new(Mutex::new(Some(value)));
+        let contribution = Contribution { cell, type_name: type_name::<T>(), collected: false };
+        lock(&self.life.contributions).push(contribution);
+    }
+
+    /// Takes every `T` from the contributors that started, in plan order.
+    pub(crate) fn collect<T: Send + 'static>(&self) -> Vec<T> {
+        self.cells::<T>(false).iter().filter_map(|cell| lock(cell).take()).collect()
+    }
+
+    /// Like [`collect`](Self::collect), but leaves the values for the collector's next life.
+    pub(crate) fn collect_clones<T: Clone + Send + 'static>(&self) -> Vec<T> {
+        self.cells::<T>(true).iter().filter_map(|cell| lock(cell).clone()).collect()
+    }
+
+    fn cells<T: Send + 'static>(&self, keep: bool) -> Vec<Arc<Mutex<Option<T>>>> {
+        let contributors = &self.graph.plan.nodes()[self.index].collects_from;
+        let lives = contributors.iter().filter_map(|&index| self.graph.try_unit(index));
+        let mut cells = Vec::new();
+        for life in lives.map(Unit::life).filter(|life| life.state() == State::Started) {
+            lock(&life.contributions).retain_mut(|offered| {
+                let Ok(cell) = offered.cell.clone().downcast() else { return true };
+                cells.push(cell);
+                offered.collected = true;
+                keep
+            });
+        }
+        cells
+    }
+}

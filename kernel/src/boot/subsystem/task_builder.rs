@@ -1,0 +1,221 @@
+//! Describes a subsystem's task, and spawns it.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::panic::Location;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use tokio::runtime;
+
+use super::env::HookEnv;
+use super::polling::timed;
+use super::task::{Repeat, Task};
+use crate::Result;
+use crate::boot::state::graph::Graph;
+use crate::boot::state::life::Life;
+use crate::boot::state::restart::Restart;
+use crate::context::Viewer;
+use crate::scope::{Owner, Stopping, TaskSpec};
+
+/// The life that a task will belong to. Weak, because that holds a value, which may hold this.
+#[derive(Clone)]
+pub(super) struct Home {
+    graph: Weak<Graph>,
+    life: Weak<Life>,
+    index: usize,
+    pub(super) subsystem: &'static str,
+}
+
+impl Home {
+    pub(super) fn of(env: &HookEnv) -> Self {
+        // The teardown drains only subsystems that have asked for tasks.
+        env.life.tasks();
+        let (graph, life) = (Arc::downgrade(&env.graph), Arc::downgrade(&env.life));
+        Self { graph, life, index: env.index, subsystem: env.name() }
+    }
+}
+
+/// A task of a subsystem, before it is spawned. From [`Start::task`](crate::Start::task) or
+/// [`Spawner::task`](crate::Spawner::task).
+///
+/// The task sees the subsystem's contexts and span. Returning `Ok` is fine; an error or a panic is a
+/// failure of the subsystem, unless [`restart`](Self::restart) or [`every`](Self::every) runs the
+/// task again.
+///
+/// ```
+/// use std::time::Duration;
+/// use kernel::Restart;
+/// use kernel::prelude::*;
+///
+/// struct Outbox;
+///
+/// #[subsystem]
+/// impl Outbox {
+///     fn new(cx: &Start<Self>) -> Self {
+///         cx.task("sweep").every(Duration::from_secs(60)).spawn(|| async { Ok(()) });
+///         cx.task("deliver").restart(Restart::forever()).spawn_graceful(|stopping| async move {
+///             stopping.requested().await;
+///             Ok(())
+///         });
+///         Self
+///     }
+/// }
+/// ```
+#[must_use = "a task runs only once it is spawned"]
+pub struct TaskBuilder {
+    home: Home,
+    name: Cow<'static, str>,
+    location: &'static Location<'static>,
+    runtime: Option<runtime::Handle>,
+    outlives_stop: bool,
+}
+
+impl TaskBuilder {
+    #[track_caller]
+    pub(super) fn new(home: Home, name: Cow<'static, str>) -> Self {
+        Self { home, name, location: Location::caller(), runtime: None, outlives_stop: false }
+    }
+
+    /// Runs the task on another runtime, which needs timers if the task repeats. If that runtime
+    /// shuts down first, the task has failed.
+    pub fn on(mut self, runtime: runtime::Handle) -> Self {
+        self.runtime = Some(runtime);
+        self
+    }
+
+    /// Ends the task after the subsystem's `stop` instead of before it. This is for a connection
+    /// driver that `stop` still needs.
+    pub fn outlives_stop(mut self) -> Self {
+        self.outlives_stop = true;
+        self
+    }
+
+    /// Runs the task again after an error or a panic. A failure past the limit of `restart` is the
+    /// subsystem's. Nothing restarts once a shutdown has been requested.
+    pub fn restart(self, restart: Restart) -> RepeatingTaskBuilder {
+        RepeatingTaskBuilder { task: self, repeat: Repeat::default() }.restart(restart)
+    }
+
+    /// Runs the task at once and then on this period. Runs never overlap, and a tick that passes
+    /// during one is skipped. A failed run is logged, shown in health, and followed by the next. A
+    /// run in flight when the subsystem stops is awaited until the `stop_timeout`.
+    ///
+    /// # Panics
+    /// If `period` is zero.
+    #[track_caller]
+    pub fn every(self, period: Duration) -> RepeatingTaskBuilder {
+        RepeatingTaskBuilder { task: self, repeat: Repeat::default() }.every(period)
+    }
+
+    /// Spawns a task that is dropped, at an await, when the subsystem stops.
+    pub fn spawn(self, task: impl Future<Output = Result<()>> + Send + 'static) {
+        let Some((this, owner, spec)) = self.prepare() else { return };
+        owner.spawn(spec, timed(task, this.poll_watch()), this.on_end());
+    }
+
+    /// Spawns a task that is signalled when the subsystem stops, and awaited until its
+    /// `stop_timeout`. One that takes longer is dropped, and that is a failure.
+    pub fn spawn_graceful<F>(self, task: impl FnOnce(Stopping) -> F + Send + 'static)
+    where
+        F: Future<Output = Result<()>> + Send + 'static,
+    {
+        let Some((this, owner, spec)) = self.prepare() else { return };
+        let watch = this.poll_watch();
+        let task = |stopping| timed(async move { task(stopping).await }, watch);
+        owner.spawn_graceful(spec, task, this.on_end());
+    }
+
+    /// Runs `work` on the blocking pool. It cannot be dropped, so it should poll
+    /// [`Stopping::is_requested`]. Work that outlasts the `stop_timeout` is a failure.
+    pub fn spawn_blocking(self, work: impl FnOnce(Stopping) -> Result<()> + Send + 'static) {
+        let Some((this, owner, spec)) = self.prepare() else { return };
+        owner.spawn_blocking(spec, work, this.on_end());
+    }
+
+    /// `None` once the kernel, or this generation of the subsystem, is gone.
+    fn prepare(self) -> Option<(Task, Owner, TaskSpec)> {
+        let Self { home, name, location, runtime, outlives_stop } = self;
+        let env = HookEnv::new(home.graph.upgrade()?, home.index, home.life.upgrade()?);
+        let on_other_runtime = runtime.is_some();
+        let owner = if outlives_stop { env.life.lasting() } else { env.life.tasks() };
+        let owner = owner.on(runtime.unwrap_or_else(|| env.graph.runtime.clone()));
+        let bindings = env.graph.slots.view(Viewer::Task(home.index));
+        let span = env.unit().span.clone();
+        let task = Task { env, name: Arc::from(&*name), on_other_runtime };
+        Some((task, owner, TaskSpec { name, location, bindings, span }))
+    }
+}
+
+impl fmt::Debug for TaskBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("TaskBuilder").field(&self.home.subsystem).field(&self.name).finish()
+    }
+}
+
+/// A [`TaskBuilder`] whose task may run more than once, and so is given as a function.
+///
+/// All that one run forked has ended before the next begins. With both `every` and `restart`, a
+/// failed run is repeated after the backoff, without waiting for the next tick.
+#[derive(Debug)]
+#[must_use = "a task runs only once it is spawned"]
+pub struct RepeatingTaskBuilder {
+    task: TaskBuilder,
+    repeat: Repeat,
+}
+
+impl RepeatingTaskBuilder {
+    /// See [`TaskBuilder::on`].
+    pub fn on(self, runtime: runtime::Handle) -> Self {
+        Self { task: self.task.on(runtime), ..self }
+    }
+
+    /// See [`TaskBuilder::outlives_stop`].
+    pub fn outlives_stop(self) -> Self {
+        Self { task: self.task.outlives_stop(), ..self }
+    }
+
+    /// See [`TaskBuilder::restart`].
+    pub fn restart(mut self, restart: Restart) -> Self {
+        self.repeat.restart = Some(restart);
+        self
+    }
+
+    /// See [`TaskBuilder::every`].
+    ///
+    /// # Panics
+    /// If `period` is zero.
+    #[track_caller]
+    pub fn every(mut self, period: Duration) -> Self {
+        let name = &self.task.name;
+        assert!(!period.is_zero(), "the period of task `{name}` must be longer than zero");
+        self.repeat.period = Some(period);
+        self
+    }
+
+    /// Spawns the task. When the subsystem stops, a periodic run is awaited; any other is dropped.
+    pub fn spawn<F>(self, mut task: impl FnMut() -> F + Send + 'static)
+    where
+        F: Future<Output = Result<()>> + Send + 'static,
+    {
+        if self.repeat.period.is_some() {
+            return self.spawn_graceful(move |_| task());
+        }
+        let Some((this, owner, spec)) = self.task.prepare() else { return };
+        let (watch, on_end) = (this.poll_watch(), this.on_end());
+        let runs = this.repeat(self.repeat, false, owner.stopping(), move |_| task());
+        owner.spawn(spec, timed(runs, watch), on_end);
+    }
+
+    /// Spawns a task that is signalled when the subsystem stops, and awaited until its
+    /// `stop_timeout`. It does not run again after the signal.
+    pub fn spawn_graceful<F>(self, task: impl FnMut(Stopping) -> F + Send + 'static)
+    where
+        F: Future<Output = Result<()>> + Send + 'static,
+    {
+        let Some((this, owner, spec)) = self.task.prepare() else { return };
+        let (watch, on_end) = (this.poll_watch(), this.on_end());
+        let runs = |stopping| timed(this.repeat(self.repeat, true, stopping, task), watch);
+        owner.spawn_graceful(spec, runs, on_end);
+    }
+}
