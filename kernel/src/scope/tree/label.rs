@@ -46,7 +46,7 @@ impl From<Instant> for Timestamp {
     }
 }
 
-/// Two words, since every parked child holds one.
+/// Two words, and cheap to clone.
 #[derive(Clone, Debug)]
 pub(in crate::scope) enum Name {
     Static(&'static str),
@@ -57,6 +57,15 @@ impl Name {
     /// The type of an `async fn`'s future is named after the function.
     pub(in crate::scope) fn of<F>() -> Self {
         Self::Static(type_name::<F>())
+    }
+
+    #[inline]
+    pub(super) fn ptr_eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Static(name), Self::Static(other)) => std::ptr::eq(*name, *other),
+            (Self::Shared(name), Self::Shared(other)) => Arc::ptr_eq(name, other),
+            _ => false,
+        }
     }
 
     pub(in crate::scope) fn text(&self) -> &str {

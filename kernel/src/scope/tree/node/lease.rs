@@ -117,8 +117,9 @@ impl Lease {
     fn own_node(&mut self) -> Option<&Arc<Node>> {
         if let (false, Some(parent)) = (self.has_node, &self.nearest) {
             let mut state = lock(&parent.state);
+            let label = state.members.label(self.key);
             let member = state.members.get_mut(self.key);
-            let (label, waker) = (member.label.clone(), member.take_waker());
+            let waker = member.take_waker();
             let node = Node::new(Some((parent, self.key)), self.role, label, None, waker);
             member.link = Link::Node(Some(node.clone()));
             drop(state);

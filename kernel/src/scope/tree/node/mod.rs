@@ -170,9 +170,8 @@ impl Node {
         let mut wakers = Vec::with_capacity(state.members.len());
         for member in state.members.iter_mut() {
             wakers.extend(member.take_waker());
-            if level.passed_to(member.role) == Level::Aborted {
-                below.extend(member.node().cloned());
-            }
+            let reached = member.node().filter(|node| level.passed_to(node.role) == Level::Aborted);
+            below.extend(reached.cloned());
         }
         let watcher = if level == Level::Aborted { state.watcher.clone() } else { None };
         let stopping = state.stopping.clone();
