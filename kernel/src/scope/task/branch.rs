@@ -3,88 +3,113 @@
 //! A parent lists its children weakly. A child is kept alive by its handles, by its own children
 //! and, once the handles are gone, by the waker that its node holds until the last task has ended.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 use std::task::{Poll, Wake, Waker};
 
 use slab::Slab;
-use tokio::sync::Notify;
+use tokio::runtime::Handle;
+use tokio::sync::{Notify, watch};
 
 use crate::scope::tree::label::Label;
 use crate::scope::tree::node::{Level, Node};
 use crate::scope::tree::snapshot::TaskTree;
 
-/// One owner's place among the others.
+/// What the handles to one owner share.
 pub(super) struct Branch {
-    pub(super) node: Arc<Node>,
+    pub(super) label: Label,
+    /// For a spawn from a thread that is not the runtime's.
+    pub(super) runtime: Option<Handle>,
+    /// How many graceful tasks are alive.
+    pub(super) graceful: OnceLock<watch::Sender<usize>>,
+    /// Made on first use, since many owners only hold others.
+    node: OnceLock<Arc<Node>>,
     /// Only a subsystem shows in snapshots.
     shown: bool,
     /// With this branch's key among the parent's children.
     parent: Option<(Arc<Branch>, usize)>,
-    children: Mutex<Children>,
+    state: Mutex<State>,
     /// Shares the node's one waker among any number of waiters.
     emptied: Notify,
 }
 
+/// A child and the node are made under this lock, so each either is seen by `cancel` or starts
+/// out cancelled.
 #[derive(Default)]
-struct Children {
+struct State {
+    cancelled: bool,
     /// Each with its position in the order of creation, since keys are reused.
-    live: Slab<(u64, Weak<Branch>)>,
+    children: Slab<(u64, Weak<Branch>)>,
     created: u64,
 }
 
 impl Branch {
     pub(super) fn new(parent: Option<&Arc<Self>>, label: Label, shown: bool) -> Arc<Self> {
-        let node = Node::root(label);
-        let branch = Arc::new_cyclic(|this| {
-            let parent = parent.map(|parent| {
-                let mut children = parent.lock_children();
-                children.created += 1;
-                let entry = (children.created, this.clone());
-                (parent.clone(), children.live.insert(entry))
-            });
-            Self { node, shown, parent, children: Mutex::default(), emptied: Notify::new() }
-        });
-        if let Some(parent) = parent {
-            // The lock orders this against `cancel`, which skips a child that is not yet built.
-            let cancelled = {
-                let _children = parent.lock_children();
-                parent.node.is_cancelled()
-            };
-            if cancelled {
-                branch.cancel();
-            }
-        }
+        let runtime = Handle::try_current().ok();
+        let build = |parent, cancelled| {
+            Arc::new(Self {
+                label,
+                runtime,
+                graceful: OnceLock::new(),
+                node: OnceLock::new(),
+                shown,
+                parent,
+                state: Mutex::new(State { cancelled, ..State::default() }),
+                emptied: Notify::new(),
+            })
+        };
+        let Some(parent) = parent else { return build(None, false) };
+        let state = &mut *parent.lock();
+        let entry = state.children.vacant_entry();
+        let branch = build(Some((parent.clone(), entry.key())), state.cancelled);
+        state.created += 1;
+        entry.insert((state.created, Arc::downgrade(&branch)));
         branch
     }
 
-    fn lock_children(&self) -> MutexGuard<'_, Children> {
-        self.children.lock().unwrap_or_else(PoisonError::into_inner)
+    pub(super) fn node(&self) -> &Arc<Node> {
+        self.node.get().unwrap_or_else(|| {
+            let state = self.lock();
+            let level = if state.cancelled { Level::Aborted } else { Level::Open };
+            self.node.get_or_init(|| Node::root(self.label.clone(), level))
+        })
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// A copy, because dropping a child takes the lock.
     fn children(&self) -> Vec<Arc<Self>> {
-        self.lock_children().live.iter().filter_map(|(_, (_, child))| child.upgrade()).collect()
+        self.lock().children.iter().filter_map(|(_, (_, child))| child.upgrade()).collect()
     }
 
     fn children_from_oldest(&self) -> impl Iterator<Item = Arc<Self>> {
         let mut children: Vec<_> =
-            self.lock_children().live.iter().map(|(_, child)| child.clone()).collect();
+            self.lock().children.iter().map(|(_, child)| child.clone()).collect();
         children.sort_unstable_by_key(|&(position, _)| position);
         children.into_iter().filter_map(|(_, child)| child.upgrade())
     }
 
+    fn has_members(&self) -> bool {
+        self.node.get().is_some_and(|node| !node.is_empty())
+    }
+
     /// Unless the node is empty, it holds this branch until it is, and then notifies the waiters.
     pub(super) fn hold_until_empty(self: &Arc<Self>) -> Poll<()> {
-        self.node.poll_empty(&Waker::from(self.clone()), false).map(drop)
+        let Some(node) = self.node.get() else { return Poll::Ready(()) };
+        node.poll_empty(&Waker::from(self.clone()), false).map(drop)
     }
 
     pub(super) fn cancel(&self) {
-        self.node.cancel(Level::Aborted);
+        self.lock().cancelled = true;
+        if let Some(node) = self.node.get() {
+            node.cancel(Level::Aborted);
+        }
         self.children().iter().for_each(|child| child.cancel());
     }
 
     pub(super) fn is_idle(&self) -> bool {
-        self.node.is_empty() && self.children().iter().all(|child| child.is_idle())
+        !self.has_members() && self.children().iter().all(|child| child.is_idle())
     }
 
     pub(super) async fn drained(self: &Arc<Self>) {
@@ -104,7 +129,7 @@ impl Branch {
     }
 
     fn find_busy(self: &Arc<Self>, busy: &mut Vec<Arc<Self>>) {
-        if !self.node.is_empty() {
+        if self.has_members() {
             busy.push(self.clone());
         }
         self.children().iter().for_each(|child| child.find_busy(busy));
@@ -112,12 +137,15 @@ impl Branch {
 
     pub(super) fn add_to(&self, tree: &mut TaskTree, mut parent: Option<usize>) {
         if self.shown {
-            if self.node.is_cancelled() && self.is_idle() {
+            let cancelled = self.lock().cancelled;
+            if cancelled && self.is_idle() {
                 return;
             }
-            parent = Some(tree.add_subsystem(&self.node, parent));
+            parent = Some(tree.add_subsystem(self.label.clone(), cancelled, parent));
         }
-        tree.add_members(&self.node, parent);
+        if let Some(node) = self.node.get() {
+            tree.add_members(node, parent);
+        }
         self.children_from_oldest().for_each(|child| child.add_to(tree, parent));
     }
 }
@@ -131,7 +159,7 @@ impl Wake for Branch {
 impl Drop for Branch {
     fn drop(&mut self) {
         if let Some((parent, key)) = &self.parent {
-            parent.lock_children().live.remove(*key);
+            parent.lock().children.remove(*key);
         }
     }
 }
@@ -153,13 +181,25 @@ mod tests {
         for _ in 0..10_000 {
             let child = Branch::new(Some(&root), label(), true);
             let group = Branch::new(Some(&child), label(), false);
-            let task = group.node.admit(label(), Role::Task);
+            let task = group.node().admit(label(), Role::Task);
             assert!(group.hold_until_empty().is_pending());
             drop((child, group));
             assert!(!root.is_idle());
             drop(task);
         }
-        let children = root.lock_children();
-        assert!(children.live.is_empty() && children.live.capacity() <= 4);
+        let children = &root.lock().children;
+        assert!(children.is_empty() && children.capacity() <= 4);
+    }
+
+    #[test]
+    fn a_cancel_holds_for_nodes_and_children_that_are_made_later() {
+        let root = Branch::new(None, label(), false);
+        let earlier = Branch::new(Some(&root), label(), false);
+        root.cancel();
+        let later = Branch::new(Some(&earlier), label(), false);
+        for branch in [root, earlier, later] {
+            assert!(branch.node().admit(label(), Role::Task).is_none());
+            assert!(branch.node().stopping().is_requested());
+        }
     }
 }

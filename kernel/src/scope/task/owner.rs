@@ -8,7 +8,7 @@ use std::fmt;
 use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, Location, catch_unwind};
 use std::pin::{Pin, pin};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use tokio::runtime::Handle;
 use tokio::sync::watch;
@@ -34,22 +34,14 @@ pub(crate) struct TaskSpec {
 /// is dropped and nothing is left below it.
 #[derive(Clone)]
 pub(crate) struct Owner {
-    shared: Arc<Shared>,
+    branch: Arc<Branch>,
     /// Set by [`on`](Self::on).
     runtime: Option<Handle>,
 }
 
-/// What the handles to one owner share.
-struct Shared {
-    branch: Arc<Branch>,
-    /// For a spawn from a thread that is not the runtime's.
-    runtime: Option<Handle>,
-    /// How many graceful tasks are alive.
-    graceful: OnceLock<watch::Sender<usize>>,
-}
-
-impl Drop for Shared {
+impl Drop for Owner {
     fn drop(&mut self) {
+        // This may be the last handle.
         let _ = self.branch.hold_until_empty();
     }
 }
@@ -69,25 +61,23 @@ impl Owner {
 
     /// A part of this owner that can be signalled, cancelled and awaited by itself.
     pub(crate) fn group(&self) -> Self {
-        Self::new(Some(self), self.node().label.clone(), false)
+        Self::new(Some(self), self.branch.label.clone(), false)
     }
 
     fn new(parent: Option<&Self>, label: Label, shown: bool) -> Self {
-        let branch = Branch::new(parent.map(|parent| &parent.shared.branch), label, shown);
-        let shared =
-            Shared { branch, runtime: Handle::try_current().ok(), graceful: OnceLock::new() };
-        Self { shared: Arc::new(shared), runtime: None }
+        let branch = Branch::new(parent.map(|parent| &parent.branch), label, shown);
+        Self { branch, runtime: None }
     }
 
     /// A handle to the same owner whose tasks run on `runtime`. If that shuts down, or has done so,
     /// they end as [`TaskEnd::Cancelled`], except for a blocking closure that is already running.
     #[allow(dead_code)]
     pub(crate) fn on(&self, runtime: Handle) -> Self {
-        Self { shared: self.shared.clone(), runtime: Some(runtime) }
+        Self { branch: self.branch.clone(), runtime: Some(runtime) }
     }
 
     fn node(&self) -> &Arc<Node> {
-        &self.shared.branch.node
+        self.branch.node()
     }
 
     /// `done` is called once: after the future is dropped, and before the task leaves the tree.
@@ -145,7 +135,7 @@ impl Owner {
     }
 
     fn runtime(&self) -> Cow<'_, Handle> {
-        let known = self.runtime.as_ref().or(self.shared.runtime.as_ref());
+        let known = self.runtime.as_ref().or(self.branch.runtime.as_ref());
         known.map_or_else(|| Cow::Owned(Handle::current()), Cow::Borrowed)
     }
 
@@ -189,41 +179,41 @@ impl Owner {
     }
 
     fn graceful(&self) -> &watch::Sender<usize> {
-        self.shared.graceful.get_or_init(|| watch::Sender::new(0))
+        self.branch.graceful.get_or_init(|| watch::Sender::new(0))
     }
 
     /// Waits until none of this owner's own graceful tasks is alive.
     pub(crate) async fn graceful_ended(&self) {
-        if let Some(alive) = self.shared.graceful.get() {
+        if let Some(alive) = self.branch.graceful.get() {
             let _ = alive.subscribe().wait_for(|&alive| alive == 0).await;
         }
     }
 
     /// Cancels every descendant. Later spawns never run.
     pub(crate) fn cancel(&self) {
-        self.shared.branch.cancel();
+        self.branch.cancel();
     }
 
     /// Whether no descendant is alive.
     pub(crate) fn is_idle(&self) -> bool {
-        self.shared.branch.is_idle()
+        self.branch.is_idle()
     }
 
     /// Waits until no descendant is alive.
     pub(crate) async fn drained(&self) {
-        self.shared.branch.drained().await;
+        self.branch.drained().await;
     }
 
     pub(crate) fn tree(&self) -> TaskTree {
         let mut tree = TaskTree::default();
-        self.shared.branch.add_to(&mut tree, None);
+        self.branch.add_to(&mut tree, None);
         tree
     }
 }
 
 impl fmt::Debug for Owner {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Owner").field(&self.node().label.name.text()).finish()
+        f.debug_tuple("Owner").field(&self.branch.label.name.text()).finish()
     }
 }
 

@@ -109,9 +109,14 @@ impl TaskTree {
         tree
     }
 
-    pub(in crate::scope) fn add_subsystem(&mut self, node: &Node, parent: Option<usize>) -> usize {
-        let state = if node.is_cancelled() { TaskState::Cancelling } else { TaskState::Running };
-        self.push(node.label.clone(), parent, TaskKind::Subsystem, state)
+    pub(in crate::scope) fn add_subsystem(
+        &mut self,
+        label: Label,
+        cancelled: bool,
+        parent: Option<usize>,
+    ) -> usize {
+        let state = if cancelled { TaskState::Cancelling } else { TaskState::Running };
+        self.push(label, parent, TaskKind::Subsystem, state)
     }
 
     pub(in crate::scope) fn add_members(&mut self, node: &Node, parent: Option<usize>) {

@@ -113,10 +113,16 @@ impl Node {
     }
 
     /// The node of an owner. Nobody waits for its verdict, so a failure that reaches it is logged.
-    pub(in crate::scope) fn root(label: Label) -> Arc<Self> {
-        let node = Self::new(None, Role::Scope, label, None, None);
-        node.take_verdict();
-        node
+    pub(in crate::scope) fn root(label: Label, level: Level) -> Arc<Self> {
+        Arc::new(Self {
+            parent: None,
+            key: 0,
+            role: Role::Scope,
+            label,
+            deadline: None,
+            level: AtomicU8::new(level as u8),
+            state: Mutex::new(State { verdict: Verdict::Taken, ..State::default() }),
+        })
     }
 
     #[inline]
