@@ -31,8 +31,8 @@ impl Graph {
         Self((0..nodes).map(&mut edges).collect())
     }
 
-    /// Subsystems that each provide one value and take one from each dependency, by type.
-    pub fn wired(&self, order: Order) -> String {
+    /// Each node's name and the names of its dependencies, in the order of declaration.
+    fn declared(&self, order: Order) -> Vec<(usize, Vec<usize>)> {
         let mut nodes: Vec<usize> = (0..self.0.len()).collect();
         match order {
             Order::DependenciesFirst => {}
@@ -41,11 +41,14 @@ impl Graph {
         }
         let mut names = vec![0; nodes.len()];
         nodes.iter().enumerate().for_each(|(place, &node)| names[node] = place);
+        let edges = |&node: &usize| self.0[node].iter().map(|&edge| names[edge]).collect();
+        nodes.iter().map(edges).enumerate().collect()
+    }
 
+    /// Long-form subsystems that each provide one value and take one from each dependency, by type.
+    pub fn long_form(&self, order: Order) -> String {
         let mut source = String::from("use kernel::prelude::*;\n");
-        for node in nodes {
-            let edges: Vec<usize> = self.0[node].iter().map(|&edge| names[edge]).collect();
-            let name = names[node];
+        for (name, edges) in self.declared(order) {
             let depends_on = list(&edges, |edge| format!("S{edge:03}"));
             let fields = list(&edges, |edge| format!("pub v{edge}: V{edge}"));
             let values = list(&edges, |edge| format!("v{edge}: cx.get()"));
@@ -66,18 +69,27 @@ impl Lifecycle for S{name:03} {{
         source
     }
 
+    /// The code of [`plain`](Self::plain), with `#[subsystem]` on each `impl`.
+    pub fn constructor_form(&self, order: Order) -> String {
+        self.constructors(order, "#[kernel::subsystem] ")
+    }
+
     /// The same structs and async constructors, with nothing that calls them.
     pub fn plain(&self) -> String {
+        self.constructors(Order::DependenciesFirst, "")
+    }
+
+    fn constructors(&self, order: Order, attribute: &str) -> String {
         let mut source = String::new();
-        for (name, edges) in self.0.iter().enumerate() {
+        for (name, edges) in &self.declared(order) {
             let fields = list(edges, |edge| format!("pub v{edge}: V{edge}"));
             let parameters = list(edges, |edge| format!("s{edge}: &S{edge:03}"));
             let values = list(edges, |edge| format!("v{edge}: s{edge}.own.clone()"));
             source += &format!(
                 "#[derive(Clone)] pub struct V{name}(pub u32);
 pub struct S{name:03} {{ pub own: V{name}, {fields} }}
-impl S{name:03} {{
-    pub async fn initialize({parameters}) -> anyhow::Result<Self> {{
+{attribute}impl S{name:03} {{
+    pub async fn new({parameters}) -> anyhow::Result<Self> {{
         Ok(Self {{ own: V{name}({name}), {values} }})
     }}
 }}
