@@ -9,6 +9,7 @@ mod nearest;
 mod phase;
 mod plan;
 mod provide;
+mod search;
 mod share;
 mod wiring;
 
@@ -22,8 +23,9 @@ pub use provide::{
     Anything, ContextIf, DependsOn, Field, Follows, Has, Listed, Lookup, NoDerive, Providable,
     Providers, Provides, Route, Via,
 };
+pub use search::shortest_cycle;
 pub use share::{
-    AnyValue, Dynamic, Implementation, Implements, ImplicitContext, Injectable, Interface,
+    AnyValue, Dynamic, Implementation, Implements, Injectable, Interface,
     SharedSubsystem, cast,
 };
 pub use wiring::{

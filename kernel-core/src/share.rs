@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use crate::{Declared, Descriptor, NoProviders, Node, NodeRef, Replacement, Subsystem};
+use crate::{Declared, Descriptor, Node, NodeRef, Replacement, Subsystem};
 
 /// What a kernel holds for a node.
 pub type AnyValue = Arc<dyn Any + Send + Sync>;
@@ -29,12 +29,6 @@ impl<S: SharedSubsystem> Subsystem for S {
 impl<S: SharedSubsystem + Node> Replacement for S {
     const REPLACES: NodeRef = S::DESCRIPTOR;
 }
-
-/// The types that are a `Context` without an impl of their own.
-pub trait ImplicitContext: Send + Sync + Sized + 'static {}
-
-impl<S: SharedSubsystem> ImplicitContext for S {}
-impl<S: 'static> ImplicitContext for NoProviders<S> {}
 
 /// A type whose `Arc` the kernel can hand out.
 pub trait Injectable: Send + Sync + 'static {

@@ -77,10 +77,14 @@ pub(crate) fn text(key: &Ident, input: ParseStream) -> Result<LitStr> {
 
 /// Also accepts the quoted form that serde's `crate` key has taught people.
 pub(crate) fn crate_path(input: ParseStream) -> Result<Path> {
-    if input.peek(LitStr) {
-        return input.parse::<LitStr>()?.parse_with(Path::parse_mod_style);
+    let path = match input.peek(LitStr) {
+        true => input.parse::<LitStr>()?.parse_with(Path::parse_mod_style)?,
+        false => Path::parse_mod_style(input)?,
+    };
+    match path.segments.iter().find(|segment| segment.ident == "Self") {
+        Some(segment) => Err(Error::new_spanned(segment, "`Self` is a type, not a module")),
+        None => Ok(path),
     }
-    Path::parse_mod_style(input)
 }
 
 pub(crate) fn duration(key: &Ident, input: ParseStream) -> Result<Duration> {

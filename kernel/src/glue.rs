@@ -5,16 +5,14 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::time::Duration;
 
-use kernel_core::{Declared, ImplicitContext, Kind, Node, NodeRef};
+use kernel_core::{Declared, Kind, NoProviders, Node, NodeRef};
 use serde::de::DeserializeOwned;
 
 use crate::boot::{Lifecycle, SubsystemHooks};
 use crate::config::{ConfigHooks, Validator};
 use crate::context::Context;
 
-#[doc(hidden)]
-#[diagnostic::do_not_recommend]
-impl<T: ImplicitContext> Context for T {}
+impl<S: 'static> Context for NoProviders<S> {}
 
 /// `Descriptor::context` of `N`.
 pub fn context_id<N: Declared>() -> TypeId {

@@ -1,4 +1,4 @@
-//! Finds dependency cycles at compile time, and has one node report each group of cycles.
+//! Finds dependency cycles at compile time, and has one node report those that overlap.
 //!
 //! Searching from every node would take quadratic time in a slow interpreter. So a node searches
 //! only if its edges are not the ones that the macro cleared by name. Every cycle has such a node,
@@ -7,51 +7,63 @@
 use super::message::Message;
 use super::same;
 use crate::Descriptor;
+use crate::search::Adjacency;
 
 /// Subsystems of one crate past this many are left to the plan, which finds cycles too.
 const LIMIT: usize = 8192;
+/// So are the edges past this many.
+const EDGE_LIMIT: usize = 4 * LIMIT;
 
 type Node = &'static Descriptor;
 
 /// If `node` is the one to report a cycle: its successor in that cycle.
 pub(super) const fn successor(node: Node) -> Option<Node> {
-    if node.site.number >= LIMIT || is_cleared(node) {
-        return None;
+    if node.site.number >= LIMIT || is_cleared(node) { None } else { search_from(node) }
+}
+
+// Apart from `successor`, so that a cleared node does not pay for the arrays.
+const fn search_from(node: Node) -> Option<Node> {
+    let (mut reached, mut scratch) = (Reached::EMPTY, [0; 2 * LIMIT]);
+    reached.load(node);
+    let graph = reached.adjacency();
+    let successor = match graph.shortest_path(0, 0, &mut scratch) {
+        [] => return None,
+        [member] | [_, member, ..] => reached.nodes[*member],
+    };
+    // One wrong edge can close many cycles. Of their members that search, the first reports.
+    let mut index = 1;
+    while index < reached.len {
+        let other = reached.nodes[index];
+        if other.site.number < node.site.number
+            && !is_cleared(other)
+            && !graph.shortest_path(index, 0, &mut scratch).is_empty()
+        {
+            return None;
+        }
+        index += 1;
     }
-    let search = Search::from(node);
-    let Some(mut member) = search.parents[node.site.number] else { return None };
-    if !same(search.back_at, node) || !search.starts_at_first_searcher() {
-        return None;
-    }
-    while let Some(parent) = search.parents[member.site.number]
-        && parent.site.number != node.site.number
-    {
-        member = parent;
-    }
-    Some(member)
+    Some(successor)
 }
 
 /// The error for a shortest cycle through `node`, spelled from the member declared first.
 pub(super) const fn describe(node: Node) -> Message {
-    let search = Search::from(node);
-    let mut backwards = [node; LIMIT];
-    let (mut len, mut first) = (1, 0);
-    while let Some(parent) = search.parents[backwards[len - 1].site.number]
-        && parent.site.number != node.site.number
-    {
-        backwards[len] = parent;
-        if parent.site.number < backwards[first].site.number {
-            first = len;
+    let (mut reached, mut scratch) = (Reached::EMPTY, [0; 2 * LIMIT]);
+    reached.load(node);
+    let cycle = reached.adjacency().shortest_path(0, 0, &mut scratch);
+    let (mut first, mut step) = (0, 1);
+    while step < cycle.len() {
+        if reached.nodes[cycle[step]].site.number < reached.nodes[cycle[first]].site.number {
+            first = step;
         }
-        len += 1;
-    }
-    let mut message = Message::of(&["dependency cycle: ", backwards[first].name]);
-    let mut step = 1;
-    while step <= len {
-        message.push(&[" -> ", backwards[(first + len - step) % len].name]);
         step += 1;
     }
-    message.push(if len == 1 {
+    let mut message = Message::of(&["dependency cycle: ", reached.nodes[cycle[first]].name]);
+    step = 1;
+    while step <= cycle.len() {
+        message.push(&[" -> ", reached.nodes[cycle[(first + step) % cycle.len()]].name]);
+        step += 1;
+    }
+    message.push(if cycle.len() == 1 {
         &["\nhelp: a subsystem cannot start after itself; remove this entry"]
     } else {
         &["\nhelp: remove one of these edges, or move what they share into a subsystem of its own"]
@@ -79,81 +91,50 @@ const fn is_near(node: Node, target: Node) -> bool {
         && target.phase as u8 == node.phase as u8
 }
 
-/// A breadth-first search of all that one node reaches.
-struct Search {
-    start: Node,
-    found: [Option<Node>; LIMIT],
+/// All that one node reaches, in the form that the search takes. That node comes first.
+struct Reached {
+    nodes: [Node; LIMIT],
     len: usize,
-    /// By number: the node through which each was found. The start has one only in a cycle.
-    parents: [Option<Node>; LIMIT],
-    /// What was found under the start's number.
-    back_at: Node,
+    starts: [usize; LIMIT + 1],
+    targets: [usize; EDGE_LIMIT],
 }
 
-impl Search {
-    const fn from(start: Node) -> Self {
-        let (found, parents) = ([None; LIMIT], [None; LIMIT]);
-        let mut search = Self { start, found, len: 1, parents, back_at: start };
-        search.found[0] = Some(start);
-        let mut next = 0;
-        while let Some(node) = search.found[next] {
-            let mut index = 0;
-            while let Some(edge) = node.edge(index) {
-                if let Some(target) = edge.target()
-                    && is_near(node, target)
-                    && search.parents[target.site.number].is_none()
-                {
-                    search.parents[target.site.number] = Some(node);
-                    if target.site.number == start.site.number {
-                        search.back_at = target;
-                    } else {
-                        search.found[search.len] = Some(target);
-                        search.len += 1;
-                    }
-                }
+impl Reached {
+    const EMPTY: Self = Self {
+        nodes: [&Descriptor::BLANK; LIMIT],
+        len: 0,
+        starts: [0; LIMIT + 1],
+        targets: [0; EDGE_LIMIT],
+    };
+
+    const fn load(&mut self, start: Node) {
+        // By site number. Zero is both the start's place and "not reached yet".
+        let mut places = [0; LIMIT];
+        (self.nodes[0], self.len) = (start, 1);
+        let (mut next, mut edges) = (0, 0);
+        while next < self.len {
+            let (node, mut index) = (self.nodes[next], 0);
+            while let (Some(edge), true) = (node.edge(index), edges < EDGE_LIMIT) {
                 index += 1;
+                let Some(target) = edge.target() else { continue };
+                let (number, is_start) = (target.site.number, target.site.number == start.site.number);
+                // Numbers repeat if the macro lost its count, and that must not fake a cycle.
+                if !is_near(node, target) || (is_start && !same(target, start)) {
+                    continue;
+                }
+                if !is_start && places[number] == 0 {
+                    (places[number], self.nodes[self.len]) = (self.len, target);
+                    self.len += 1;
+                }
+                self.targets[edges] = places[number];
+                edges += 1;
             }
             next += 1;
+            self.starts[next] = edges;
         }
-        search
     }
 
-    /// One wrong edge can close many cycles. Of their members that search, the first reports.
-    const fn starts_at_first_searcher(&self) -> bool {
-        let mut leads_back = [false; LIMIT];
-        leads_back[self.start.site.number] = true;
-        let mut grew = true;
-        while grew {
-            grew = false;
-            let mut index = self.len;
-            while index > 0 {
-                index -= 1;
-                if let Some(node) = self.found[index]
-                    && !leads_back[node.site.number]
-                    && has_edge_into(node, &leads_back)
-                {
-                    if node.site.number < self.start.site.number && !is_cleared(node) {
-                        return false;
-                    }
-                    leads_back[node.site.number] = true;
-                    grew = true;
-                }
-            }
-        }
-        true
+    const fn adjacency(&self) -> Adjacency<'_> {
+        Adjacency { starts: self.starts.split_at(self.len + 1).0, targets: &self.targets }
     }
-}
-
-const fn has_edge_into(node: Node, set: &[bool; LIMIT]) -> bool {
-    let mut index = 0;
-    while let Some(edge) = node.edge(index) {
-        if let Some(target) = edge.target()
-            && is_near(node, target)
-            && set[target.site.number]
-        {
-            return true;
-        }
-        index += 1;
-    }
-    false
 }

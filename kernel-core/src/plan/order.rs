@@ -1,13 +1,14 @@
 //! Puts the chosen nodes in order.
 
 use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashMap};
+use std::collections::BinaryHeap;
+use std::iter;
 
 use super::PlanNode;
 use super::candidates::Candidates;
 use super::error::{PlanError, Problem};
 use super::rules::{check_collectors, check_edges, check_inputs, check_names, indirect};
-use crate::{Descriptor, Kind, Phase};
+use crate::{Descriptor, Kind, Phase, shortest_cycle};
 
 /// The included nodes in plan order.
 pub(super) fn arrange(graph: &Candidates, included: &[bool]) -> Result<Vec<PlanNode>, PlanError> {
@@ -108,20 +109,16 @@ fn sort(nodes: &[PlanNode]) -> Result<Vec<usize>, PlanError> {
     if placed < nodes.len() { Err(cycle(nodes, &waiting).into()) } else { Ok(position) }
 }
 
-/// Every unplaced node waits for another, so a walk among them comes back on itself.
+/// Every unplaced node waits for another, so a long enough walk among them ends in a cycle.
 fn cycle(nodes: &[PlanNode], waiting: &[usize]) -> Problem {
     let unplaced = |&index: &usize| waiting[index] > 0;
-    let mut step_of = HashMap::new();
-    let mut path = Vec::new();
-    let mut next = (0..nodes.len()).find(unplaced);
-    while let Some(index) = next {
-        if let Some(step) = step_of.insert(index, path.len()) {
-            path.drain(..step);
-            break;
-        }
-        path.push(index);
-        next = nodes[index].after().filter(unplaced).min();
-    }
+    let successors = nodes.iter().map(|node| node.after().filter(unplaced).collect());
+    let successors: Vec<Vec<usize>> = successors.collect();
+    let walk = iter::successors((0..nodes.len()).find(unplaced), |&index| {
+        successors[index].iter().copied().min()
+    });
+    let member = walk.take(nodes.len()).last().unwrap_or(0);
+    let mut path = shortest_cycle(&successors, member);
     let smallest = (0..path.len()).min_by_key(|&step| path[step]).unwrap_or(0);
     path.rotate_left(smallest);
     path.extend(path.first().copied());

@@ -100,7 +100,7 @@ fn distance(nodes: &[Node], from: usize, to: usize, known: usize) -> Option<usiz
 }
 
 /// Graphs whose only possible mistake is a cycle, with the suspects that the macro would name.
-fn tangles() -> impl Strategy<Value = Vec<Node>> {
+fn graphs() -> impl Strategy<Value = Vec<Node>> {
     let graph = |size: usize| {
         let targets = prop::collection::btree_set(0..size, 0..3);
         prop::collection::vec((targets, 0..3usize, prop::bool::weighted(0.2)), size)
@@ -129,11 +129,11 @@ proptest! {
     })]
 
     #[test]
-    fn each_tangle_is_reported_once_as_a_shortest_cycle(nodes in tangles()) {
+    fn cycles_that_overlap_are_reported_once_as_a_shortest_one(nodes in graphs()) {
         let far = |from, to| distance(&nodes, from, to, nodes.len());
         let first_suspect = |&index: &usize| {
-            let tangled = |other: usize| far(index, other).and(far(other, index)).is_some();
-            (0..nodes.len()).find(|&other| nodes[other].suspect && tangled(other)) == Some(index)
+            let on_a_cycle_with = |other: usize| far(index, other).and(far(other, index)).is_some();
+            (0..nodes.len()).find(|&other| nodes[other].suspect && on_a_cycle_with(other)) == Some(index)
         };
         let found = refusals(&nodes);
         prop_assert_eq!(

@@ -4,14 +4,16 @@
 //! thousand times slower than native code, so the search is first made here, by name, and rustc
 //! repeats it only where that found a cycle or a name turns out to be an alias.
 //!
-//! rustc loads a macro once per crate and expands in a fixed order, so the result is reproducible.
-//! No error rests on this state alone, and the plan checks for cycles again.
+//! That takes state which outlives one expansion. rustc loads a macro once per crate and expands in
+//! a fixed order, but an editor may keep the state for ever or drop it at any time. So it is only a
+//! hint about where to search: the tests below show that it cannot cause a false error, and the plan,
+//! which never reads it, checks for cycles again.
 
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{LazyLock, Mutex, PoisonError};
 
-use kernel_core::Site;
+use kernel_core::{Site, shortest_cycle};
 use proc_macro2::TokenStream;
 use quote::quote;
 use syn::{GenericArgument, Type, TypeParamBound};
@@ -57,21 +59,13 @@ impl Seen {
     fn closes_cycle(&mut self, name: u32, targets: &[u32]) -> bool {
         let is_listed = self.indices.contains_key(&name) || targets.contains(&name);
         let start = self.index(name);
-        let mut pending: Vec<_> = targets.iter().map(|&target| self.index(target)).collect();
-        self.edges[start].extend(&pending);
+        let targets: Vec<_> = targets.iter().map(|&target| self.index(target)).collect();
+        self.edges[start].extend(&targets);
         // An editor expands one item many times.
         self.edges[start].sort_unstable();
         self.edges[start].dedup();
-        let mut visited = vec![false; self.edges.len()];
-        while let (true, Some(node)) = (is_listed, pending.pop()) {
-            if node == start {
-                return true;
-            }
-            if !std::mem::replace(&mut visited[node], true) {
-                pending.extend_from_slice(&self.edges[node]);
-            }
-        }
-        false
+        let leads_on = self.edges[start].iter().any(|&target| !self.edges[target].is_empty());
+        is_listed && leads_on && !shortest_cycle(&self.edges, start).is_empty()
     }
 }
 
@@ -121,3 +115,6 @@ pub(crate) fn of_subsystem<'a>(name: &str, edges: impl Iterator<Item = &'a Type>
         SEEN.lock().unwrap_or_else(PoisonError::into_inner).declare(name, &targets);
     quote!(__k::Site { krate: #krate, number: #number, name: #name, cleared: #cleared })
 }
+
+#[cfg(test)]
+mod tests;
