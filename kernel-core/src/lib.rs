@@ -25,8 +25,7 @@ pub use provide::{
 };
 pub use search::shortest_cycle;
 pub use share::{
-    AnyValue, Dynamic, Implementation, Implements, Injectable, Interface,
-    SharedSubsystem, cast,
+    AnyValue, Dynamic, Implementation, Implements, Injectable, Interface, SharedSubsystem, cast,
 };
 pub use wiring::{
     Collects, Contributes, Declared, DependencyOf, Input, NoProviders, Node, Optional, Replacement,

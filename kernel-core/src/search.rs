@@ -11,7 +11,12 @@ pub(crate) struct Adjacency<'a> {
 impl Adjacency<'_> {
     /// A shortest path of one edge or more, as the nodes from `from` up to the one before `to`.
     /// Empty if there is none. `scratch` needs two places for each node.
-    pub(crate) const fn shortest_path(self, from: usize, to: usize, scratch: &mut [usize]) -> &[usize] {
+    pub(crate) const fn shortest_path(
+        self,
+        from: usize,
+        to: usize,
+        scratch: &mut [usize],
+    ) -> &[usize] {
         const UNSEEN: usize = usize::MAX;
         let nodes = self.starts.len() - 1;
         let (parents, queue) = scratch.split_at_mut(nodes);

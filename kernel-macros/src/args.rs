@@ -118,6 +118,11 @@ impl Args {
         self.keys.iter().find(|written| *written == key).map(Ident::span)
     }
 
+    /// Whether its constructor may be called more than once.
+    pub(crate) fn is_rebuilt(&self) -> bool {
+        self.retry.is_some() || self.restart.is_some()
+    }
+
     /// The path of the `kernel` crate.
     pub(crate) fn krate(&self) -> TokenStream {
         self.krate.as_ref().map_or_else(|| quote!(::kernel), Path::to_token_stream)

@@ -56,10 +56,10 @@ pub(crate) fn expand_impl(args: TokenStream, block: &ImplBlock) -> TokenStream {
     let marks = Marks::parse(block);
     let mut glue = common(&declaration);
     if declaration.is_faulty() || news().any(|new| new.signature.is_none()) {
-        glue.extend(node::stand_in(&declaration));
+        glue.extend(stand_in(&declaration));
     } else {
         for (cfg, new) in news().filter_map(|new| Some((&new.cfg, new.signature.as_ref()?))) {
-            let nodes = register(&declaration, &from_signature(new, &marks));
+            let nodes = register(&declaration, &from_signature(&declaration, new, &marks));
             glue.extend(if cfg.is_empty() {
                 nodes
             } else {
@@ -133,7 +133,7 @@ impl syn::visit_mut::VisitMut for EraseLifetimes {
     }
 }
 
-fn from_signature(new: &Signature, marks: &Marks) -> Constructor {
+fn from_signature(declaration: &Declaration, new: &Signature, marks: &Marks) -> Constructor {
     let parameters = new.inputs.iter().filter_map(|input| {
         let FnArg::Typed(input) = input else { return None };
         let mut ty = (*input.ty).clone();
@@ -144,7 +144,7 @@ fn from_signature(new: &Signature, marks: &Marks) -> Constructor {
     });
     let parameters: Vec<_> = parameters.collect();
     let arguments = parameters.iter().map(|Entry { cfg, ty }| {
-        let value = inject(ty);
+        let value = inject(declaration, ty);
         quote!(#cfg #value)
     });
     let name = &new.ident;
@@ -163,9 +163,16 @@ fn from_signature(new: &Signature, marks: &Marks) -> Constructor {
     Constructor { parameters, body, marks: quote!(#stop #attach), groups: marks.groups() }
 }
 
-/// Spelled as the edge in the descriptor is, so that rustc folds their errors into one.
-fn inject(ty: &Type) -> TokenStream {
-    quote!(<#ty as __k::Inject<'_, Self>>::inject(__cx))
+/// The parameter's `Inject` impl. Its value and its edge spell it alike, so that rustc folds their
+/// errors into one.
+fn injected(declaration: &Declaration, ty: &Type) -> TokenStream {
+    let life = declaration.args.is_rebuilt().then(|| quote!(, __k::Rebuilt));
+    quote!(<#ty as __k::Inject<'_, Self #life>>)
+}
+
+fn inject(declaration: &Declaration, ty: &Type) -> TokenStream {
+    let parameter = injected(declaration, ty);
+    quote!(#parameter::inject(__cx))
 }
 
 fn is_inject(attribute: &Attribute) -> bool {
@@ -187,7 +194,7 @@ pub(crate) fn expand_struct(args: TokenStream, mut item: DeriveInput) -> TokenSt
             let (cfg, ty) = (tokens::cfg(&field.attrs), &field.ty);
             let value = if field.attrs.iter().any(is_inject) {
                 parameters.push(Entry { cfg: cfg.clone(), ty: ty.clone() });
-                inject(ty)
+                inject(&declaration, ty)
             } else {
                 quote!(<#ty as __k::Unmarked>::initial())
             };
@@ -254,7 +261,22 @@ fn common(declaration: &Declaration) -> TokenStream {
     glue
 }
 
+/// What a declaration with a compile error implements, so that its uses add none.
+fn stand_in(declaration: &Declaration) -> TokenStream {
+    let construct = quote!(
+        fn construct(_: &__k::Start<Self>) -> __k::Building<'_, Self> {
+            __k::unreachable!()
+        }
+    );
+    let mut glue = node::stand_in(declaration);
+    glue.extend(Impls::on(declaration).of(quote!(), quote!(__k::Constructed), construct));
+    glue
+}
+
 fn register(declaration: &Declaration, constructor: &Constructor) -> TokenStream {
+    if declaration.is_faulty() {
+        return stand_in(declaration);
+    }
     node::register(declaration, |node| parts(declaration, constructor, node))
 }
 
@@ -265,9 +287,10 @@ fn parts(declaration: &Declaration, constructor: &Constructor, node: &Node) -> P
     fields.extend(quote!(constructed: true, hooks: __k::constructed::<#this>,));
     fields.extend(args.restart.is_some().then(|| quote!(restart: true,)));
 
-    let edges = parameters
-        .iter()
-        .map(|Entry { cfg, ty }| quote!(#cfg <#ty as __k::Inject<'_, Self>>::EDGE));
+    let edges = parameters.iter().map(|Entry { cfg, ty }| {
+        let parameter = injected(declaration, ty);
+        quote!(#cfg #parameter::EDGE)
+    });
     let mut own = TokenStream::new();
     own.extend((!parameters.is_empty()).then(|| quote!(parameters: &[#(#edges),*],)));
     own.extend(groups.as_ref().map(|groups| quote!(contributed_by_marks: #groups,)));

@@ -130,8 +130,7 @@ impl Declaration {
     fn validate_form(&self) -> syn::Result<()> {
         let name = self.type_name();
         if self.constructed {
-            let is_rebuilt = self.args.retry.is_some() || self.args.restart.is_some();
-            if let Some(span) = self.args.span_of("collects").filter(|_| is_rebuilt) {
+            if let Some(span) = self.args.span_of("collects").filter(|_| self.args.is_rebuilt()) {
                 let message = format!(
                     "`{name}` may be built again, and `cx.collect()` gives a group only once\n\
                      help: remove `collects`, and take a `kernel::Collected<T>`"

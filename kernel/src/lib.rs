@@ -62,8 +62,10 @@ mod error;
 pub mod event;
 mod glue;
 pub mod health;
+pub mod hooks;
 #[cfg(feature = "http")]
 pub mod http;
+mod inject;
 #[cfg(feature = "metrics")]
 mod metrics;
 mod policy;
@@ -85,11 +87,12 @@ pub use boot::{
 };
 pub use context::Context;
 pub use error::{Cause, ErrorKind, Failure, KernelError, RecoveryError, Stage};
+pub use inject::{Collected, Wanted};
 #[doc(inline)]
 pub use kernel_core::{
-    Declared, Input, LeftOut, NoProviders, Node, Optional, Phase, Plan, PlanError,
+    Declared, Input, Interface, LeftOut, NoProviders, Node, Optional, Phase, Plan, PlanError,
     PlannedSubsystem, Replacement, Subsystem,
 };
-pub use kernel_macros::{Providers, config, input, subsystem};
+pub use kernel_macros::{Providers, config, hooks, input, interface, subsystem};
 pub use policy::{FailurePolicy, Schedule};
 pub use scope::{Stopping, scope};

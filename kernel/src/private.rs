@@ -22,3 +22,9 @@ pub use crate::context::Context;
 pub use crate::glue::{
     AlreadyReported, Hooks, condition, config_hooks, context_id, deadline, opaque, validate,
 };
+pub use crate::inject::constructor::{Building, Built, Unmarked, build, constructed, ready};
+pub use crate::inject::marks::{
+    Attach, Contribution, Finished, HasHooks, Marks, PlainContribution, TakesHooks, apply,
+    only_stop, stopping,
+};
+pub use crate::inject::parameter::{Inject, Rebuilt};

@@ -117,7 +117,8 @@ impl Reached {
             while let (Some(edge), true) = (node.edge(index), edges < EDGE_LIMIT) {
                 index += 1;
                 let Some(target) = edge.target() else { continue };
-                let (number, is_start) = (target.site.number, target.site.number == start.site.number);
+                let (number, is_start) =
+                    (target.site.number, target.site.number == start.site.number);
                 // Numbers repeat if the macro lost its count, and that must not fake a cycle.
                 if !is_near(node, target) || (is_start && !same(target, start)) {
                     continue;

@@ -13,9 +13,8 @@ type Graph = Vec<Vec<usize>>;
 const OPTIONAL: usize = 3;
 
 fn graphs() -> impl Strategy<Value = Graph> {
-    (1..8usize).prop_flat_map(|size| {
-        prop::collection::vec(prop::collection::vec(0..size, 0..3), size)
-    })
+    (1..8usize)
+        .prop_flat_map(|size| prop::collection::vec(prop::collection::vec(0..size, 0..3), size))
 }
 
 fn name(index: usize) -> String {
@@ -36,19 +35,20 @@ fn expand(seen: &mut Seen, graph: &Graph, lost: u8) -> Vec<Site> {
 /// The nodes that report a cycle, and the other errors.
 fn errors(graph: &Graph, sites: &[Site]) -> (Vec<usize>, Vec<String>) {
     // The checks know a node by its site, so copies in layers stand for a graph with cycles.
-    let descriptors = (0..graph.len() + 3).fold(Vec::new(), |below: Vec<&'static Descriptor>, _| {
-        let copy = |(index, targets): (usize, &Vec<usize>)| {
-            let targets = targets.iter().filter_map(|&target| below.get(target).copied());
-            &*Box::leak(Box::new(Descriptor {
-                name: name(index).leak(),
-                optional: index >= OPTIONAL,
-                depends_on: targets.map(NodeRef::new).collect::<Vec<_>>().leak(),
-                site: sites[index],
-                ..Descriptor::BLANK
-            }))
-        };
-        graph.iter().enumerate().map(copy).collect()
-    });
+    let descriptors =
+        (0..graph.len() + 3).fold(Vec::new(), |below: Vec<&'static Descriptor>, _| {
+            let copy = |(index, targets): (usize, &Vec<usize>)| {
+                let targets = targets.iter().filter_map(|&target| below.get(target).copied());
+                &*Box::leak(Box::new(Descriptor {
+                    name: name(index).leak(),
+                    optional: index >= OPTIONAL,
+                    depends_on: targets.map(NodeRef::new).collect::<Vec<_>>().leak(),
+                    site: sites[index],
+                    ..Descriptor::BLANK
+                }))
+            };
+            graph.iter().enumerate().map(copy).collect()
+        });
     let (mut cycles, mut others) = (Vec::new(), Vec::new());
     for (index, descriptor) in descriptors.into_iter().enumerate() {
         let mut edges = Edges::of(descriptor);

@@ -3,6 +3,7 @@
 pub(crate) mod app;
 mod configure;
 mod driver;
+mod implement;
 mod prepare;
 
 use std::any::Any;

@@ -5,6 +5,7 @@ use std::mem::needs_drop;
 use std::sync::Arc;
 
 use anyhow::{anyhow, ensure};
+use kernel_core::SharedSubsystem;
 
 use super::env::HookEnv;
 use super::hook_context::Start;
@@ -27,7 +28,8 @@ pub enum StopFn<S> {
 }
 
 /// A subsystem in the constructor form.
-pub trait Constructed: Sized + Send + Sync + 'static {
+// As a supertrait, `SharedSubsystem` would repeat the error for a field that is not `Sync`.
+pub trait Constructed: Sized {
     /// Its `#[stop]`.
     const STOP: StopFn<Self> = StopFn::None;
 
@@ -55,7 +57,7 @@ pub trait Constructed: Sized + Send + Sync + 'static {
 
 impl SubsystemHooks {
     /// The hooks of `S`.
-    pub const fn constructed<S: Constructed>() -> Self {
+    pub const fn constructed<S: Constructed + SharedSubsystem>() -> Self {
         Self(Form::Constructed(ConstructedHooks {
             construct: construct::<S>,
             stop: stop::<S>,
@@ -70,7 +72,7 @@ impl SubsystemHooks {
     }
 }
 
-fn construct<S: Constructed>(env: HookEnv) -> Running {
+fn construct<S: Constructed + SharedSubsystem>(env: HookEnv) -> Running {
     Box::pin(async move {
         let cx = Start::new(env);
         let value = Arc::new(S::construct(&cx).await?);
@@ -82,7 +84,7 @@ fn construct<S: Constructed>(env: HookEnv) -> Running {
     })
 }
 
-fn stop<S: Constructed>(value: Value) -> Running {
+fn stop<S: Constructed + SharedSubsystem>(value: Value) -> Running {
     let value = value.downcast::<S>().expect("a slot holds a value of its own type");
     let ended = match S::STOP {
         StopFn::None => Ok(()),

@@ -1,10 +1,17 @@
 //! What the attributes declare reaches the plan and the hooks.
 
+mod constructors;
 mod declarations;
 mod groups;
 mod inputs;
 mod instances;
+mod interfaces;
+mod marks;
+mod mixed;
+mod roles;
 mod switches;
+
+use std::sync::{Arc, Mutex};
 
 use kernel::Builder;
 
@@ -23,6 +30,27 @@ macro_rules! lifecycle {
     };
 }
 use lifecycle;
+
+/// What the subsystems of one test did, in order.
+#[kernel::input]
+#[derive(Clone, Default)]
+struct Log(Arc<Mutex<Vec<String>>>);
+
+impl Log {
+    /// A builder with `S` selected and a new log.
+    fn select<S: kernel::Node>() -> (Builder, Self) {
+        let log = Self::default();
+        (kernel::Kernel::builder().select::<S>().input(log.clone()), log)
+    }
+
+    fn push(&self, line: impl Into<String>) {
+        self.0.lock().unwrap().push(line.into());
+    }
+
+    fn take(&self) -> Vec<String> {
+        std::mem::take(&mut self.0.lock().unwrap())
+    }
+}
 
 fn planned(builder: &Builder) -> Vec<&'static str> {
     builder.plan().unwrap().subsystems().map(|subsystem| subsystem.name()).collect()

@@ -1,0 +1,3 @@
+//! The marks that go on a subsystem's methods.
+
+pub use kernel_macros::{check, contribute, every, stop, task};
