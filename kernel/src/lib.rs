@@ -41,6 +41,7 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
+//! | `service` | `Kernel::service`: config, command line, logs and systemd in one call |
 //! | `http`, `websocket` | The `http` module, and its WebSocket helper |
 //! | `cli` | The `cli` module: flags for clap |
 //! | `systemd`, `watch`, `metrics` | `Builder::systemd`, `watch_config` and `metrics` |
@@ -72,6 +73,8 @@ mod policy;
 pub mod prelude;
 pub mod report;
 pub mod scope;
+#[cfg(feature = "service")]
+mod service;
 #[cfg(feature = "systemd")]
 mod systemd;
 #[cfg(feature = "testing")]
@@ -82,8 +85,8 @@ mod watch;
 
 pub use anyhow::{Error, Result};
 pub use boot::{
-    App, Builder, Get, Handle, Init, Kernel, Lifecycle, RepeatingTaskBuilder, Restart, Spawner,
-    Start, Stop, TaskBuilder,
+    App, Builder, Get, Handle, Init, Job, Kernel, Lifecycle, RepeatingTaskBuilder, Restart,
+    Spawner, Start, Stop, TaskBuilder,
 };
 pub use context::Context;
 pub use error::{Cause, ErrorKind, Failure, KernelError, RecoveryError, Stage};

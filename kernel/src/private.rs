@@ -1,6 +1,6 @@
 //! What the macros expand to. Not a stable API.
 
-pub use crate::boot::{Constructed, StopFn, SubsystemHooks};
+pub use crate::boot::{Constructed, JobParameter, JobValues, StopFn, SubsystemHooks};
 pub use crate::config::ConfigHooks;
 pub use kernel_core::*;
 

@@ -16,8 +16,13 @@ use std::time::Duration;
 pub(crate) use crate::context::LiveSlot;
 pub use builder::app::App;
 pub use builder::{Builder, Kernel};
+#[cfg(feature = "service")]
+pub(crate) use builder::{Companion, load::BuiltIn, main_options::Console};
+pub use process::job::{Job, JobParameter, JobValues};
 pub use state::handle::Handle;
 pub use state::restart::Restart;
+#[cfg(feature = "service")]
+pub(crate) use state::settings::Deadlines;
 #[cfg(feature = "testing")]
 pub(crate) use state::settings::Interceptor;
 pub use subsystem::constructed::{Constructed, StopFn};

@@ -87,8 +87,12 @@ impl Builder {
     ///
     /// `--plan` and `--check` need [`main`](Self::main). With `run` or `boot` they are an error,
     /// so that asking for the plan never starts the service.
+    ///
+    /// After this call, `Kernel::service` leaves the process's arguments alone. A program that
+    /// wants none of the flags passes `Args::default()`.
     pub fn args(mut self, args: Args) -> Self {
         let Args(flags) = args;
+        self.main.command_line = None;
         if !flags.only.is_empty() {
             self.selection.roots.clear();
         }
@@ -115,5 +119,19 @@ impl Builder {
                 reports::Output::new(flags.shutdown_report, flags.shutdown_report_file),
             ),
         }
+    }
+
+    /// Applies the process's own arguments. Exits the process after `--help` or a bad flag.
+    #[cfg(feature = "service")]
+    pub(crate) fn process_args(self) -> Self {
+        let mut arguments = std::env::args_os();
+        let program = arguments.next();
+        // The words before the first flag are how the program chose this job: `shop migrate`.
+        let chose_job = |word: &std::ffi::OsString| {
+            self.selection.for_job && !word.as_encoded_bytes().starts_with(b"-")
+        };
+        let args =
+            clap::Parser::parse_from(program.into_iter().chain(arguments.skip_while(chose_job)));
+        self.args(args)
     }
 }

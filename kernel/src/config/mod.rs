@@ -25,7 +25,6 @@ pub use reload::reloader::Reloaded;
 #[allow(unused_imports, reason = "the built-in sections are behind features")]
 pub(crate) use load::check::{Check, Objection};
 pub(crate) use reload::reloader::Reloader;
-pub(crate) use reload::resolve::{Resolved, resolve};
 #[cfg(feature = "watch")]
 pub(crate) use source::file::Stamp;
 #[allow(unused_imports, reason = "callers may leave its type unnamed")]

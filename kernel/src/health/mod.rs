@@ -52,6 +52,8 @@ pub struct Health {
     by_name: Arc<HashMap<&'static str, usize>>,
     /// How many mandatory subsystems are down, or have a check that does not pass.
     unready: usize,
+    /// If subsystems were selected, how many of those have not been lost.
+    roots_left: Option<usize>,
 }
 
 impl Health {
@@ -62,6 +64,7 @@ impl Health {
             subsystems: Vec::new(),
             by_name: Arc::default(),
             unready: 0,
+            roots_left: None,
         }
     }
 
@@ -71,9 +74,9 @@ impl Health {
     }
 
     /// Whether to send it traffic: it is running, and every mandatory subsystem is up and passes
-    /// its checks. Optional subsystems have no say.
+    /// its checks. Optional subsystems have no say, unless every root that was selected is lost.
     pub fn is_ready(&self) -> bool {
-        self.state == KernelState::Running && self.unready == 0
+        self.state == KernelState::Running && self.unready == 0 && self.roots_left != Some(0)
     }
 
     /// Whether to leave the process alone: it is booting, running or draining. Checks have no say,

@@ -110,6 +110,12 @@ impl Health {
             .collect();
         let names = self.subsystems.iter().enumerate().map(|(index, s)| (s.name, index));
         self.by_name = Arc::new(names.collect());
+        let roots = plan.selected().iter().map(|&index| plan.nodes()[index].descriptor);
+        for root in roots.filter(|root| root.kind == Kind::Subsystem) {
+            self.subsystems[self.by_name[root.name]].selected = true;
+        }
+        let roots = self.subsystems.iter().filter(|s| s.selected).count();
+        self.roots_left = (roots > 0).then_some(roots);
     }
 
     fn enter(&mut self, state: KernelState) -> bool {
@@ -141,6 +147,10 @@ impl Health {
         change(subsystem);
         self.unready += usize::from(subsystem.blocks_readiness());
         self.unready -= usize::from(before.blocks_readiness());
+        if let Some(left) = &mut self.roots_left {
+            *left += usize::from(before.is_lost_root());
+            *left -= usize::from(subsystem.is_lost_root());
+        }
         *subsystem != before
     }
 }

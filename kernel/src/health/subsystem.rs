@@ -75,6 +75,8 @@ impl fmt::Display for SubsystemState {
 pub struct SubsystemHealth {
     pub(super) name: &'static str,
     pub(super) optional: bool,
+    /// Whether it is a root that was selected, as opposed to needed or planned by default.
+    pub(super) selected: bool,
     /// Never `Unhealthy`, which follows from `checks`.
     pub(super) state: SubsystemState,
     pub(super) cause: Option<Arc<str>>,
@@ -96,6 +98,7 @@ impl SubsystemHealth {
         Self {
             name,
             optional,
+            selected: false,
             state,
             cause: None,
             restarts: 0,
@@ -164,6 +167,11 @@ impl SubsystemHealth {
 
     fn first_problem(&self) -> Option<&str> {
         self.checks.iter().find_map(CheckHealth::problem)
+    }
+
+    pub(super) fn is_lost_root(&self) -> bool {
+        use SubsystemState::{Disabled, Failed, Skipped};
+        self.selected && (self.down || matches!(self.state, Failed | Skipped | Disabled))
     }
 
     pub(super) fn blocks_readiness(&self) -> bool {

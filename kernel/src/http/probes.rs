@@ -4,6 +4,7 @@
 
 use std::io;
 use std::net::{SocketAddr, TcpListener};
+use std::sync::PoisonError;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -18,6 +19,7 @@ use super::tasks::Host;
 use super::{Listener, Server, capacity};
 use crate::Builder;
 
+const COMPANION: &str = "probes";
 const STALL_TIMEOUT: Duration = Duration::from_secs(10);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 /// Only a logger that blocks can keep the thread this long.
@@ -119,8 +121,10 @@ impl Builder {
     /// [`ErrorKind::Platform`](crate::ErrorKind::Platform) before any subsystem is initialized.
     pub fn probes(self, probes: impl Into<Probes>) -> Self {
         let Probes { socket, details, stall_timeout } = probes.into();
-        self.companion("probes", move |handle| {
-            let listener = socket.listen()?;
+        let configured = self.probes_address.clone();
+        self.companion(COMPANION, move |handle| {
+            let configured = configured.lock().unwrap_or_else(PoisonError::into_inner).take();
+            let listener = configured.map_or(socket, Socket::Address).listen()?;
             if let Ok(address) = listener.local_addr() {
                 tracing::info!(%address, "listening for probes");
             }
@@ -142,6 +146,16 @@ impl Builder {
                 tokio::join!(progress.answer(), log(accept_errors));
             }))
         })
+    }
+
+    /// Answers probes on `address`, with whatever else the code chose for them.
+    #[cfg(feature = "service")]
+    pub(crate) fn move_probes(self, address: &str) -> Self {
+        if !self.companions.iter().any(|companion| companion.name == COMPANION) {
+            return self.probes(address);
+        }
+        *self.probes_address.lock().unwrap_or_else(PoisonError::into_inner) = Some(address.into());
+        self
     }
 }
 

@@ -14,6 +14,9 @@ use tokio::sync::Notify;
 use tokio::time::{MissedTickBehavior, interval, sleep};
 
 const RETRY: Duration = Duration::from_millis(20);
+const EXTEND_EVERY: Duration = Duration::from_millis(500);
+/// Enough for a busy machine, and for what the process does after its kernel has stopped.
+const EXTENSION_USEC: u32 = 30_000_000;
 
 /// One datagram.
 pub(super) struct Message {
@@ -73,6 +76,19 @@ impl Notifier {
         loop {
             ticks.tick().await;
             self.send(Message::new(&[NotifyState::Watchdog]));
+        }
+    }
+
+    /// Asks for more time while the kernel `has_deadlines` of its own. Never returns.
+    ///
+    /// The runtime that sends this also enforces those deadlines, so one that freezes is left to
+    /// systemd. While the service runs, the message would extend `RuntimeMaxSec=` and the watchdog.
+    pub(super) async fn extend_timeouts(&self, has_deadlines: impl Fn() -> bool) {
+        loop {
+            sleep(EXTEND_EVERY).await;
+            if has_deadlines() {
+                self.send(Message::new(&[NotifyState::ExtendTimeoutUsec(EXTENSION_USEC)]));
+            }
         }
     }
 

@@ -5,80 +5,100 @@ use std::collections::BTreeSet;
 use sd_notify::NotifyState;
 
 use super::notifier::Message;
+use crate::Handle;
 use crate::error::human;
-use crate::event::{EventKind, Removal};
+use crate::event::EventKind;
+use crate::health::{Health, KernelState, SubsystemState};
 
 /// systemd ignores a datagram over 4,096 bytes, and with it the change of state that it carries.
 const MAX_STATUS_CHARS: usize = 500;
 
-#[derive(Default)]
 pub(super) struct Status {
-    serving: bool,
-    /// Subsystems that are gone or degraded, and checks that fail.
-    troubled: BTreeSet<String>,
+    kernel: Handle,
+    /// The summary that systemd has, from the end of the boot until the shutdown.
+    reported: Option<String>,
 }
 
 impl Status {
+    pub(super) fn new(kernel: Handle) -> Self {
+        Self { kernel, reported: None }
+    }
+
     pub(super) fn observe(&mut self, event: &EventKind) -> Vec<Message> {
         match event {
             EventKind::Planned { .. } => vec![message(None, "Initializing")],
-            EventKind::PhaseBegan { phase } => vec![message(None, &format!("Starting {phase}"))],
-            EventKind::HookSlow { subsystem, stage, elapsed } => {
+            EventKind::PhaseBegan { phase } if self.reported.is_none() => {
+                vec![message(None, &format!("Starting {phase}"))]
+            }
+            EventKind::HookSlow { subsystem, stage, elapsed } if self.reported.is_none() => {
                 let text = format!("Waiting for {subsystem} to {stage} ({})", human(*elapsed));
                 vec![message(None, &text)]
             }
             EventKind::Ready => {
-                self.serving = true;
-                vec![message(Some(NotifyState::Ready), &self.summary())]
+                let summary = self.reported.insert(summary(&self.kernel.health()));
+                vec![message(Some(NotifyState::Ready), summary)]
             }
-            EventKind::Removed {
-                subsystem,
-                reason: Removal::Failed(_) | Removal::DependencyFailed(_),
-            } => self.mark((*subsystem).to_owned(), true),
-            EventKind::Degraded { failure } => self.mark(failure.subsystem().to_owned(), true),
-            EventKind::CheckChanged { subsystem, check, problem } => {
-                self.mark(format!("{subsystem} ({check})"), problem.is_some())
-            }
-            EventKind::Reloaded { .. } => self.reloaded(&self.summary()),
+            EventKind::Reloaded { .. } => self.reloaded(""),
             EventKind::ReloadFailed { message } => {
-                self.reloaded(&format!("{}; reload failed: {message}", self.summary()))
+                self.reloaded(&format!("; reload failed: {message}"))
             }
             EventKind::ShutdownBegan { reason } => {
-                self.serving = false;
+                self.reported = None;
                 vec![message(Some(NotifyState::Stopping), &format!("Stopping ({reason})"))]
             }
             EventKind::Finished { error: None } => vec![message(None, "Stopped")],
             EventKind::Finished { error: Some(error) } => {
                 vec![message(None, &format!("Failed: {error}"))]
             }
-            _ => Vec::new(),
+            _ => self.follow_health().into_iter().collect(),
         }
     }
 
-    fn mark(&mut self, name: String, troubled: bool) -> Vec<Message> {
-        let changed =
-            if troubled { self.troubled.insert(name) } else { self.troubled.remove(&name) };
-        (changed && self.serving).then(|| message(None, &self.summary())).into_iter().collect()
+    fn follow_health(&mut self) -> Option<Message> {
+        let reported = self.reported.as_mut()?;
+        // Health may be ahead of the events, and the shutdown has messages of its own.
+        let health =
+            Some(self.kernel.health()).filter(|now| now.state() == KernelState::Running)?;
+        let earlier = std::mem::replace(reported, summary(&health));
+        (earlier != *reported).then(|| message(None, reported))
     }
 
     /// `Type=notify-reload` waits for both, and takes the first only if it is later than its signal.
-    fn reloaded(&self, status: &str) -> Vec<Message> {
+    fn reloaded(&self, note: &str) -> Vec<Message> {
         // While booting, `READY=1` would be taken for the end of the boot.
-        if !self.serving {
-            return Vec::new();
-        }
+        let Some(summary) = &self.reported else { return Vec::new() };
         let mut reloading = vec![NotifyState::Reloading];
         reloading.extend(NotifyState::monotonic_usec_now());
-        vec![Message::new(&reloading), message(Some(NotifyState::Ready), status)]
+        vec![
+            Message::new(&reloading),
+            message(Some(NotifyState::Ready), &format!("{summary}{note}")),
+        ]
     }
+}
 
-    fn summary(&self) -> String {
-        if self.troubled.is_empty() {
-            return "Running".to_owned();
-        }
-        let names: Vec<&str> = self.troubled.iter().map(String::as_str).collect();
-        format!("Running; unhealthy: {}", names.join(", "))
+/// `READY=1` cannot be taken back, so this line is where systemd learns of an outage.
+fn summary(health: &Health) -> String {
+    use SubsystemState::{Degraded, Down, Failed, Pending, Skipped, Starting, Stopping};
+
+    let (mut down, mut unhealthy) = (BTreeSet::new(), BTreeSet::new());
+    for subsystem in health.subsystems() {
+        let name = subsystem.name();
+        match subsystem.state() {
+            Down | Stopping | Pending | Starting => down.insert(name.to_owned()),
+            Failed | Skipped | Degraded => unhealthy.insert(name.to_owned()),
+            _ => false,
+        };
+        let failing = subsystem.checks().iter().filter(|check| check.problem().is_some());
+        unhealthy.extend(failing.map(|check| format!("{name} ({})", check.name())));
     }
+    let lists = [("down", down), ("unhealthy", unhealthy)].into_iter();
+    let troubles: String = lists
+        .filter(|(_, names)| !names.is_empty())
+        .map(|(label, names)| format!("; {label}: {}", Vec::from_iter(names).join(", ")))
+        .collect();
+    // A check that has no answer yet is not worth a message.
+    let state = if health.is_ready() || troubles.is_empty() { "Running" } else { "Not ready" };
+    format!("{state}{troubles}")
 }
 
 fn message(state: Option<NotifyState<'_>>, status: &str) -> Message {

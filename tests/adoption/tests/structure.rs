@@ -9,7 +9,7 @@ use kernel_adoption_tests::{files, root};
 /// Lowest first. A module may name only those before it, which also rules out a cycle.
 const MODULES: &[&str] = &[
     "unwind", "context", "scope", "policy", "error", "event", "config", "health", "report", "boot",
-    "inject", "hooks", "glue", "cli", "http", "metrics", "systemd", "testing", "watch",
+    "inject", "hooks", "glue", "cli", "http", "metrics", "service", "systemd", "testing", "watch",
 ];
 
 /// Modules that may name any of their siblings: lists of re-exports, and tests.

@@ -2,10 +2,10 @@
 
 #![cfg(unix)]
 
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
-use std::thread::{self, JoinHandle};
+use std::thread;
 use std::time::{Duration, Instant};
 
 /// Only a hang takes this long. It is below every deadline that a test expects not to be reached.
@@ -16,7 +16,8 @@ pub struct Process {
     child: Child,
     lines: Receiver<String>,
     seen: Vec<String>,
-    stderr: Option<JoinHandle<String>>,
+    stderr: Option<Receiver<String>>,
+    logged: String,
 }
 
 /// How a program ended, and all that it printed.
@@ -42,14 +43,29 @@ impl Process {
             let mut lines = BufReader::new(stdout).lines().map_while(Result::ok);
             thread::spawn(move || lines.try_for_each(|line| sender.send(line)));
         }
-        let stderr = child.stderr.take().map(|mut stderr| {
-            thread::spawn(move || {
-                let mut text = String::new();
-                stderr.read_to_string(&mut text).expect("stderr is text");
-                text
-            })
+        let stderr = child.stderr.take().map(|stderr| {
+            let (sender, logs) = mpsc::channel();
+            let mut lines =
+                BufReader::new(stderr).lines().map(|line| line.expect("stderr is text"));
+            thread::spawn(move || lines.try_for_each(|line| sender.send(line + "\n")));
+            logs
         });
-        Self { child, lines, seen: Vec::new(), stderr }
+        Self { child, lines, seen: Vec::new(), stderr, logged: String::new() }
+    }
+
+    /// Reads stderr up to the next line that holds `part`, and gives that line.
+    #[track_caller]
+    pub fn expect_log(&mut self, part: &str) -> String {
+        let logs = self.stderr.as_ref().expect("stderr is piped");
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            let line = logs.recv_timeout(deadline.saturating_duration_since(Instant::now()));
+            let Ok(line) = line else { panic!("no {part:?} in:\n{}", self.logged) };
+            self.logged.push_str(&line);
+            if line.contains(part) {
+                return line;
+            }
+        }
     }
 
     /// Reads stdout up to the next line that begins with `prefix`, and gives the rest of that line.
@@ -90,8 +106,8 @@ impl Process {
             thread::sleep(Duration::from_millis(5));
         };
         self.seen.extend(self.lines.iter());
-        let stderr = self.stderr.take().map(|reader| reader.join().expect("stderr was read"));
-        Ended { status, stdout: self.seen.clone(), stderr: stderr.unwrap_or_default() }
+        self.logged.extend(self.stderr.iter().flatten());
+        Ended { status, stdout: self.seen.clone(), stderr: self.logged.clone() }
     }
 }
 

@@ -19,6 +19,12 @@ impl Builder {
         self
     }
 
+    /// Forgets the files named so far, such as the one that `Kernel::service` names.
+    pub fn without_config_files(mut self) -> Self {
+        self.sources.files.clear();
+        self
+    }
+
     /// Reads `app.NAME.toml`, if it exists, directly over each `app.toml`. A profile that has no
     /// file at all is a warning.
     pub fn profile(mut self, name: impl Into<String>) -> Self {

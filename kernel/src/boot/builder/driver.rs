@@ -9,6 +9,7 @@ use tracing::Instrument;
 
 use super::Builder;
 use super::prepare::prepare;
+use super::setup::Guards;
 use crate::boot::CANCEL_GRACE;
 use crate::boot::engine::{self, Reconciler};
 use crate::boot::state::graph::Graph;
@@ -32,7 +33,7 @@ pub(crate) struct Booted {
 pub(crate) fn launch(mut builder: Builder) -> oneshot::Receiver<Booted> {
     let (ready, booted) = oneshot::channel();
     let ending = Conclusion(builder.handle());
-    ending.0.shared.journal.open(std::mem::take(&mut builder.listeners));
+    ending.0.shared.journal.open(std::mem::take(&mut builder.listeners), builder.main.load_time);
     tokio::spawn(drive(builder, ready, ending).in_current_span());
     booted
 }
@@ -56,12 +57,15 @@ impl Drop for Conclusion {
 async fn drive(builder: Builder, ready: oneshot::Sender<Booted>, conclusion: Conclusion) {
     let handle = &conclusion.0;
     let companions = handle.root().group();
+    let mut guards = Guards::default();
     // Deserializers, validators and destructors are users' code too.
-    let outcome = catch_panic(live(builder, ready, &companions)).await.unwrap_or_else(|payload| {
-        let cause = anyhow!("the kernel {}", Cause::caught(payload));
-        let error = KernelError::new(ErrorKind::Platform, cause);
-        Err(handle.failure().into_iter().fold(error, KernelError::followed_by))
-    });
+    let outcome = catch_panic(live(builder, ready, &companions, &mut guards)).await.unwrap_or_else(
+        |payload| {
+            let cause = anyhow!("the kernel {}", Cause::caught(payload));
+            let error = KernelError::new(ErrorKind::Platform, cause);
+            Err(handle.failure().into_iter().fold(error, KernelError::followed_by))
+        },
+    );
     handle.shut_down(ShutdownReason::Failed);
 
     let failed = outcome.as_ref().err().filter(|error| !error.is_interrupted());
@@ -72,6 +76,7 @@ async fn drive(builder: Builder, ready: oneshot::Sender<Booted>, conclusion: Con
     handle.shared.journal.delivered(patience.clamp(CANCEL_GRACE / 10, CANCEL_GRACE)).await;
     handle.root().cancel();
     let _ = timeout_at(Instant::now() + CANCEL_GRACE, companions.drained()).await;
+    guards.release(handle.time_left().unwrap_or_default().max(CANCEL_GRACE)).await;
     let _ = handle.shared.outcome.set(outcome);
 }
 
@@ -79,8 +84,9 @@ async fn live(
     builder: Builder,
     ready: oneshot::Sender<Booted>,
     companions: &Owner,
+    guards: &mut Guards,
 ) -> Result<(), KernelError> {
-    let graph = prepare(builder, companions)?;
+    let graph = prepare(builder, companions, guards)?;
     let handle = graph.handle.clone();
     let job = handle.root().group();
 

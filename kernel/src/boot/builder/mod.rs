@@ -4,22 +4,30 @@ pub(crate) mod app;
 mod configure;
 mod driver;
 mod implement;
+pub(crate) mod load;
+pub(crate) mod main_options;
 mod prepare;
+mod select;
+pub(crate) mod setup;
 
 use std::any::Any;
 use std::fmt;
 use std::process::ExitCode;
-use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use kernel_core::{Descriptor, Input, Kind, Node, Optional, Plan, Replacement, Selection, Target};
+use kernel_core::{Descriptor, Selection};
 
+use self::load::{BuiltIn, Loaded};
+use self::main_options::MainOptions;
+use self::setup::{Guards, Setup};
 use crate::boot::BoxFuture;
 use crate::boot::journal::Listener;
 use crate::boot::state::handle::Handle;
 use crate::boot::state::settings::{Interceptor, Settings};
-use crate::config::{self, Origins, Resolved, Sources};
-use crate::error::{ErrorKind, KernelError};
+use crate::config::Sources;
+use crate::error::KernelError;
 use crate::event::Event;
 use crate::policy::{FailurePolicy, Schedule};
 
@@ -41,6 +49,12 @@ impl Kernel {
             listeners: Vec::new(),
             companions: Vec::new(),
             main: MainOptions::default(),
+            built_in: Vec::new(),
+            setups: Vec::new(),
+            guards: Guards::default(),
+            loaded: None,
+            systemd: None,
+            probes_address: Arc::default(),
         }
     }
 }
@@ -59,6 +73,17 @@ pub struct Builder {
     pub(crate) companions: Vec<Companion>,
     pub(crate) main: MainOptions,
     pub(crate) selection: Selection,
+    pub(crate) built_in: Vec<BuiltIn>,
+    pub(crate) guards: Guards,
+    /// Set where `main` has loaded the plan and the config ahead of the boot.
+    pub(crate) loaded: Option<Result<Loaded, KernelError>>,
+    /// Whether the listener that reports to systemd, once added, is to do so.
+    #[allow(dead_code, reason = "used by the `systemd` feature")]
+    pub(crate) systemd: Option<Arc<AtomicBool>>,
+    /// Where the config moves the listener of `probes`.
+    #[allow(dead_code, reason = "used by the `http` feature")]
+    pub(crate) probes_address: Arc<Mutex<Option<String>>>,
+    setups: Vec<Setup>,
     catalogue: Option<Vec<&'static Descriptor>>,
 }
 
@@ -67,16 +92,6 @@ pub(crate) struct Companion {
     pub(crate) name: &'static str,
     pub(crate) set_up: Box<dyn FnOnce(Handle) -> crate::Result<BoxFuture<'static, ()>> + Send>,
 }
-
-/// What only `main` uses.
-#[derive(Default)]
-pub(crate) struct MainOptions {
-    pub(crate) runtime: Vec<ConfigureRuntime>,
-    pub(crate) instead: Option<Instead>,
-}
-
-type ConfigureRuntime = Box<dyn FnOnce(&mut tokio::runtime::Builder) + Send>;
-type Instead = Box<dyn FnOnce(&Builder) -> ExitCode + Send>;
 
 impl Builder {
     /// What the failure of an optional subsystem does. Default: [`FailurePolicy::FailFast`].
@@ -89,56 +104,6 @@ impl Builder {
     pub fn schedule(mut self, schedule: Schedule) -> Self {
         self.settings.schedule = schedule;
         self
-    }
-
-    /// Boots only the selected roots and what they depend on, want or collect from. Call it once
-    /// for each root.
-    pub fn select<S: Node>(mut self) -> Self {
-        self.selection.roots.push(Target::Node(S::DESCRIPTOR.get()));
-        self
-    }
-
-    /// [`select`](Self::select) by name, in any letter case. An unknown one is an error of the
-    /// plan.
-    pub fn select_named(mut self, name: impl Into<String>) -> Self {
-        self.selection.roots.push(Target::Named(name.into()));
-        self
-    }
-
-    /// Leaves out an optional subsystem and everything that `depends_on` it.
-    pub fn without<S: Optional + Node>(mut self) -> Self {
-        self.selection.without.push(Target::Node(S::DESCRIPTOR.get()));
-        self
-    }
-
-    /// [`without`](Self::without) by name, in any letter case. An unknown or mandatory one is an
-    /// error of the plan.
-    pub fn without_named(mut self, name: impl Into<String>) -> Self {
-        self.selection.without.push(Target::Named(name.into()));
-        self
-    }
-
-    /// Makes it an error of the plan if no subsystem of this name was linked in.
-    ///
-    /// A crate that is named only in `Cargo.toml` registers nothing, and nothing else would say so.
-    pub fn expect_subsystem(mut self, name: impl Into<String>) -> Self {
-        self.selection.expected.push(name.into());
-        self
-    }
-
-    /// Supplies a config or a subsystem's context, so that the real one never runs. Under
-    /// [`select`](Self::select), neither does what only it needed. The last value of a type counts.
-    pub fn replace<C: Replacement>(mut self, value: C) -> Self {
-        let node = C::REPLACES.get();
-        self.selection.replaced.push(node);
-        self.supplied.retain(|(earlier, _)| !std::ptr::eq(*earlier, node));
-        self.supplied.push((node, Arc::new(value)));
-        self
-    }
-
-    /// Supplies the value of an [`#[input]`](macro@crate::input).
-    pub fn input<I: Input>(self, value: I) -> Self {
-        self.replace(value)
     }
 
     /// The deadline of each `initialize` whose subsystem names none. Default: 90 s.
@@ -196,38 +161,6 @@ impl Builder {
         self.handle.clone()
     }
 
-    /// What would boot, and in which order. Runs no user code.
-    ///
-    /// # Errors
-    /// A mistake that only the whole program shows, such as two subsystems of one name.
-    pub fn plan(&self) -> Result<Plan, KernelError> {
-        let plan = match &self.catalogue {
-            Some(catalogue) => Plan::build(catalogue, &self.selection),
-            None => Plan::build(&kernel_core::registered(), &self.selection),
-        };
-        plan.map_err(|error| KernelError::new(ErrorKind::Plan, error))
-    }
-
-    /// Makes the plan and resolves its configs, but initializes nothing. Gives the source of each
-    /// key, and logs what a boot would warn about.
-    ///
-    /// # Errors
-    /// Those of [`plan`](Self::plan), or every mistake in the configs.
-    pub fn check(&self) -> Result<Origins, KernelError> {
-        let resolved = self.resolve(&self.plan()?)?;
-        for warning in &resolved.warnings {
-            tracing::warn!(target: "kernel", "{warning}");
-        }
-        Ok(resolved.origins)
-    }
-
-    /// Gives values in the order of [`configs_to_resolve`].
-    pub(crate) fn resolve(&self, plan: &Plan) -> Result<Resolved, KernelError> {
-        let wanted: Vec<_> = configs_to_resolve(plan).map(|(_, config)| config).collect();
-        config::resolve(&self.sources, &wanted, plan.known_configs())
-            .map_err(|error| KernelError::new(ErrorKind::Config, error))
-    }
-
     #[doc(hidden)]
     pub fn __catalogue(mut self, catalogue: Vec<&'static Descriptor>) -> Self {
         self.catalogue = Some(catalogue);
@@ -259,16 +192,6 @@ impl Builder {
         self.settings.interceptors.push(interceptor);
         self
     }
-}
-
-/// The configs that nobody supplied, with their plan indices.
-pub(crate) fn configs_to_resolve(
-    plan: &Plan,
-) -> impl Iterator<Item = (usize, &'static Descriptor)> {
-    let nodes = plan.nodes().iter().enumerate();
-    nodes
-        .filter(|(_, node)| node.descriptor.kind == Kind::Config && !node.replaced)
-        .map(|(index, node)| (index, node.descriptor))
 }
 
 impl fmt::Debug for Builder {

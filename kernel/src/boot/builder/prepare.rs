@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use tracing::Span;
 
-use super::{Builder, Companion, configs_to_resolve};
+use super::load::Loaded;
+use super::setup::Guards;
+use super::{Builder, Companion};
 use crate::boot::state::graph::Graph;
 use crate::boot::state::handle::Handle;
 use crate::context::Bindings;
@@ -13,9 +15,22 @@ use crate::error::{Cause, ErrorKind, KernelError};
 use crate::event::EventKind;
 use crate::scope::{Owner, TaskEnd, TaskSpec};
 
-pub(super) fn prepare(mut builder: Builder, companions: &Owner) -> Result<Arc<Graph>, KernelError> {
+/// `guards` receives those of the setups, which must outlast the events of a failure too.
+pub(super) fn prepare(
+    mut builder: Builder,
+    companions: &Owner,
+    guards: &mut Guards,
+) -> Result<Arc<Graph>, KernelError> {
     let handle = builder.handle();
-    let plan = Arc::new(builder.plan()?);
+    let (mut builder, loaded) = match builder.loaded.take() {
+        Some(loaded) => (builder, loaded),
+        None => {
+            let snapshot = builder.sources.read();
+            builder.load(&snapshot)
+        }
+    };
+    *guards = std::mem::take(&mut builder.guards);
+    let Loaded { plan, configs } = loaded?;
     handle.shared.plan.get_or_init(|| plan.clone());
     let (schedule, policy) = (builder.settings.schedule, builder.settings.policy);
     handle.emit(EventKind::Planned { plan: plan.clone(), schedule, policy });
@@ -24,21 +39,21 @@ pub(super) fn prepare(mut builder: Builder, companions: &Owner) -> Result<Arc<Gr
         accompany(companion, &handle, companions)?;
     }
 
-    let resolved = builder.resolve(&plan)?;
-    handle.shared.reloader.get_or_init(|| resolved.reloader);
-    for message in resolved.warnings {
+    let configs = configs?;
+    handle.shared.reloader.get_or_init(|| configs.reloader);
+    for message in configs.warnings {
         handle.emit(EventKind::ConfigWarning { message });
     }
     handle.emit(EventKind::ConfigResolved);
 
     let graph = Graph::new(handle, builder.settings, plan.clone());
-    for ((index, _), value) in configs_to_resolve(&plan).zip(resolved.values) {
-        graph.slots.fill(index, value);
-    }
-    for (node, value) in builder.supplied {
+    for (node, value) in configs.values.into_iter().chain(builder.supplied) {
         if let Some(index) = plan.index_of(node) {
             graph.slots.fill(index, value);
         }
+    }
+    if let Some(shared) = builder.main.graph {
+        shared.get_or_init(|| Arc::downgrade(&graph));
     }
     Ok(graph)
 }

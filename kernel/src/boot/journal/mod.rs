@@ -101,15 +101,16 @@ impl Journal {
         }
     }
 
-    /// Starts the clock.
-    pub(crate) fn open(&self, listeners: Vec<Listener>) {
+    /// Starts the clock, at the time that has been `spent` on the boot already.
+    pub(crate) fn open(&self, listeners: Vec<Listener>, spent: Duration) {
         let listeners: Vec<_> = listeners.into_iter().map(|each| (each, Courier::new())).collect();
         let logger = Courier::new();
         let couriers = listeners.iter().map(|(_, courier)| courier).chain([&logger]);
         let couriers = couriers.cloned().collect();
         *lock(&self.listeners) = listeners;
         let runtime = runtime::Handle::current();
-        self.opened.get_or_init(|| Opened { began: Instant::now(), runtime, logger, couriers });
+        let began = Instant::now().checked_sub(spent).unwrap_or_else(Instant::now);
+        self.opened.get_or_init(|| Opened { began, runtime, logger, couriers });
     }
 
     /// From here until the shutdown, hooks belong to restarts, and only the latest are kept.

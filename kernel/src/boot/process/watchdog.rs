@@ -4,37 +4,59 @@
 //! signal driver of the main one.
 
 use std::fmt::Write as _;
-use std::io::{self, Write as _};
-use std::sync::mpsc;
+use std::io;
+use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use tokio::runtime;
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::signals::{Signal, Signals};
+use super::output::Output;
+use super::signals::{Signal, Signals, exit_status};
 use crate::boot::state::handle::Handle;
 use crate::boot::state::settings::after;
 use crate::error::human;
 use crate::event::ShutdownReason;
+use crate::unwind::elsewhere;
 
 /// `timeout(1)` signals both the process and its group, so one signal can arrive twice.
 const ECHO: Duration = Duration::from_millis(100);
 const NUDGE_EVERY: Duration = Duration::from_millis(500);
-const LAST_WORDS_PATIENCE: Duration = Duration::from_millis(200);
+/// How long the log has for the last message when no time is left.
+const LAST_MESSAGE: Duration = Duration::from_millis(200);
+
+/// Whether a signal is the usual end of the process, or cuts its work short.
+#[derive(Clone, Copy)]
+pub(super) enum Purpose {
+    Service,
+    Job,
+}
 
 /// Watches until it is dropped.
-pub(crate) struct Watchdog {
+pub(super) struct Watchdog {
+    watched: Arc<Watched>,
     dismiss: Option<oneshot::Sender<()>>,
     thread: Option<JoinHandle<()>>,
 }
 
+struct Watched {
+    kernel: Handle,
+    workers: runtime::Handle,
+    output: Arc<Output>,
+    purpose: Purpose,
+    shutdown_timeout: watch::Sender<Duration>,
+    shutdown_began: OnceLock<Instant>,
+}
+
 impl Watchdog {
     /// The signal handlers are installed when this returns.
-    pub(crate) fn start(
+    pub(super) fn start(
         kernel: &Handle,
         workers: &runtime::Handle,
+        output: &Arc<Output>,
+        purpose: Purpose,
         shutdown_timeout: Duration,
     ) -> io::Result<Self> {
         let own = runtime::Builder::new_current_thread().enable_all().build()?;
@@ -42,19 +64,39 @@ impl Watchdog {
             let _entered = own.enter();
             Signals::listen()?
         };
+        let watched = Arc::new(Watched {
+            kernel: kernel.clone(),
+            workers: workers.clone(),
+            output: output.clone(),
+            purpose,
+            shutdown_timeout: watch::Sender::new(shutdown_timeout),
+            shutdown_began: OnceLock::new(),
+        });
         let (dismiss, dismissed) = oneshot::channel();
-        let (kernel, workers) = (kernel.clone(), workers.clone());
+        let shared = watched.clone();
         let thread = thread::Builder::new().name("kernel-watchdog".into()).spawn(move || {
             own.block_on(async {
                 tokio::select! {
                     _ = dismissed => {}
-                    () = answer(signals, &kernel, &workers) => {}
-                    () = enforce(shutdown_timeout, &kernel) => {}
-                    () = nudge(&workers) => {}
+                    () = shared.answer(signals) => {}
+                    () = shared.enforce() => {}
+                    () = shared.nudge() => {}
                 }
             });
         })?;
-        Ok(Self { dismiss: Some(dismiss), thread: Some(thread) })
+        Ok(Self { watched, dismiss: Some(dismiss), thread: Some(thread) })
+    }
+
+    /// The config, which is read under the watchdog, may set another.
+    pub(super) fn set_shutdown_timeout(&self, limit: Duration) {
+        self.watched.shutdown_timeout.send_replace(limit);
+    }
+
+    /// Stops enforcing the deadline, and gives the time that is left for the log.
+    pub(super) fn lift_deadline(&self) -> Duration {
+        let limit = self.watched.shutdown_timeout.send_replace(Duration::MAX);
+        let spent = self.watched.shutdown_began.get().map(Instant::elapsed);
+        limit.saturating_sub(spent.unwrap_or_default()).max(LAST_MESSAGE)
     }
 }
 
@@ -65,68 +107,90 @@ impl Drop for Watchdog {
     }
 }
 
-async fn answer(mut signals: Signals, kernel: &Handle, workers: &runtime::Handle) {
-    let mut first = None;
-    loop {
-        match signals.next().await {
-            Signal::Reload => {
-                // Elsewhere, since a file or a log can block. The outcome is an event.
-                let kernel = kernel.clone();
-                workers.spawn_blocking(move || kernel.reload());
-            }
-            Signal::Stop { name, status } => {
-                if first.get_or_insert_with(Instant::now).elapsed() > ECHO {
-                    give_up(kernel, format!("{name} during the shutdown: exiting at once"), status);
+impl Watched {
+    async fn answer(&self, mut signals: Signals) {
+        let mut first_stop = None;
+        let mut dumping: Option<JoinHandle<()>> = None;
+        loop {
+            match signals.next().await {
+                Signal::Reload => {
+                    // Elsewhere, since a file can block. The outcome is an event.
+                    let kernel = self.kernel.clone();
+                    self.workers.spawn_blocking(move || kernel.reload());
                 }
-                kernel.shut_down(ShutdownReason::Signal(name));
+                // One at a time, so that threads do not pile up behind a logger that blocks.
+                Signal::Dump if dumping.as_ref().is_some_and(|dump| !dump.is_finished()) => {}
+                Signal::Dump => {
+                    let (kernel, output) = (self.kernel.clone(), self.output.clone());
+                    let thread = thread::Builder::new().name("kernel-dump".into());
+                    dumping = thread.spawn(move || output.answer(&dump(&kernel))).ok();
+                }
+                Signal::Stop(name) => {
+                    if first_stop.get_or_insert_with(Instant::now).elapsed() > ECHO {
+                        let message = format!("{name} during the shutdown: exiting at once");
+                        self.give_up(message, exit_status(name));
+                    }
+                    self.kernel.shut_down(ShutdownReason::Signal(name));
+                }
             }
         }
     }
-}
 
-async fn enforce(limit: Duration, kernel: &Handle) {
-    kernel.shutdown_requested().await;
-    sleep_until(after(Instant::now(), limit)).await;
-    let status = kernel.exit_code().filter(|&code| code != 0).unwrap_or(1);
-    give_up(kernel, format!("the shutdown did not end within {}", human(limit)), status);
-}
+    async fn enforce(&self) {
+        let reason = self.kernel.shutdown_requested().await;
+        let began = *self.shutdown_began.get_or_init(Instant::now);
+        let mut limits = self.shutdown_timeout.subscribe();
+        let limit = loop {
+            let limit = *limits.borrow_and_update();
+            tokio::select! {
+                biased;
+                _ = limits.changed() => {}
+                () = sleep_until(after(began, limit)) => break limit,
+            }
+        };
+        let status = match (self.purpose, reason) {
+            (Purpose::Job, ShutdownReason::Signal(name)) => exit_status(name),
+            _ => self.kernel.exit_code().filter(|&code| code != 0).unwrap_or(1),
+        };
+        self.give_up(format!("the shutdown did not end within {}", human(limit)), status);
+    }
 
-/// When the worker that drove the timers gets stuck, the idle ones sleep on. Waking one makes it
-/// take the timers over, so that deadlines still fire.
-async fn nudge(workers: &runtime::Handle) {
-    loop {
-        sleep(NUDGE_EVERY).await;
-        // Awaited, so that they do not pile up behind a runtime that is wholly stuck.
-        let _ = workers.spawn(async {}).await;
+    /// When the worker that drove the timers gets stuck, the idle ones sleep on. Waking one makes
+    /// it take the timers over, so that deadlines still fire.
+    async fn nudge(&self) {
+        loop {
+            sleep(NUDGE_EVERY).await;
+            // Awaited, so that they do not pile up behind a runtime that is wholly stuck.
+            let _ = self.workers.spawn(async {}).await;
+        }
+    }
+
+    fn give_up(&self, mut message: String, status: u8) -> ! {
+        let (kernel, output) = (self.kernel.clone(), self.output.clone());
+        elsewhere(LAST_MESSAGE, move || {
+            let finished = kernel.shared.outcome.initialized();
+            if let Some(failure) = kernel.failure().filter(|_| !finished) {
+                let _ = write!(message, "\n{failure}");
+            }
+            let tasks = kernel.tasks();
+            if !tasks.is_empty() {
+                let _ = write!(message, "\nstill running:\n{}", tasks.to_string().trim_end());
+            } else if finished {
+                message.push_str(
+                    "\nevery subsystem has stopped, but the guard of a `setup` has not, or work \
+                     from `tokio::spawn` or `tokio::task::spawn_blocking`; spawn it through `cx` \
+                     to see where it began",
+                );
+            }
+            output.error(message);
+            output.close(LAST_MESSAGE);
+        });
+        std::process::exit(status.into())
     }
 }
 
-fn give_up(kernel: &Handle, mut message: String, status: u8) -> ! {
-    let kernel = kernel.clone();
-    let (written, wait) = mpsc::channel::<()>();
-    // On another thread, since stderr may be a full pipe or locked by the code that is stuck.
-    let _ = thread::Builder::new().spawn(move || {
-        let finished = kernel.shared.outcome.initialized();
-        if let Some(failure) = kernel.failure().filter(|_| !finished) {
-            let _ = write!(message, "\n{failure}");
-        }
-        let tasks = kernel.tasks();
-        if !tasks.is_empty() {
-            let _ = write!(message, "\nstill running:\n{}", tasks.to_string().trim_end());
-        } else if finished {
-            message.push_str(
-                "\nevery subsystem has stopped, but work from `tokio::spawn` or \
-                 `tokio::task::spawn_blocking` has not; spawn it through `cx` to see where it began",
-            );
-        }
-        complain(&message);
-        drop(written);
-    });
-    let _ = wait.recv_timeout(LAST_WORDS_PATIENCE);
-    std::process::exit(status.into())
-}
-
-/// Unlike `eprintln!`, does not panic when stderr is closed.
-pub(crate) fn complain(message: &str) {
-    let _ = writeln!(io::stderr(), "error: {message}");
+/// Needs nothing of the application's runtime.
+fn dump(kernel: &Handle) -> String {
+    let tasks = kernel.tasks().to_string();
+    format!("SIGQUIT: the kernel is {}\ntasks:\n{}", kernel.health(), tasks.trim_end())
 }

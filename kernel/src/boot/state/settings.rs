@@ -1,5 +1,6 @@
 //! The builder's choices that the running kernel consults.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -32,7 +33,41 @@ pub(crate) struct Settings {
     pub(crate) stop_timeout: Duration,
     pub(crate) shutdown_timeout: Duration,
     pub(crate) drain_delay: Duration,
+    /// What the config sets for every subsystem, and for some by name. Both win over the code.
+    pub(crate) configured: Deadlines,
+    pub(crate) configured_by_name: HashMap<&'static str, Deadlines>,
     pub(crate) interceptors: Vec<Arc<dyn Interceptor>>,
+}
+
+/// The deadlines of one subsystem's hooks, where they are set.
+#[derive(Clone, Copy, Debug, Default, serde::Deserialize)]
+pub(crate) struct Deadlines {
+    /// The time for its `initialize`.
+    pub(crate) init_timeout: Option<Duration>,
+    /// The time for its constructor or its `start`.
+    pub(crate) start_timeout: Option<Duration>,
+    /// The time for its tasks to end, and again for its `stop`.
+    pub(crate) stop_timeout: Option<Duration>,
+}
+
+impl Deadlines {
+    /// These, and `other` where they are not set.
+    #[cfg(feature = "service")]
+    pub(crate) fn or(self, other: Self) -> Self {
+        Self {
+            init_timeout: self.init_timeout.or(other.init_timeout),
+            start_timeout: self.start_timeout.or(other.start_timeout),
+            stop_timeout: self.stop_timeout.or(other.stop_timeout),
+        }
+    }
+
+    fn of(&self, stage: Stage) -> Option<Duration> {
+        match stage {
+            Stage::Initialize => self.init_timeout,
+            Stage::Start => self.start_timeout,
+            _ => self.stop_timeout,
+        }
+    }
 }
 
 impl Default for Settings {
@@ -46,6 +81,8 @@ impl Default for Settings {
             // Kubernetes kills a pod 30 s after SIGTERM.
             shutdown_timeout: Duration::from_secs(25),
             drain_delay: Duration::ZERO,
+            configured: Deadlines::default(),
+            configured_by_name: HashMap::new(),
             interceptors: Vec::new(),
         }
     }
@@ -55,7 +92,8 @@ impl Settings {
     /// The time that `subsystem` has for `stage`.
     pub(crate) fn limit(&self, subsystem: &Descriptor, stage: Stage) -> Duration {
         let injected = self.interceptors.iter().find_map(|i| i.deadline(subsystem.name, stage));
-        injected.unwrap_or(match stage {
+        let by_name = || self.configured_by_name.get(subsystem.name)?.of(stage);
+        injected.or_else(by_name).or(self.configured.of(stage)).unwrap_or(match stage {
             Stage::Initialize => subsystem.init_timeout.unwrap_or(self.init_timeout),
             Stage::Start => subsystem.start_timeout.unwrap_or(self.start_timeout),
             _ => subsystem.stop_timeout.unwrap_or(self.stop_timeout),

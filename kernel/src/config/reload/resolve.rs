@@ -10,7 +10,7 @@ use crate::config::load::check::Check;
 use crate::config::load::loader::{Loaded, Loader};
 use crate::config::load::origins::Origins;
 use crate::config::model::error::ConfigError;
-use crate::config::source::sources::{Snapshot, Sources};
+use crate::config::source::sources::Snapshot;
 
 pub(crate) struct Resolved {
     /// In the order of `wanted`.
@@ -22,7 +22,6 @@ pub(crate) struct Resolved {
 
 impl Snapshot {
     /// Reads and validates the `wanted` configs, in that order, ahead of the plan that they decide.
-    #[allow(dead_code)]
     pub(crate) fn peek(
         &self,
         wanted: &[&'static Descriptor],
@@ -50,15 +49,6 @@ impl Snapshot {
             reloader: Reloader::new(loader, self, &loaded.instances)?,
         })
     }
-}
-
-/// Reads the sources and resolves `wanted` from them.
-pub(crate) fn resolve(
-    sources: &Sources,
-    wanted: &[&'static Descriptor],
-    known: &[&'static Descriptor],
-) -> Result<Resolved, ConfigError> {
-    sources.read().resolve(wanted, known, Vec::new())
 }
 
 fn values(loaded: &Loaded) -> Vec<Arc<dyn Any + Send + Sync>> {

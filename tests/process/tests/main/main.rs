@@ -3,6 +3,9 @@
 #![cfg(unix)]
 
 mod endings;
+mod jobs;
+mod logs;
+mod service;
 mod signals;
 mod systemd;
 
@@ -16,6 +19,22 @@ fn scenario(args: &str) -> Command {
     let mut command = kernel_process_tests::command(env!("CARGO_BIN_EXE_scenarios"));
     command.args(args.split(' '));
     command
+}
+
+/// The program on `Kernel::service`, with these variables.
+fn shop(variables: &[(&str, &str)]) -> Command {
+    let mut command = kernel_process_tests::command(env!("CARGO_BIN_EXE_shop"));
+    command.envs(variables.iter().copied());
+    command
+}
+
+/// Runs `command` until it is ready, and stops it with SIGTERM.
+#[track_caller]
+fn serve_once(command: &mut Command) -> Ended {
+    let mut process = Process::spawn(command);
+    process.expect("ready");
+    process.signal(libc::SIGTERM);
+    process.wait()
 }
 
 /// Starts a scenario and waits until it has printed `line`.

@@ -1,12 +1,12 @@
 //! Which signals `main` handles, and that `run` and `boot` handle none.
 
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::time::{Duration, Instant};
 
 use kernel_process_tests::Process;
-use libc::{SIGHUP, SIGINT, SIGTERM};
+use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
-use crate::{FULL_STOP, run_until, scenario, teardown};
+use crate::{FULL_STOP, run_until, scenario, shop, teardown};
 
 #[test]
 fn sigterm_and_ctrl_c_stop_in_reverse_order_with_status_0() {
@@ -89,4 +89,85 @@ fn run_and_boot_leave_signals_to_their_default_action() {
         assert_eq!(ended.status.signal(), Some(SIGTERM), "{entry}: {ended:#?}");
         assert!(teardown(&ended).is_empty(), "{entry}: {ended:#?}");
     }
+}
+
+#[test]
+fn once_main_has_returned_signals_end_the_process_again() {
+    for signal in [SIGTERM, SIGINT, SIGHUP] {
+        let mut command = shop(&[("ENTRY", "linger")]);
+        // SAFETY: `signal` may be called between fork and exec. The test may have inherited
+        // this signal as ignored.
+        unsafe {
+            command.pre_exec(move || {
+                libc::signal(signal, libc::SIG_DFL);
+                Ok(())
+            })
+        };
+        let mut process = Process::spawn(&mut command);
+        process.expect("ready");
+        process.signal(SIGTERM);
+        process.expect("returned");
+        process.signal(signal);
+        assert_eq!(process.wait().status.signal(), Some(signal));
+    }
+}
+
+#[test]
+fn a_second_main_hears_signals_too() {
+    let mut process = Process::spawn(&mut shop(&[("ENTRY", "twice")]));
+    for _ in 0..2 {
+        process.expect("ready");
+        process.signal(SIGTERM);
+        process.expect("stop Store");
+    }
+    assert_eq!(process.wait().status.code(), Some(0));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+#[ignore = "needs `unshare`, and permission to make user and PID namespaces"]
+fn as_process_1_sigterm_is_heard_before_during_and_after_main() {
+    let cases = [
+        ("slow-to-begin", &["begun"][..], 143),
+        ("main", &["ready"], 0),
+        ("linger", &["ready", "returned"], 143),
+    ];
+    for (entry, lines, status) in cases {
+        let mut command = kernel_process_tests::command("unshare");
+        command.args(["--user", "--map-root-user", "--pid", "--fork", "--kill-child"]);
+        let mut process =
+            Process::spawn(command.arg(env!("CARGO_BIN_EXE_shop")).env("ENTRY", entry));
+        assert_eq!(process.expect("pid "), "1");
+        let children = format!("/proc/{0}/task/{0}/children", process.id());
+        let child = std::fs::read_to_string(children).unwrap().trim().parse().unwrap();
+        for line in lines {
+            process.expect(line);
+            // SAFETY: `kill` touches no memory, and the id is that of our child's child.
+            assert_eq!(unsafe { libc::kill(child, SIGTERM) }, 0);
+        }
+        assert_eq!(process.wait().status.code(), Some(status), "{entry}");
+    }
+}
+
+#[test]
+fn sigquit_shows_states_and_tasks_while_the_runtime_is_stuck() {
+    let mut process = run_until("task-never-yields --workers 1", "stuck");
+    process.signal(SIGQUIT);
+    process.expect_log("SIGQUIT: the kernel is");
+    process.expect_log("Storage");
+    process.expect_log("tasks:");
+    process.expect_log("subsystems.rs");
+}
+
+#[test]
+fn sigquit_goes_to_the_log_whatever_its_level_and_the_service_goes_on() {
+    let variables = [("SHOP_LOG__LEVEL", "off"), ("SHOP_LOG__FORMAT", "json")];
+    let mut process = Process::spawn(&mut shop(&variables));
+    process.expect("ready");
+    process.signal(SIGQUIT);
+    let line: serde_json::Value = serde_json::from_str(&process.expect_log("SIGQUIT")).unwrap();
+    let dump = line["fields"]["message"].as_str().unwrap();
+    assert!(dump.contains("running, ready") && dump.contains("tick"), "{dump}");
+    process.signal(SIGTERM);
+    assert_eq!(process.wait().status.code(), Some(0));
 }

@@ -10,7 +10,9 @@ use kernel_process_tests::{PATIENCE, Process};
 use libc::{SIGHUP, SIGTERM};
 use tempfile::TempDir;
 
-use crate::scenario;
+use crate::{scenario, shop};
+
+const EXTEND: &str = "EXTEND_TIMEOUT_USEC=";
 
 struct Manager {
     socket: UnixDatagram,
@@ -31,7 +33,17 @@ impl Manager {
         command
     }
 
+    /// The next message but for extensions, whose number depends on how busy the machine is.
     fn receive(&self) -> std::io::Result<String> {
+        loop {
+            let message = self.receive_any()?;
+            if !message.starts_with(EXTEND) {
+                return Ok(message);
+            }
+        }
+    }
+
+    fn receive_any(&self) -> std::io::Result<String> {
         let mut buffer = vec![0; 65_536];
         let length = self.socket.recv(&mut buffer)?;
         buffer.truncate(length);
@@ -192,4 +204,41 @@ fn an_abstract_socket_is_reached() {
     let manager = Manager { socket, name: format!("@{unique}").into(), folder };
     let _process = Process::spawn(&mut manager.command("healthy"));
     assert_eq!(manager.until("READY=1").pop().unwrap(), "READY=1\nSTATUS=Running\n");
+}
+
+#[test]
+fn more_time_is_asked_for_during_a_slow_start_or_stop_and_not_in_between() {
+    let expect_extensions = |manager: &Manager| {
+        for _ in 0..2 {
+            let mut messages = std::iter::repeat_with(|| manager.receive_any().unwrap());
+            let extension = messages.find(|message| message.starts_with(EXTEND)).unwrap();
+            assert_eq!(extension, "EXTEND_TIMEOUT_USEC=30000000\n");
+        }
+    };
+    let manager = Manager::new();
+    let _process = Process::spawn(&mut manager.command("slow-start"));
+    manager.until("STATUS=Starting Services");
+    expect_extensions(&manager);
+
+    let manager = Manager::new();
+    let process = Process::spawn(&mut manager.command("stop-hangs"));
+    manager.until("READY=1");
+    manager.socket.set_read_timeout(Some(Duration::from_millis(1200))).unwrap();
+    assert_eq!(manager.receive_any().unwrap_err().kind(), ErrorKind::WouldBlock);
+    process.signal(SIGTERM);
+    manager.until("STOPPING=1");
+    expect_extensions(&manager);
+}
+
+#[test]
+fn a_service_reports_once_unless_told_not_to() {
+    for (entry, expected) in [("main", 1), ("systemd-again", 1), ("without-systemd", 0)] {
+        let manager = Manager::new();
+        let mut command = shop(&[("ENTRY", entry)]);
+        let mut process = Process::spawn(command.env("NOTIFY_SOCKET", &manager.name));
+        process.expect("ready");
+        process.signal(SIGTERM);
+        process.wait();
+        assert_eq!(manager.queued().concat().matches("READY=1").count(), expected, "{entry}");
+    }
 }

@@ -1,0 +1,183 @@
+//! From a builder and one reading of its sources to a plan and its configs.
+
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use anyhow::anyhow;
+use kernel_core::{AnyValue, Descriptor, Kind, Plan, When};
+
+use super::Builder;
+use crate::config::{Check, Origins, Reloader, Snapshot};
+use crate::error::{Cause, ErrorKind, KernelError};
+
+/// A config of the kernel's own. It is read with those of the plan, but is not in it.
+#[derive(Clone, Copy)]
+pub(crate) struct BuiltIn {
+    pub(crate) config: &'static Descriptor,
+    pub(crate) check: fn(&Builder, &Plan) -> Check,
+    pub(crate) apply: fn(Builder, &Plan, &dyn Any) -> Builder,
+}
+
+pub(crate) struct Loaded {
+    pub(super) plan: Arc<Plan>,
+    /// A mistake here is reported after the plan has been.
+    pub(super) configs: Result<Configs, KernelError>,
+}
+
+pub(super) struct Configs {
+    pub(super) values: Vec<(&'static Descriptor, AnyValue)>,
+    pub(super) warnings: Vec<String>,
+    pub(super) reloader: Reloader,
+    origins: Origins,
+}
+
+impl Builder {
+    /// What would boot, and in which order. It runs no user code, except to read the configs that
+    /// a `when` tests, and to test them.
+    ///
+    /// ```
+    /// # use kernel::prelude::*;
+    /// # #[subsystem(phase = Services)]
+    /// # struct Billing;
+    /// # impl Lifecycle for Billing {
+    /// #     async fn initialize(_: &Init<Self>) -> kernel::Result<Self> { Ok(Self) }
+    /// # }
+    /// let plan = Kernel::builder().plan()?;
+    /// let names: Vec<_> = plan.subsystems().map(|subsystem| subsystem.name()).collect();
+    /// assert_eq!(names, ["Billing"]);
+    /// # kernel::Result::<()>::Ok(())
+    /// ```
+    ///
+    /// # Errors
+    /// A mistake that only the whole program shows, such as two subsystems of one name, or a
+    /// mistake in a config that a `when` tests.
+    pub fn plan(&self) -> Result<Plan, KernelError> {
+        let snapshot = std::cell::LazyCell::new(|| self.sources.read());
+        self.plan_from(&|| &*snapshot)
+    }
+
+    /// Makes the plan and resolves its configs, but initializes nothing. Gives the source of each
+    /// key, and logs what a boot would warn about.
+    ///
+    /// ```
+    /// # use kernel::prelude::*;
+    /// #[config(section = "db")]
+    /// #[derive(serde::Deserialize)]
+    /// struct DbConfig {
+    ///     pool: u32,
+    /// }
+    ///
+    /// assert!(Kernel::builder().set("db.pool", 8).check().is_ok());
+    /// assert!(Kernel::builder().set("db.pool", "many").check().is_err());
+    /// ```
+    ///
+    /// # Errors
+    /// Those of [`plan`](Self::plan), or every mistake in the configs.
+    pub fn check(&self) -> Result<Origins, KernelError> {
+        let snapshot = self.sources.read();
+        let configs = self.resolve(&self.plan_from(&|| &snapshot)?, &snapshot)?;
+        for warning in &configs.warnings {
+            tracing::warn!(target: "kernel", "{warning}");
+        }
+        Ok(configs.origins)
+    }
+
+    /// Plans, resolves, applies the kernel's own configs, and runs each `setup`.
+    pub(crate) fn load(mut self, snapshot: &Snapshot) -> (Self, Result<Loaded, KernelError>) {
+        let plan = match self.plan_from(&|| snapshot) {
+            Ok(plan) => Arc::new(plan),
+            Err(error) => return (self, Err(error)),
+        };
+        let mut configs = self.resolve(&plan, snapshot);
+        if let Ok(Configs { values, .. }) = &configs {
+            for BuiltIn { config, apply, .. } in std::mem::take(&mut self.built_in) {
+                let value = find(values, config).expect("every built-in config is resolved");
+                self = apply(self, &plan, &**value);
+            }
+            if let Err(error) = self.run_setups(values) {
+                configs = Err(KernelError::new(ErrorKind::Platform, error));
+            }
+        }
+        (self, Ok(Loaded { plan, configs }))
+    }
+
+    /// `snapshot` is called only for a plan that has roles.
+    fn plan_from<'a>(&self, snapshot: &dyn Fn() -> &'a Snapshot) -> Result<Plan, KernelError> {
+        let catalogue = self.catalogue.clone().unwrap_or_else(kernel_core::registered);
+        let known = catalogue.iter().copied().filter(|node| node.kind == Kind::Config);
+        let known = self.with_built_in(known);
+        let mut tested = self.supplied.clone();
+        let mut undecided = None;
+        let plan = Plan::build_with_roles(&catalogue, &self.selection, &mut |when| {
+            test_role(when, &mut tested, snapshot, &known).unwrap_or_else(|error| {
+                undecided.get_or_insert(error);
+                false
+            })
+        });
+        match undecided {
+            Some(error) => Err(error),
+            None => plan.map_err(|error| KernelError::new(ErrorKind::Plan, error)),
+        }
+    }
+
+    fn resolve(&self, plan: &Plan, snapshot: &Snapshot) -> Result<Configs, KernelError> {
+        let known = self.known_configs(plan);
+        let configs = plan.nodes().iter().filter(|node| node.descriptor.kind == Kind::Config);
+        // One that only absent subsystems depend on is read if it can be, and is not demanded.
+        let wanted = configs
+            .filter(|node| !node.replaced)
+            .filter(|node| !node.optional || snapshot.peek(&[node.descriptor], &known).is_ok());
+        let wanted = self.with_built_in(wanted.map(|node| node.descriptor));
+        let checks = self.built_in.iter().map(|built_in| (built_in.check)(self, plan)).collect();
+        let resolved = snapshot.resolve(&wanted, &known, checks);
+        let resolved = resolved.map_err(|error| KernelError::new(ErrorKind::Config, error))?;
+        Ok(Configs {
+            values: wanted.into_iter().zip(resolved.values).collect(),
+            warnings: resolved.warnings,
+            reloader: resolved.reloader,
+            origins: resolved.origins,
+        })
+    }
+
+    /// Every config that the sources may set, planned or not, the kernel's own included.
+    pub(crate) fn known_configs(&self, plan: &Plan) -> Vec<&'static Descriptor> {
+        self.with_built_in(plan.known_configs().iter().copied())
+    }
+
+    fn with_built_in(
+        &self,
+        configs: impl Iterator<Item = &'static Descriptor>,
+    ) -> Vec<&'static Descriptor> {
+        configs.chain(self.built_in.iter().map(|built_in| built_in.config)).collect()
+    }
+}
+
+/// `tested` holds the values that were supplied, and gains those that have to be read.
+fn test_role<'a>(
+    when: When,
+    tested: &mut Vec<(&'static Descriptor, AnyValue)>,
+    snapshot: &dyn Fn() -> &'a Snapshot,
+    known: &[&'static Descriptor],
+) -> Result<bool, KernelError> {
+    let config = when.config.get();
+    if find(tested, config).is_none() && config.kind == Kind::Config {
+        let read = snapshot().peek(&[config], known);
+        let read = read.map_err(|error| KernelError::new(ErrorKind::Config, error))?;
+        tested.extend(read.into_iter().map(|value| (config, value)));
+    }
+    let refuse = |problem: String| {
+        let error = anyhow!("the `when` that tests `{}` {problem}", config.name);
+        KernelError::new(ErrorKind::Plan, error)
+    };
+    let value = find(tested, config).ok_or_else(|| refuse("was not supplied with it".into()))?;
+    catch_unwind(AssertUnwindSafe(|| (when.holds)(&**value)))
+        .map_err(|payload| refuse(Cause::caught(payload).to_string()))
+}
+
+pub(super) fn find<'a>(
+    values: &'a [(&'static Descriptor, AnyValue)],
+    node: &Descriptor,
+) -> Option<&'a AnyValue> {
+    values.iter().find(|(other, _)| std::ptr::eq(*other, node)).map(|(_, value)| value)
+}

@@ -1,0 +1,79 @@
+//! The builder's methods that choose what is in the plan.
+
+use std::sync::Arc;
+
+use kernel_core::{Input, Node, Optional, Replacement, Subsystem, Target};
+
+use super::Builder;
+
+impl Builder {
+    /// Adds an `on_demand` subsystem to the default plan, as if it were not `on_demand`. Under
+    /// [`select`](Self::select) it is planned only if a root needs it.
+    ///
+    /// ```
+    /// # use kernel::prelude::*;
+    /// #[subsystem(phase = Services, on_demand)]
+    /// struct Profiler;
+    /// # impl Lifecycle for Profiler {
+    /// #     async fn initialize(_: &Init<Self>) -> kernel::Result<Self> { Ok(Self) }
+    /// # }
+    ///
+    /// let plan = Kernel::builder().with::<Profiler>().plan()?;
+    /// assert!(plan.subsystem("Profiler").is_some());
+    /// # kernel::Result::<()>::Ok(())
+    /// ```
+    pub fn with<S: Subsystem + Node>(mut self) -> Self {
+        self.selection.added.push(S::DESCRIPTOR.get());
+        self
+    }
+
+    /// Boots only the selected roots and what they depend on, want or collect from. Call it once
+    /// for each root.
+    pub fn select<S: Node>(mut self) -> Self {
+        self.selection.roots.push(Target::Node(S::DESCRIPTOR.get()));
+        self
+    }
+
+    /// [`select`](Self::select) by name, in any letter case. An unknown one is an error of the
+    /// plan.
+    pub fn select_named(mut self, name: impl Into<String>) -> Self {
+        self.selection.roots.push(Target::Named(name.into()));
+        self
+    }
+
+    /// Leaves out an optional subsystem and everything that `depends_on` it.
+    pub fn without<S: Optional + Node>(mut self) -> Self {
+        self.selection.without.push(Target::Node(S::DESCRIPTOR.get()));
+        self
+    }
+
+    /// [`without`](Self::without) by name, in any letter case. An unknown or mandatory one is an
+    /// error of the plan.
+    pub fn without_named(mut self, name: impl Into<String>) -> Self {
+        self.selection.without.push(Target::Named(name.into()));
+        self
+    }
+
+    /// Makes it an error of the plan if no subsystem of this name was linked in.
+    ///
+    /// A crate that is named only in `Cargo.toml` registers nothing, and nothing else would say so.
+    pub fn expect_subsystem(mut self, name: impl Into<String>) -> Self {
+        self.selection.expected.push(name.into());
+        self
+    }
+
+    /// Supplies a config or a subsystem's context, so that the real one never runs. Under
+    /// [`select`](Self::select), neither does what only it needed. The last value of a type counts.
+    pub fn replace<C: Replacement>(mut self, value: C) -> Self {
+        let node = C::REPLACES.get();
+        self.selection.replaced.push(node);
+        self.supplied.retain(|(earlier, _)| !std::ptr::eq(*earlier, node));
+        self.supplied.push((node, Arc::new(value)));
+        self
+    }
+
+    /// Supplies the value of an [`#[input]`](macro@crate::input).
+    pub fn input<I: Input>(self, value: I) -> Self {
+        self.replace(value)
+    }
+}

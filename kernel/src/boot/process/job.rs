@@ -1,0 +1,254 @@
+//! A process that does one job and exits.
+
+use std::cell::Cell;
+use std::fmt;
+use std::process::ExitCode;
+use std::sync::{Arc, Mutex, Weak};
+
+use anyhow::{Context as _, anyhow, bail};
+use kernel_core::{AnyValue, Descriptor, Injectable, NodeRef, Plan, Replacement};
+use tokio::sync::oneshot;
+
+use super::signals::exit_status;
+use super::{Ending, Purpose};
+use crate::boot::builder::Builder;
+use crate::boot::lock;
+use crate::boot::state::graph::Graph;
+use crate::boot::state::handle::Handle;
+use crate::error::Cause;
+use crate::event::{EventKind, ShutdownReason};
+use crate::unwind::catch_panic;
+
+impl Builder {
+    /// Like [`main`](Self::main), but boots only what the parameters of `job` need, runs it, and
+    /// shuts down. See [`Job`] for what it may take.
+    ///
+    /// | The job | Exit status |
+    /// |---|---|
+    /// | Returned `Ok`, and the shutdown was clean | 0 |
+    /// | Was dropped because of a signal | 128 plus its number: 143 for SIGTERM |
+    /// | Failed, panicked, or did not finish for another reason | 1, or a code other than 0 that was [requested](Handle::request_exit) |
+    ///
+    /// ```no_run
+    /// # use std::sync::Arc;
+    /// # use kernel::prelude::*;
+    /// # #[kernel::input]
+    /// # struct Db;
+    /// # impl Db { async fn migrate(&self) -> std::io::Result<()> { Ok(()) } }
+    /// fn main() -> ExitCode {
+    ///     Kernel::builder().main_job(async |db: Arc<Db>| {
+    ///         db.migrate().await?;
+    ///         Ok(())
+    ///     })
+    /// }
+    /// ```
+    ///
+    /// # Panics
+    /// In async code, as `main` does.
+    pub fn main_job<P, J: Job<P>>(mut self, job: J) -> ExitCode {
+        let needed: Vec<_> = J::NODES.iter().flatten().map(|node| node.get()).collect();
+        self.selection.for_job = true;
+        self.selection.needed.extend(&needed);
+        let job = async |values: JobValues| job.call(&values).await;
+        self.run_process(Purpose::Job, Box::new(|builder| Box::pin(run(builder, needed, job))))
+    }
+}
+
+async fn run(
+    mut builder: Builder,
+    needed: Vec<&'static Descriptor>,
+    job: impl AsyncFnOnce(JobValues) -> crate::Result<()>,
+) -> Ending {
+    let handle = builder.handle();
+    let graph = Arc::clone(builder.main.graph.insert(Arc::default()));
+    let finished = Cell::new(false);
+    let outage = Arc::new(Outage::default());
+    let observer = outage.clone();
+    let outcome = builder.on_event(move |event| observer.observe(event.kind())).run(async {
+        let graph = graph.get().and_then(Weak::upgrade).context("the kernel has stopped")?;
+        // Before the values are read, so that no restart falls between the two.
+        let went_down = outage.watch(&graph.plan, &needed);
+        let values = JobValues::read(&graph, &needed, &handle)?;
+        drop(graph);
+        let ended = tokio::select! {
+            biased;
+            ended = catch_panic(job(values)) => ended,
+            Ok(name) = went_down => bail!("`{name}` went down, and the job was using it"),
+        };
+        ended.unwrap_or_else(|payload| Err(anyhow!("the job {}", Cause::caught(payload))))?;
+        finished.set(true);
+        Ok(())
+    });
+    let outcome = outcome.await;
+
+    let reason = handle.shutdown_requested().await;
+    let requested = handle.exit_code().filter(|&code| code != 0);
+    Ending {
+        status: match reason {
+            ShutdownReason::Signal(name) if !finished.get() => exit_status(name),
+            _ => requested.unwrap_or(outcome.is_err().into()),
+        },
+        error: outcome.err().map(|error| match error.is_interrupted() {
+            true => format!("the job was interrupted ({reason})"),
+            false => error.to_string(),
+        }),
+    }
+}
+
+/// Tells a job that one of its parameters is being rebuilt, and so is dead.
+#[derive(Default)]
+struct Outage(Mutex<Option<(Vec<&'static str>, oneshot::Sender<&'static str>)>>);
+
+impl Outage {
+    fn watch(&self, plan: &Plan, needed: &[&Descriptor]) -> oneshot::Receiver<&'static str> {
+        let providers = needed.iter().filter_map(|node| plan.index_of(node));
+        let names = providers.map(|index| plan.nodes()[index].descriptor.name).collect();
+        let (sender, went_down) = oneshot::channel();
+        *lock(&self.0) = Some((names, sender));
+        went_down
+    }
+
+    fn observe(&self, event: &EventKind) {
+        if let EventKind::Down { subsystem, .. } = event
+            && let Some((_, sender)) = lock(&self.0).take_if(|(names, _)| names.contains(subsystem))
+        {
+            let _ = sender.send(subsystem);
+        }
+    }
+}
+
+/// An async closure or function that [`Builder::main_job`] can run.
+///
+/// It returns `kernel::Result<()>` and has up to eight parameters, each with its type written out:
+///
+/// | Parameter | Gives |
+/// |---|---|
+/// | `Arc<T>`, `&T` | a config, an input, a constructor-form subsystem, or a long-form one's context |
+/// | `Arc<dyn Trait>` | the implementer of an interface |
+/// | [`Handle`] | the kernel's handle |
+///
+/// What it takes is mandatory, even if that is `optional`. If that goes down for a restart, the
+/// job is dropped and fails.
+#[diagnostic::on_unimplemented(
+    message = "this is not a job that the kernel can run",
+    label = "expected an async closure such as `async |db: Arc<Db>| {{ ..; Ok(()) }}`",
+    note = "write each parameter's type: `Arc<T>` or `&T` of a config, an input or a subsystem, \
+            `Arc<dyn Trait>`, or `Handle`",
+    note = "return `kernel::Result<()>`"
+)]
+pub trait Job<Parameters> {
+    #[doc(hidden)]
+    const NODES: &'static [Option<NodeRef>];
+
+    #[doc(hidden)]
+    fn call(self, values: &JobValues) -> impl Future<Output = crate::Result<()>>;
+}
+
+/// A parameter of a [`Job`].
+pub trait JobParameter {
+    /// What the plan needs for it.
+    const NODE: Option<NodeRef>;
+
+    /// `Self`, with the lifetime of the values if it borrows.
+    type Given<'a>;
+
+    /// Reads it.
+    fn read(values: &JobValues) -> Self::Given<'_>;
+}
+
+impl<T: Replacement> JobParameter for &T {
+    const NODE: Option<NodeRef> = Some(T::REPLACES);
+
+    type Given<'a> = &'a T;
+
+    fn read(values: &JobValues) -> &T {
+        let value = &values.of(T::REPLACES).value;
+        value.downcast_ref().expect("a node holds a value of its own type")
+    }
+}
+
+impl<T: Injectable + ?Sized> JobParameter for Arc<T> {
+    const NODE: Option<NodeRef> = Some(T::NODE);
+
+    type Given<'a> = Arc<T>;
+
+    fn read(values: &JobValues) -> Arc<T> {
+        let Held { provider, value, .. } = values.of(T::NODE);
+        T::share(value.clone(), provider)
+    }
+}
+
+impl JobParameter for Handle {
+    const NODE: Option<NodeRef> = None;
+
+    type Given<'a> = Handle;
+
+    fn read(values: &JobValues) -> Handle {
+        values.handle.clone()
+    }
+}
+
+/// The first bound lets rustc infer the parameters; the second lets them borrow.
+macro_rules! jobs {
+    ($(($($parameter:ident)*))*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<F, $($parameter: JobParameter),*> Job<($($parameter,)*)> for F
+        where
+            F: AsyncFnOnce($($parameter),*) -> crate::Result<()>,
+            F: for<'a> AsyncFnOnce($($parameter::Given<'a>),*) -> crate::Result<()>,
+        {
+            const NODES: &'static [Option<NodeRef>] = &[$($parameter::NODE),*];
+
+            async fn call(self, _values: &JobValues) -> crate::Result<()> {
+                #[allow(non_snake_case, reason = "named after their types")]
+                async fn apply<$($parameter),*>(
+                    job: impl AsyncFnOnce($($parameter),*) -> crate::Result<()>,
+                    ($($parameter,)*): ($($parameter,)*),
+                ) -> crate::Result<()> {
+                    job($($parameter),*).await
+                }
+                apply::<$($parameter::Given<'_>),*>(self, ($($parameter::read(_values),)*)).await
+            }
+        }
+    )*};
+}
+
+jobs!(() (A) (A B) (A B C) (A B C D) (A B C D E) (A B C D E G) (A B C D E G H) (A B C D E G H I));
+
+/// What the parameters of a job are read from. It is dropped with the job.
+pub struct JobValues {
+    handle: Handle,
+    held: Vec<Held>,
+}
+
+struct Held {
+    node: &'static Descriptor,
+    /// The node itself, or the implementer of an interface.
+    provider: &'static Descriptor,
+    value: AnyValue,
+}
+
+impl JobValues {
+    fn read(graph: &Graph, needed: &[&'static Descriptor], handle: &Handle) -> crate::Result<Self> {
+        let hold = |&node: &&'static Descriptor| {
+            let held = graph.plan.index_of(node).and_then(|index| {
+                let provider = graph.plan.nodes()[index].descriptor;
+                Some(Held { node, provider, value: graph.slots.get(index)? })
+            });
+            held.with_context(|| format!("`{}` is not running", node.name))
+        };
+        let held = needed.iter().map(hold).collect::<crate::Result<_>>()?;
+        Ok(Self { handle: handle.clone(), held })
+    }
+
+    fn of(&self, node: NodeRef) -> &Held {
+        let held = self.held.iter().find(|held| NodeRef::new(held.node) == node);
+        held.expect("each parameter names its node")
+    }
+}
+
+impl fmt::Debug for JobValues {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.held.iter().map(|held| held.node.name)).finish()
+    }
+}

@@ -1,0 +1,50 @@
+//! Where the process writes its own messages. Stderr may be a full pipe, or be locked by code that
+//! is stuck, so no wait for it is unbounded.
+
+use std::io::{self, Write as _};
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use tracing::Level;
+
+use crate::boot::builder::main_options::Console;
+use crate::unwind::elsewhere;
+
+/// How long stderr has to take an error message.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+/// Plain stderr, until a logger of ours is installed.
+#[derive(Default)]
+pub(super) struct Output(OnceLock<Box<dyn Console>>);
+
+impl Output {
+    pub(super) fn redirect(&self, console: Box<dyn Console>) {
+        self.0.get_or_init(|| console);
+    }
+
+    pub(super) fn error(&self, message: String) {
+        match self.0.get() {
+            Some(console) => console.write(Level::ERROR, &message),
+            // Unlike `eprintln!`, it does not panic when stderr is closed.
+            None => drop(elsewhere(PATIENCE, move || writeln!(io::stderr(), "error: {message}"))),
+        }
+    }
+
+    /// Writes what an operator asked for, whatever the log's level. It may block.
+    pub(super) fn answer(&self, message: &str) {
+        match self.0.get() {
+            Some(console) => console.write(Level::WARN, message),
+            None if tracing::enabled!(target: "kernel", Level::WARN) => {
+                tracing::warn!(target: "kernel", "{message}");
+            }
+            None => drop(writeln!(io::stderr(), "{message}")),
+        }
+    }
+
+    /// Waits at most `limit` for the log to be written.
+    pub(super) fn close(&self, limit: Duration) {
+        if let Some(console) = self.0.get() {
+            console.close(limit);
+        }
+    }
+}

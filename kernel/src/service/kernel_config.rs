@@ -1,0 +1,138 @@
+//! `[kernel]`: the probes, the drain delay and the deadlines, as operators set them.
+
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use kernel_core::{Plan, fold};
+use serde::Deserialize;
+
+use super::section::section;
+use crate::Builder;
+use crate::boot::{BuiltIn, Deadlines};
+use crate::config::{Check, Objection};
+
+pub(super) const SECTION: BuiltIn = BuiltIn { config: &NODE, check, apply };
+
+section!(NODE: KernelConfig = "kernel");
+
+/// Probes and deadlines. What is set here wins over the code.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct KernelConfig {
+    /// The `host:port` on which `/livez` and `/readyz` are answered.
+    probes: Option<String>,
+    /// How long to go on serving after reporting not ready.
+    drain_delay: Option<Duration>,
+    /// The time for the whole shutdown, drain delay included.
+    shutdown_timeout: Option<Duration>,
+    /// The time for each `initialize`.
+    init_timeout: Option<Duration>,
+    /// The time for each constructor or `start`.
+    start_timeout: Option<Duration>,
+    /// The time for each subsystem's tasks to end, and again for its `stop`.
+    stop_timeout: Option<Duration>,
+    /// The deadlines of single subsystems, by name.
+    subsystems: BTreeMap<String, Deadlines>,
+}
+
+impl KernelConfig {
+    fn deadlines(&self) -> Deadlines {
+        let Self { init_timeout, start_timeout, stop_timeout, .. } = *self;
+        Deadlines { init_timeout, start_timeout, stop_timeout }
+    }
+
+    fn zero_deadlines(&self) -> Vec<Objection> {
+        let named = self.subsystems.iter().map(|(name, set)| (vec!["subsystems", name], *set));
+        let tables = named.chain([(Vec::new(), self.deadlines())]);
+        let keys = tables.flat_map(|(table, set)| {
+            let keys = [
+                ("init_timeout", set.init_timeout),
+                ("start_timeout", set.start_timeout),
+                ("stop_timeout", set.stop_timeout),
+            ];
+            keys.map(|(key, limit)| ([&table[..], &[key]].concat(), limit))
+        });
+        keys.chain([(vec!["shutdown_timeout"], self.shutdown_timeout)])
+            .filter(|(_, limit)| *limit == Some(Duration::ZERO))
+            .map(|(path, _)| Objection::new(&path, "must be longer than zero"))
+            .collect()
+    }
+
+    /// `delay` and `limit` are the code's, which hold where the config sets none.
+    fn endless_drain(&self, delay: Duration, limit: Duration) -> Option<Objection> {
+        let (key, message) = match (self.drain_delay, self.shutdown_timeout) {
+            (Some(_), _) => {
+                ("drain_delay", "must be shorter than `shutdown_timeout`, which includes it")
+            }
+            (_, Some(_)) => {
+                ("shutdown_timeout", "must be longer than `drain_delay`, which it includes")
+            }
+            (None, None) => return None,
+        };
+        let delay = self.drain_delay.unwrap_or(delay);
+        (!delay.is_zero() && delay >= self.shutdown_timeout.unwrap_or(limit))
+            .then(|| Objection::new(&[key], message))
+    }
+
+    fn unusable_probes(&self) -> Option<Objection> {
+        let address = self.probes.as_ref()?.rsplit_once(':');
+        let message = match address.map(|(host, port)| (host, port.parse::<u16>())) {
+            _ if !cfg!(feature = "http") => "needs a program built with kernel's `http` feature",
+            Some((host, Ok(_))) if !host.is_empty() && !host.contains('/') => return None,
+            _ => "expected a host and a port, such as \"0.0.0.0:9090\"",
+        };
+        Some(Objection::new(&["probes"], message))
+    }
+}
+
+/// The subsystems that `key` names. A variable cannot keep the case or the punctuation of a name,
+/// so those count only if a subsystem has the very name.
+fn named<'a>(key: &str, names: &[&'a str]) -> Vec<&'a str> {
+    let exact = names.contains(&key);
+    let matches = |name: &&str| if exact { *name == key } else { fold(name) == fold(key) };
+    names.iter().copied().filter(matches).collect()
+}
+
+/// Planned or not: the processes of every role read one file.
+fn subsystem_names(plan: &Plan) -> Vec<&'static str> {
+    plan.known_subsystems().iter().map(|subsystem| subsystem.name).collect()
+}
+
+fn check(builder: &Builder, plan: &Plan) -> Check {
+    let names = subsystem_names(plan);
+    let (delay, limit) = (builder.settings.drain_delay, builder.settings.shutdown_timeout);
+    Check::new(move |config: &KernelConfig| {
+        let unknown = config.subsystems.keys().filter(|key| named(key, &names).is_empty());
+        unknown
+            .map(|key| Objection::unknown(&["subsystems", key], "subsystem", names.iter().copied()))
+            .chain(config.zero_deadlines())
+            .chain(config.endless_drain(delay, limit))
+            .chain(config.unusable_probes())
+            .collect()
+    })
+}
+
+fn apply(mut builder: Builder, plan: &Plan, config: &dyn Any) -> Builder {
+    let config: &KernelConfig = config.downcast_ref().expect("a section is applied by its owner");
+    let (settings, names) = (&mut builder.settings, subsystem_names(plan));
+    settings.shutdown_timeout = config.shutdown_timeout.unwrap_or(settings.shutdown_timeout);
+    settings.stop_timeout = config.stop_timeout.unwrap_or(settings.stop_timeout);
+    settings.configured = config.deadlines();
+    for (key, set) in &config.subsystems {
+        for name in named(key, &names) {
+            let earlier = settings.configured_by_name.entry(name).or_default();
+            *earlier = set.or(*earlier);
+        }
+    }
+    // A job shares the service's config, but takes no traffic, and must leave it its port.
+    if builder.selection.for_job {
+        return builder;
+    }
+    settings.drain_delay = config.drain_delay.unwrap_or(settings.drain_delay);
+    #[cfg(feature = "http")]
+    if let Some(address) = &config.probes {
+        return builder.move_probes(address);
+    }
+    builder
+}

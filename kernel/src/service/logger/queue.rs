@@ -1,0 +1,217 @@
+//! Takes lines from any thread and writes them to stderr on one of its own, so that a stderr that
+//! nobody reads holds nobody up.
+//!
+//! tracing-appender does a similar job, but when it is full it drops the newest lines, which are
+//! those of the shutdown.
+
+use std::collections::VecDeque;
+use std::io::{self, ErrorKind, Write};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use tracing::{Level, Metadata};
+use tracing_subscriber::fmt::MakeWriter;
+
+/// Past this many bytes, the oldest lines are dropped.
+const CAPACITY: usize = 8 << 20;
+/// A pipe takes a write of this size whole, so no line that fits is ever cut or interleaved.
+const BATCH: usize = 4096;
+/// How long the caller waits for an error to be written, since the process may be about to end.
+const ERROR_PATIENCE: Duration = Duration::from_millis(100);
+/// At the end, a stderr that takes nothing for this long is given up on.
+const STALL: Duration = Duration::from_secs(1);
+const RETRY: Duration = Duration::from_millis(5);
+
+pub(super) struct Queue {
+    state: Mutex<State>,
+    filled: Condvar,
+    written: Condvar,
+    /// Words the line that stands for this many dropped ones.
+    notice: Box<dyn Fn(u64) -> String + Send + Sync>,
+}
+
+#[derive(Default)]
+struct State {
+    lines: VecDeque<Vec<u8>>,
+    bytes: usize,
+    /// Lines that were dropped since the last notice.
+    dropped: u64,
+    /// How many lines were ever pushed, and how many of those are written or dropped.
+    pushed: u64,
+    done: u64,
+    /// A wait has timed out, so nobody waits again until the queue has been empty.
+    behind: bool,
+    /// The process may end at any moment, so every line is waited for.
+    closed: bool,
+    /// No thread could be started, so callers write for themselves.
+    direct: bool,
+    /// A notification is a system call, so it is made only when it wakes someone.
+    writer_is_idle: bool,
+    waiters: usize,
+}
+
+impl Queue {
+    pub(super) fn new(notice: impl Fn(u64) -> String + Send + Sync + 'static) -> Arc<Self> {
+        let (state, filled, written) = Default::default();
+        Arc::new(Self { state, filled, written, notice: Box::new(notice) })
+    }
+
+    /// The thread lasts as long as the process, like the subscriber that feeds it.
+    pub(super) fn start(self: &Arc<Self>) {
+        let queue = self.clone();
+        let thread = thread::Builder::new().name("kernel-log".into()).spawn(move || queue.drain());
+        self.lock().direct = thread.is_err();
+    }
+
+    pub(super) fn push(&self, line: &[u8], level: Level) {
+        let line = line.to_vec();
+        let mut state = self.lock();
+        if state.direct {
+            drop(state);
+            return write(&line);
+        }
+        state.pushed += 1;
+        state.bytes += line.len();
+        state.lines.push_back(line);
+        state.shrink_to(CAPACITY);
+        if std::mem::take(&mut state.writer_is_idle) {
+            self.filled.notify_one();
+        }
+        if (level == Level::ERROR || state.closed) && !state.behind {
+            let own = state.pushed;
+            let mut state = self.wait(state, ERROR_PATIENCE, own);
+            state.behind |= state.done < own;
+        }
+    }
+
+    /// Waits until every line is written, stderr has stalled, or `limit` has passed. Half-way
+    /// there, a slow reader loses the older lines so that it gets the last ones.
+    pub(super) fn close(&self, limit: Duration) {
+        let began = Instant::now();
+        let mut state = self.lock();
+        state.closed = true;
+        let last = state.pushed;
+        let (mut done, mut progressed) = (state.done, began);
+        while state.done < last {
+            if state.done > done {
+                (done, progressed) = (state.done, Instant::now());
+            }
+            if began.elapsed() >= limit || progressed.elapsed() >= STALL {
+                state.behind = true;
+                return;
+            }
+            if began.elapsed() >= limit / 2 {
+                state.shrink_to(BATCH);
+            }
+            state = self.wait(state, RETRY, last);
+        }
+    }
+
+    fn wait<'a>(
+        &self,
+        mut state: MutexGuard<'a, State>,
+        limit: Duration,
+        line: u64,
+    ) -> MutexGuard<'a, State> {
+        state.waiters += 1;
+        let waited = self.written.wait_timeout_while(state, limit, |state| state.done < line);
+        let (mut state, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        state.waiters -= 1;
+        state
+    }
+
+    fn drain(&self) -> ! {
+        let mut batch = Vec::with_capacity(BATCH);
+        let mut state = self.lock();
+        loop {
+            while state.lines.is_empty() {
+                (state.behind, state.writer_is_idle) = (false, true);
+                state = self.filled.wait(state).unwrap_or_else(PoisonError::into_inner);
+            }
+            let dropped = std::mem::take(&mut state.dropped);
+            state.take_batch(&mut batch);
+            let taken = state.pushed - state.lines.len() as u64;
+            drop(state);
+
+            if dropped > 0 {
+                write((self.notice)(dropped).as_bytes());
+            }
+            write(&batch);
+            batch.clear();
+            batch.shrink_to(BATCH);
+
+            state = self.lock();
+            state.done = taken;
+            if state.waiters > 0 {
+                self.written.notify_all();
+            }
+        }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl State {
+    /// The newest line stays, however long it is.
+    fn shrink_to(&mut self, capacity: usize) {
+        while self.bytes > capacity && self.lines.len() > 1 {
+            self.bytes -= self.lines.pop_front().map_or(0, |line| line.len());
+            self.dropped += 1;
+        }
+    }
+
+    fn take_batch(&mut self, batch: &mut Vec<u8>) {
+        while let Some(line) = self.lines.front()
+            && (batch.is_empty() || batch.len() + line.len() <= BATCH)
+        {
+            batch.extend_from_slice(line);
+            self.bytes -= line.len();
+            self.lines.pop_front();
+        }
+    }
+}
+
+/// Like `write_all`, but it also waits for a stderr that another process has made non-blocking.
+fn write(mut bytes: &[u8]) {
+    let mut stderr = io::stderr().lock();
+    while !bytes.is_empty() {
+        match stderr.write(bytes) {
+            Ok(written @ 1..) => bytes = &bytes[written..],
+            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            Err(error) if error.kind() == ErrorKind::WouldBlock => thread::sleep(RETRY),
+            // There is nowhere left to report it.
+            _ => return,
+        }
+    }
+}
+
+/// The queue as tracing-subscriber's output, which gets each event in one `write`.
+pub(super) struct Writer(pub(super) Arc<Queue>);
+
+pub(super) struct Line<'a>(&'a Queue, Level);
+
+impl<'a> MakeWriter<'a> for Writer {
+    type Writer = Line<'a>;
+
+    fn make_writer(&'a self) -> Line<'a> {
+        Line(&self.0, Level::INFO)
+    }
+
+    fn make_writer_for(&'a self, metadata: &Metadata<'_>) -> Line<'a> {
+        Line(&self.0, *metadata.level())
+    }
+}
+
+impl Write for Line<'_> {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        self.0.push(line, self.1);
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,64 @@
+//! `Kernel::service`: a builder with what nearly every service sets.
+//!
+//! Rooms, lowest first: `section`, `kernel_config`, `logger`.
+
+mod kernel_config;
+mod logger;
+mod section;
+
+use crate::{Builder, FailurePolicy, Kernel, Schedule};
+
+impl Kernel {
+    /// A [`builder`](Self::builder) with what nearly every service sets. Needs the `service`
+    /// feature.
+    ///
+    /// | For `"shop"` | To change it |
+    /// |---|---|
+    /// | Variables that begin with `SHOP_` | [`env_prefix`](Builder::env_prefix) |
+    /// | `shop.toml`, if there is one | [`config_file`](Builder::config_file), [`without_config_files`](Builder::without_config_files) |
+    /// | [`Schedule::Eager`] | [`schedule`](Builder::schedule) |
+    /// | [`FailurePolicy::Degrade`] | [`policy`](Builder::policy) |
+    /// | Reports to [systemd](Builder::systemd), if it is there | [`without_systemd`](Builder::without_systemd) |
+    /// | Under `main`, the [command line](crate::cli::Args) | [`args`](Builder::args) |
+    /// | Under `main`, a logger on stderr | Install a subscriber first, or in [`setup`](Builder::setup) |
+    ///
+    /// It also reads the config sections `[log]` (`level`, `format`) and `[kernel]` (`probes`,
+    /// `drain_delay` and the deadlines), which win over the code. A root that is selected by name
+    /// is mandatory, even if it is `optional`.
+    ///
+    /// Under [`boot`](Builder::boot) and [`run`](Builder::run) it reads no arguments and installs
+    /// nothing, so tests can boot the same builder.
+    ///
+    /// ```no_run
+    /// use kernel::prelude::*;
+    ///
+    /// fn main() -> ExitCode {
+    ///     Kernel::service("shop").main()
+    /// }
+    /// ```
+    ///
+    /// # Panics
+    /// If `name` is empty.
+    #[track_caller]
+    pub fn service(name: impl Into<String>) -> Builder {
+        let name = name.into();
+        assert!(!name.is_empty(), "a service needs a name, for its variables and its config file");
+        let mut builder = Self::builder()
+            .env_prefix(variable_name(&name))
+            .optional_config_file(format!("{name}.toml"))
+            .schedule(Schedule::Eager)
+            .policy(FailurePolicy::Degrade)
+            .systemd();
+        builder.selection.named_are_mandatory = true;
+        builder.built_in.extend([kernel_config::SECTION, logger::SECTION]);
+        builder.main.command_line = Some(Box::new(Builder::process_args));
+        builder.main.logger = Some(Box::new(logger::install_without_config));
+        builder
+    }
+}
+
+/// `MY_SHOP` for `my-shop`, since a shell cannot set a variable with other characters.
+fn variable_name(name: &str) -> String {
+    let upper = |c: char| if c.is_ascii_alphanumeric() { c.to_ascii_uppercase() } else { '_' };
+    name.chars().map(upper).collect()
+}

@@ -1,0 +1,21 @@
+//! Describes a config of the kernel's own, which is not registered, and so only a service reads.
+
+/// Defines `static $node`, the descriptor of `$config` at `[$section]`.
+macro_rules! section {
+    ($node:ident: $config:ident = $section:literal) => {
+        static $node: kernel_core::Descriptor = {
+            static HOOKS: crate::config::ConfigHooks =
+                crate::config::ConfigHooks::of::<$config>(Some($section), None);
+            kernel_core::Descriptor {
+                name: stringify!($config),
+                module: module_path!(),
+                kind: kernel_core::Kind::Config,
+                context: std::any::TypeId::of::<$config>,
+                hooks: || &HOOKS,
+                ..kernel_core::Descriptor::BLANK
+            }
+        };
+    };
+}
+
+pub(super) use section;

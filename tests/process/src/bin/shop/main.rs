@@ -1,0 +1,95 @@
+//! A program on `Kernel::service`. The variable `ENTRY` chooses how it uses its builder.
+
+mod subsystems;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use kernel::event::EventKind;
+use kernel::prelude::*;
+use kernel::{Builder, Handle};
+
+use crate::subsystems::{Script, StoreContext};
+
+fn service() -> Builder {
+    Kernel::service("shop").on_event(|event| match event.kind() {
+        EventKind::Ready => println!("ready"),
+        EventKind::Finished { .. } => println!("finished"),
+        _ => {}
+    })
+}
+
+struct Guard;
+
+impl Drop for Guard {
+    fn drop(&mut self) {
+        // As an exporter's flush does: it blocks, and needs the runtime.
+        tokio::runtime::Handle::current().block_on(tokio::time::sleep(Duration::from_millis(20)));
+        tracing::info!("guard dropped");
+    }
+}
+
+fn own_subscriber(_: &Script) -> kernel::Result<Guard> {
+    tracing_subscriber::fmt().with_ansi(false).without_time().init();
+    Ok(Guard)
+}
+
+fn wait_for_ever() -> ! {
+    loop {
+        std::thread::park();
+    }
+}
+
+fn main() -> ExitCode {
+    println!("pid {}", std::process::id());
+    match std::env::var("ENTRY").as_deref().unwrap_or("main") {
+        "main" => service().main(),
+        "own-args" => service().args(kernel::cli::Args::default()).main(),
+        "own-subscriber" => service().setup(own_subscriber).main(),
+        "systemd-again" => service().systemd().main(),
+        "without-systemd" => service().without_systemd().main(),
+        "probes" => service().probes(kernel::http::Probes::bind("127.0.0.1:x").details()).main(),
+        "slow-to-begin" => {
+            println!("begun");
+            wait_for_ever()
+        }
+        "linger" => {
+            service().main();
+            println!("returned");
+            wait_for_ever()
+        }
+        "twice" => {
+            service().main();
+            service().main()
+        }
+        "boot" => {
+            let runtime = tokio::runtime::Runtime::new().expect("a runtime starts");
+            runtime.block_on(service().run(async { Ok(()) })).expect("it boots");
+            let is_free = tracing_subscriber::fmt().try_init().is_ok();
+            println!("no subscriber: {is_free}");
+            ExitCode::SUCCESS
+        }
+        "job" => service().main_job(job),
+        "empty-job" => service().main_job(async || Ok(())),
+        "closure-job" => service().main_job(async |script: &Script, store: Arc<StoreContext>| {
+            tokio::fs::metadata(".").await?;
+            println!("job {} in {}", script.job, store.name);
+            Ok(())
+        }),
+        other => panic!("no entry {other:?}"),
+    }
+}
+
+async fn job(store: Arc<StoreContext>, script: &Script, kernel: Handle) -> kernel::Result<()> {
+    println!("job began in {}", store.name);
+    match script.job.as_str() {
+        "fails" => anyhow::bail!("no such column"),
+        "panics" => panic!("out of range"),
+        "blocks" => wait_for_ever(),
+        "waits" => {}
+        "asks-to-stop" => kernel.request_exit(0),
+        "asks-for-7" => kernel.request_exit(7),
+        _ => return Ok(()),
+    }
+    std::future::pending().await
+}

@@ -1,0 +1,95 @@
+//! Two subsystems, which do what `[script]` says.
+
+use std::fmt;
+use std::time::Duration;
+
+use kernel::prelude::*;
+use tracing_log::log;
+
+#[config(section = "script")]
+#[derive(Default, serde::Deserialize)]
+#[serde(default)]
+pub struct Script {
+    pub job: String,
+    front: String,
+    /// How many lines `Front` logs as it starts, and `Store` as it stops.
+    flood: u32,
+    stop_hangs: bool,
+}
+
+fn flood(lines: u32) {
+    let padding = "x".repeat(1000);
+    (0..lines).for_each(|line| tracing::info!(line, padding, "flood"));
+}
+
+#[subsystem(phase = Foundation, depends_on = [Script])]
+#[derive(Providers)]
+pub struct Store {
+    #[provide]
+    pub name: &'static str,
+}
+
+impl Lifecycle for Store {
+    async fn initialize(_: &Init<Self>) -> kernel::Result<Self> {
+        Ok(Self { name: "the store" })
+    }
+
+    async fn stop(self, _: &Stop<Self>) -> kernel::Result<()> {
+        let script = Script::current();
+        flood(script.flood);
+        if script.stop_hangs {
+            std::thread::sleep(Duration::from_secs(3600));
+        }
+        println!("stop Store");
+        Ok(())
+    }
+}
+
+const AWKWARD: &str = "a \"quote\", a \\, a\nbreak, \u{0}, \u{1b}[31m, \u{2028} and }{";
+
+struct Unprintable;
+
+impl fmt::Display for Unprintable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("half")?;
+        panic!("cannot be shown")
+    }
+}
+
+#[subsystem(phase = Services, depends_on = [Store, Script])]
+pub struct Front;
+
+impl Lifecycle for Front {
+    async fn initialize(_: &Init<Self>) -> kernel::Result<Self> {
+        Ok(Self)
+    }
+
+    async fn start(&mut self, cx: &Start<Self>) -> kernel::Result<()> {
+        println!("start Front");
+        let script = cx.of::<Script>();
+        flood(script.flood);
+        tracing::debug!("front in detail");
+        log::info!(target: "older", "through the log crate");
+        match script.front.as_str() {
+            "fails" => anyhow::bail!(AWKWARD),
+            "panics" => panic!("{AWKWARD}"),
+            "misprints" => {
+                let _ = std::panic::catch_unwind(|| tracing::info!(field = %Unprintable, "odd"));
+                tracing::info!("after the odd one");
+            }
+            "exits" => {
+                tracing::error!("giving up");
+                std::process::exit(3);
+            }
+            _ => {}
+        }
+        cx.spawn("tick", async {
+            loop {
+                tracing::trace!("tick");
+                log::trace!(target: "older", "tock");
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
+        });
+        Ok(())
+    }
+}

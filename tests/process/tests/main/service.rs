@@ -1,0 +1,80 @@
+//! What `Kernel::service` adds under `main`, and leaves out under `boot`.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
+use kernel_process_tests::Process;
+
+use crate::{serve_once, shop};
+
+#[test]
+fn it_reads_its_file_its_variables_and_its_flags_in_that_order() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("shop.toml"), "script.job = 'file'").unwrap();
+    let job = |variables: &[_], flags: &[&str]| {
+        let mut command = shop(variables);
+        command.env("ENTRY", "closure-job").args(flags).current_dir(folder.path());
+        Process::spawn(&mut command).expect("job ")
+    };
+    let variable = [("SHOP_SCRIPT__JOB", "variable")];
+    assert_eq!(job(&[], &[]), "file in the store");
+    assert_eq!(job(&variable, &[]), "variable in the store");
+    assert_eq!(job(&variable, &["--set", "script.job=flag"]), "flag in the store");
+}
+
+#[test]
+fn it_has_the_command_line_unless_the_program_passes_its_own() {
+    let ended = Process::spawn(shop(&[]).arg("--plan")).wait();
+    assert!(ended.status.success() && ended.stdout.concat().contains("Front"), "{ended:#?}");
+    assert!(!ended.stdout.contains(&"start Front".to_owned()));
+
+    let ended = Process::spawn(shop(&[]).arg("--mine")).wait();
+    assert_eq!(ended.status.code(), Some(2));
+    assert!(serve_once(shop(&[("ENTRY", "own-args")]).arg("--mine")).status.success());
+}
+
+#[test]
+fn under_run_it_reads_no_arguments_and_installs_no_logger() {
+    let ended = Process::spawn(shop(&[("ENTRY", "boot")]).arg("--mine")).wait();
+    assert_eq!(ended.stdout.last().unwrap(), "no subscriber: true", "{ended:#?}");
+    assert_eq!(ended.stderr, "");
+}
+
+#[test]
+fn a_subscriber_from_setup_replaces_ours_and_sees_the_first_event_and_the_last() {
+    let mut command = shop(&[("ENTRY", "own-subscriber")]);
+    let ended = serve_once(command.args(["--set", "script.flod=1"]));
+    assert_eq!(ended.stderr, "");
+    let position = |part| ended.stdout.iter().position(|line| line.contains(part)).expect(part);
+    let order = ["booting", "did you mean `flood`", "start Front", "shutdown complete", "guard"];
+    assert!(order.map(position).is_sorted(), "{ended:#?}");
+}
+
+#[test]
+fn the_config_opens_the_probes_or_moves_those_of_the_code() {
+    for (entry, details) in [("main", "404"), ("probes", "200")] {
+        let variables = [("ENTRY", entry), ("SHOP_KERNEL__PROBES", "127.0.0.1:0")];
+        let mut process = Process::spawn(&mut shop(&variables));
+        let line = process.expect_log("listening for probes");
+        let address = line.split("address=").nth(1).unwrap().trim();
+        process.expect("ready");
+        for (path, status) in [("/readyz", "200"), ("/health", details)] {
+            let (mut stream, mut answer) = (TcpStream::connect(address).unwrap(), String::new());
+            write!(stream, "GET {path} HTTP/1.0\r\n\r\n").unwrap();
+            stream.read_to_string(&mut answer).unwrap();
+            assert_eq!(answer.split(' ').nth(1), Some(status), "{entry} {path}");
+        }
+    }
+}
+
+#[test]
+fn the_configured_shutdown_timeout_ends_the_process() {
+    // The default is longer than the test's patience.
+    let variables =
+        [("SHOP_KERNEL__SHUTDOWN_TIMEOUT", "300ms"), ("SHOP_SCRIPT__STOP_HANGS", "true")];
+    let began = std::time::Instant::now();
+    let ended = serve_once(&mut shop(&variables));
+    assert!(began.elapsed().as_secs() < 9, "it waited for the default `stop_timeout`");
+    ended.assert_failed();
+    ended.assert_stderr_has(&["error: ", "Store"]);
+}
