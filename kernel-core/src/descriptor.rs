@@ -132,7 +132,7 @@ impl Descriptor {
     /// The groups that it reads.
     pub fn collected(&self) -> impl Iterator<Item = Group> {
         let parameters = self.parameters.iter().filter_map(|edge| match edge {
-            Edge::Collects(group) => Some(group()),
+            Edge::Collects(group) | Edge::CollectsLive(group) => Some(group()),
             _ => None,
         });
         self.collects.iter().copied().chain(parameters)
@@ -148,6 +148,8 @@ pub enum Edge {
     Wants(NodeRef),
     /// It reads the group. A function, because a type's name is not a constant.
     Collects(fn() -> Group),
+    /// It reads the group, and exchanges a contributor's values when that one restarts.
+    CollectsLive(fn() -> Group),
     /// Nothing.
     None,
 }
@@ -157,7 +159,7 @@ impl Edge {
     pub const fn target(self) -> Option<&'static Descriptor> {
         match self {
             Edge::DependsOn(node) | Edge::Wants(node) => Some(node.get()),
-            Edge::Collects(_) | Edge::None => None,
+            Edge::Collects(_) | Edge::CollectsLive(_) | Edge::None => None,
         }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::PlanNode;
 use super::candidates::Candidates;
 use super::error::{Indirect, MissingInput, Problem, Through};
-use crate::{Descriptor, Kind};
+use crate::{Descriptor, Edge, Kind};
 
 pub(super) fn check_collectors(graph: &Candidates, members: &[usize]) -> Result<(), Problem> {
     let mut collectors = HashMap::new();
@@ -49,6 +49,8 @@ pub(super) fn check_inputs(nodes: &[PlanNode]) -> Result<(), Problem> {
 pub(super) fn check_edges(nodes: &[PlanNode]) -> Result<(), Problem> {
     for (index, node) in nodes.iter().enumerate() {
         let from = node.descriptor;
+        let collects_live =
+            from.parameters.iter().any(|edge| matches!(edge, Edge::CollectsLive(_)));
         for other in node.after() {
             let (to, edge) = (nodes[other].descriptor, || indirect(nodes, index, other));
             if to.kind == Kind::Subsystem && to.phase > from.phase {
@@ -58,7 +60,7 @@ pub(super) fn check_edges(nodes: &[PlanNode]) -> Result<(), Problem> {
             let has = |edges: &[usize]| nodes[other].runs() && edges.binary_search(&other).is_ok();
             if to.restart
                 && !from.restart
-                && (has(&node.depends_on) || has(&node.collects_from))
+                && (has(&node.depends_on) || (has(&node.collects_from) && !collects_live))
                 && let Some(edge) = edge()
             {
                 return Err(Problem::WouldOutlive { edge, constructed: from.constructed });

@@ -30,6 +30,8 @@ pub(crate) use subsystem::env::HookEnv;
 pub use subsystem::hook_context::{Init, Start, Stop};
 pub use subsystem::hooks::SubsystemHooks;
 pub use subsystem::lifecycle::Lifecycle;
+#[cfg(feature = "http")]
+pub(crate) use subsystem::live_collector::LiveCollector;
 pub use subsystem::spawner::Spawner;
 pub use subsystem::task_builder::{RepeatingTaskBuilder, TaskBuilder};
 pub use subsystem::wiring::Get;

@@ -8,7 +8,7 @@
 use std::io::IoSlice;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::task::{Context, Poll, ready};
 
 use bytes::Buf;
@@ -31,10 +31,39 @@ struct Shared {
     /// Evicted already, or upgraded to a protocol whose idleness we cannot see.
     exempt: AtomicBool,
     eviction: Notify,
+    claims_upheld: AtomicUsize,
+    claims_given_up: AtomicUsize,
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Busy(Arc<()>);
+pub(super) struct Busy {
+    count: Arc<()>,
+    claim: Option<Arc<Claim>>,
+}
+
+/// One request's part of the work, down to its last chunk. A connection whose claims have all been
+/// given up counts as quiet, though a peer that does not read keeps it busy.
+pub(super) struct Claim {
+    connection: Activity,
+    is_given_up: AtomicBool,
+}
+
+impl Claim {
+    pub(super) fn give_up(&self) {
+        if !self.is_given_up.swap(true, Ordering::Relaxed) {
+            self.connection.0.claims_given_up.fetch_add(1, Ordering::Relaxed);
+            self.connection.0.claims_upheld.fetch_sub(1, Ordering::Relaxed);
+        }
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        let Shared { claims_upheld, claims_given_up, .. } = &*self.connection.0;
+        let count = if *self.is_given_up.get_mut() { claims_given_up } else { claims_upheld };
+        count.fetch_sub(1, Ordering::Relaxed);
+    }
+}
 
 impl Activity {
     pub(super) fn busy(&self) -> Busy {
@@ -48,6 +77,13 @@ impl Activity {
         self.busy()
     }
 
+    /// The claim lasts as long as `busy` and its clones do.
+    pub(super) fn claim(&self, busy: &mut Busy) -> Arc<Claim> {
+        self.0.claims_upheld.fetch_add(1, Ordering::Relaxed);
+        let claim = Claim { connection: self.clone(), is_given_up: AtomicBool::new(false) };
+        busy.claim.insert(Arc::new(claim)).clone()
+    }
+
     pub(super) fn requests(&self) -> u64 {
         self.0.requests.load(Ordering::Relaxed)
     }
@@ -57,14 +93,16 @@ impl Activity {
     }
 
     pub(super) fn is_busy(&self) -> bool {
-        Arc::strong_count(&self.0.busy.0) > 1
+        Arc::strong_count(&self.0.busy.count) > 1
     }
 
-    /// Whether there has been no work at any time since the last call.
+    /// Whether there has been no work at any time since the last call, or none that still counts.
     pub(super) fn stayed_quiet(&self) -> bool {
+        let is_given_up = self.0.claims_given_up.load(Ordering::Relaxed) > 0
+            && self.0.claims_upheld.load(Ordering::Relaxed) == 0;
         let busy = self.is_busy();
         let was_busy = self.0.recently_busy.swap(busy, Ordering::Relaxed);
-        !busy && !was_busy
+        is_given_up || (!busy && !was_busy)
     }
 
     pub(super) fn is_evictable(&self) -> bool {

@@ -46,6 +46,7 @@ pub(super) async fn serve<L: Listener, S: HttpService>(
     io: L::Io,
     permit: Permit,
     peer: Option<L::Addr>,
+    with_claims: bool,
     service: S,
     idle_timeout: Duration,
     tasks: Tasks,
@@ -54,11 +55,14 @@ pub(super) async fn serve<L: Listener, S: HttpService>(
     let service = TowerToHyperService::new(service);
     let (requests, host) = (activity.clone(), tasks.host.clone());
     let service = service_fn(move |request: Request<Incoming>| {
-        let busy = requests.begin_request(!request.body().is_end_stream());
+        let mut busy = requests.begin_request(!request.body().is_end_stream());
         let is_last = request.version() < Version::HTTP_2 && host.is_stopping();
         let mut request = request.map(Body::new);
         if let Some(peer) = &peer {
             request.extensions_mut().insert(ConnectInfo(peer.clone()));
+        }
+        if with_claims {
+            request.extensions_mut().insert(requests.claim(&mut busy));
         }
         Responding { response: service.call(request), busy, is_last }
     });

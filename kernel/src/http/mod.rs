@@ -1,5 +1,7 @@
-//! HTTP on hyper, tower and axum: a server whose connections belong to a subsystem, a layer that
-//! binds contexts, and routes for probes.
+//! HTTP on hyper, tower and axum. Needs the `http` feature.
+//!
+//! [`Web`] serves the routers that subsystems contribute. [`serve`] runs a server of a subsystem's
+//! own, [`ContextLayer`] binds contexts, and [`Probes`] answers an orchestrator.
 
 mod activity;
 mod capacity;
@@ -12,6 +14,7 @@ mod server;
 mod socket;
 mod stall;
 mod tasks;
+mod web;
 #[cfg(feature = "websocket")]
 mod websocket;
 
@@ -20,5 +23,6 @@ pub use listener::Listener;
 pub use probes::Probes;
 pub use routes::{details, probes};
 pub use server::{HttpService, Server, serve};
+pub use web::Web;
 #[cfg(feature = "websocket")]
 pub use websocket::websocket;

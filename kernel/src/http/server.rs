@@ -17,6 +17,9 @@ use crate::{Context, Start};
 
 const TASK: &str = "http";
 
+/// Longer than the minute for which load balancers commonly keep a connection for reuse.
+pub(super) const IDLE_TIMEOUT: Duration = Duration::from_secs(75);
+
 /// Linux's default for the longest backlog. Clients that keep coming must not keep a port open.
 const MOST_WAITING: usize = 4096;
 
@@ -71,16 +74,19 @@ pub struct Server {
     drain_timeout: Option<Duration>,
     max_connections: Option<usize>,
     connect_info: bool,
+    with_claims: bool,
+    leave_backlog: bool,
 }
 
 impl Default for Server {
     fn default() -> Self {
         Self {
-            // Longer than the minute for which load balancers commonly keep a connection for reuse.
-            idle_timeout: Duration::from_secs(75),
+            idle_timeout: IDLE_TIMEOUT,
             drain_timeout: None,
             max_connections: None,
             connect_info: false,
+            with_claims: false,
+            leave_backlog: false,
         }
     }
 }
@@ -131,6 +137,19 @@ impl Server {
         self
     }
 
+    /// Puts an `Arc<Claim>` in each request.
+    pub(super) fn with_claims(mut self) -> Self {
+        self.with_claims = true;
+        self
+    }
+
+    /// For a socket that outlives this process: at shutdown, those who wait are the next one's.
+    #[cfg(target_os = "linux")]
+    pub(super) fn leave_backlog(mut self) -> Self {
+        self.leave_backlog = true;
+        self
+    }
+
     /// Like [`serve`], with these settings.
     #[track_caller]
     pub fn serve<S>(self, cx: &Start<S>, listener: impl Listener, service: impl HttpService) {
@@ -174,7 +193,7 @@ impl Server {
     /// Drops the listener on return, so that a late client is refused instead of left queued.
     async fn accept<L: Listener, S: HttpService>(self, mut listener: L, service: S, tasks: Tasks) {
         let capacity = self.max_connections.map_or_else(Capacity::shared, Capacity::of);
-        let mut waiting = 0..MOST_WAITING;
+        let mut waiting = 0..if self.leave_backlog { 0 } else { MOST_WAITING };
         loop {
             let accepted = tokio::select! {
                 biased;
@@ -188,7 +207,15 @@ impl Server {
             let name = format!("connection {peer:?}");
             let peer = self.connect_info.then_some(peer);
             let (service, idle) = (service.clone(), self.idle_timeout);
-            let serving = connection::serve::<L, S>(io, permit, peer, service, idle, tasks.clone());
+            let serving = connection::serve::<L, S>(
+                io,
+                permit,
+                peer,
+                self.with_claims,
+                service,
+                idle,
+                tasks.clone(),
+            );
             tasks.spawn(name, None, serving);
         }
     }

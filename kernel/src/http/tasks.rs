@@ -115,7 +115,7 @@ impl<F: Future<Output = ()>> Future for Contained<F> {
     }
 }
 
-fn contain<T>(run: impl FnOnce() -> T) -> Option<T> {
+pub(super) fn contain<T>(run: impl FnOnce() -> T) -> Option<T> {
     let log = |payload: Box<_>| tracing::error!("an HTTP task {}", Cause::panic(&*payload));
     catch_unwind(AssertUnwindSafe(run)).map_err(log).ok()
 }

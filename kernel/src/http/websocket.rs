@@ -6,17 +6,33 @@ use http::StatusCode;
 use tokio::sync::oneshot;
 
 use super::tasks::Tasks;
+use super::web::Sessions;
 use crate::Context;
 use crate::scope::Stopping;
+
+const TASK: &str = "websocket";
 
 /// Accepts a WebSocket and runs `session` as a task of the serving subsystem, with the handler's
 /// contexts. Use it in place of `upgrade.on_upgrade(..)`, whose task has no owner.
 ///
-/// `session` should end when [`Stopping`] fires; the drain waits for it like for a request. Its
-/// error or panic is logged and is not the subsystem's.
+/// `session` should end when [`Stopping`] fires. [`serve`](super::serve) waits for it like for a
+/// request, and [`Web`](super::Web) like for a stream. Its error or panic is logged and is not the
+/// subsystem's.
 ///
-/// Outside [`serve`](super::serve) no subsystem could own the session, so this logs an error and
-/// answers 500.
+/// Under any other server no subsystem could own the session, so this logs an error and answers
+/// 500. Needs the `websocket` feature.
+///
+/// ```
+/// use axum::extract::ws::{Message, WebSocketUpgrade};
+///
+/// async fn greet(upgrade: WebSocketUpgrade) -> axum::response::Response {
+///     kernel::http::websocket(upgrade, async |mut socket, stopping| {
+///         socket.send("hello".into()).await?;
+///         stopping.requested().await;
+///         Ok(socket.send(Message::Close(None)).await?)
+///     })
+/// }
+/// ```
 #[must_use = "the upgrade happens only if this response is returned"]
 #[track_caller]
 pub fn websocket<Fut>(
@@ -26,20 +42,25 @@ pub fn websocket<Fut>(
 where
     Fut: Future<Output = crate::Result<()>> + Send + 'static,
 {
-    let serving = Tasks::try_current().ok().and_then(|tasks| Some((tasks.host.stopping()?, tasks)));
-    let Some((stopping, tasks)) = serving else {
-        tracing::error!("`kernel::http::websocket` was called outside `kernel::http::serve`");
-        return StatusCode::INTERNAL_SERVER_ERROR.into_response();
-    };
     let (hand_over, upgraded) = oneshot::channel();
-    // Spawned before the response leaves, so the drain cannot end between request and session.
-    tasks.spawn("websocket", None, async move {
+    let run = async move |stopping| {
         if let Ok(socket) = upgraded.await
             && let Err(error) = session(socket, stopping).await
         {
             tracing::warn!(error = format!("{error:#}"), "a WebSocket session failed");
         }
-    });
+    };
+    // Spawned before the response leaves, so the drain cannot end between request and session.
+    if let Ok(sessions) = Sessions::try_current() {
+        sessions.spawn(TASK, run);
+    } else if let Ok(tasks) = Tasks::try_current()
+        && let Some(stopping) = tasks.host.stopping()
+    {
+        tasks.spawn(TASK, None, run(stopping));
+    } else {
+        tracing::error!("`kernel::http::websocket` was called outside `kernel::http::serve`");
+        return StatusCode::INTERNAL_SERVER_ERROR.into_response();
+    }
     // axum's own task only passes the socket on, and ends with the connection if there is none.
     upgrade.on_upgrade(async move |socket| drop(hand_over.send(socket)))
 }

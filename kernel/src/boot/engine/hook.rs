@@ -18,6 +18,7 @@ use crate::boot::state::settings::after;
 use crate::boot::subsystem::env::HookEnv;
 use crate::boot::subsystem::hook_context::Disabled;
 use crate::boot::subsystem::hooks::{Form, LongHooks};
+use crate::boot::subsystem::live_collector;
 use crate::boot::subsystem::polling::timed;
 use crate::boot::{CANCEL_GRACE, lock};
 use crate::context::{Value, Viewer};
@@ -183,7 +184,10 @@ async fn call(env: HookEnv, stage: Stage, value: Option<Value>) -> Result<()> {
     intercept(&env, stage).await?;
     match value {
         Some(value) => (hooks.stop)(value).await,
-        None => (hooks.construct)(env).await,
+        None => {
+            (hooks.construct)(env.clone()).await?;
+            live_collector::offer(&env)
+        }
     }
 }
 

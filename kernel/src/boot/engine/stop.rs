@@ -60,6 +60,12 @@ impl Stopping {
     pub(super) async fn finish(mut self) -> Option<Failure> {
         let (graph, life) = (self.graph.clone(), self.life.clone());
         let form = Form::of(graph.unit(self.index).descriptor);
+        if let Some(inbound) = life.inbound.get() {
+            // With a deadline of its own, so that a stuck request takes no time from the tasks.
+            let mut step = Step::unannounced(&graph, self.index, Stage::Drain);
+            let failure = self.drain(&mut step, inbound, inbound, true).await;
+            self.report(failure);
+        }
         if life.tasks.get().is_some() || !life.work.is_idle() {
             // The tasks of a constructor that failed have nothing to wind up for.
             let graceful = matches!(form, Form::Long(_)) || life.has_value();

@@ -104,7 +104,7 @@ impl Graph {
     }
 
     /// Whether only a request can bring it back.
-    fn is_held(&self, index: usize) -> bool {
+    pub(crate) fn is_held(&self, index: usize) -> bool {
         let (mut seen, mut pending) = (HashSet::from([index]), vec![index]);
         while let Some(index) = pending.pop() {
             if self.unit(index).standing() == Standing::Held {

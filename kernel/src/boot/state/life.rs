@@ -39,6 +39,8 @@ pub(crate) struct Life {
     pub(crate) work: Owner,
     /// Above those tasks, once it has any.
     pub(crate) tasks: OnceLock<Owner>,
+    /// Above the requests that a live collector runs for it. They end before its tasks.
+    pub(crate) inbound: OnceLock<Owner>,
     /// Above the tasks that end after its `stop`, once it has any.
     pub(crate) lasting: OnceLock<Owner>,
     /// Empty while a hook has it.
@@ -76,6 +78,7 @@ impl Life {
             work: owner.group(),
             owner,
             tasks: OnceLock::new(),
+            inbound: OnceLock::new(),
             lasting: OnceLock::new(),
             instance: Mutex::new(None),
             contributions: Mutex::default(),
@@ -121,6 +124,18 @@ impl Life {
 
     pub(crate) fn lasting(&self) -> &Owner {
         self.lasting.get_or_init(|| self.owner.group())
+    }
+
+    /// Its contributions of type `T`, which now count as collected. They stay listed if `keep`.
+    pub(crate) fn cells<T: Send + 'static>(&self, keep: bool) -> Vec<Arc<Mutex<Option<T>>>> {
+        let mut cells = Vec::new();
+        lock(&self.contributions).retain_mut(|offered| {
+            let Ok(cell) = offered.cell.clone().downcast() else { return true };
+            cells.push(cell);
+            offered.collected = true;
+            keep
+        });
+        cells
     }
 
     pub(crate) fn take_contributions(&self) -> Vec<Contribution> {

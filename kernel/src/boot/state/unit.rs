@@ -1,5 +1,6 @@
 //! One subsystem of a running kernel, through all its generations.
 
+use std::any::Any;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use kernel_core::{Descriptor, PlanNode};
@@ -58,6 +59,8 @@ pub(crate) struct Unit {
     pub(crate) span: Span,
     /// The `restart` subsystems that depend on it or collect from it.
     pub(crate) followers: Vec<usize>,
+    /// Each is a `Weak<dyn LiveCollector>`, a type that this room cannot name.
+    pub(crate) live_collectors: Mutex<Vec<Box<dyn Any + Send>>>,
     pub(crate) recovery: Mutex<Recovery>,
     /// They are the user's expressions, so the first hook evaluates them.
     pub(crate) rules: OnceLock<Rules>,
@@ -73,6 +76,7 @@ impl Unit {
             optional: node.optional,
             span: tracing::info_span!(target: "kernel", "subsystem", name = %descriptor.name),
             followers: Vec::new(),
+            live_collectors: Mutex::default(),
             recovery: Mutex::new(recovery),
             rules: OnceLock::new(),
             life: Mutex::new(Life::new(descriptor.name, root)),

@@ -96,15 +96,7 @@ impl HookEnv {
     fn cells<T: Send + 'static>(&self, keep: bool) -> Vec<Arc<Mutex<Option<T>>>> {
         let contributors = &self.graph.plan.nodes()[self.index].collects_from;
         let lives = contributors.iter().filter_map(|&index| self.graph.try_unit(index));
-        let mut cells = Vec::new();
-        for life in lives.map(Unit::life).filter(|life| life.state() == State::Started) {
-            lock(&life.contributions).retain_mut(|offered| {
-                let Ok(cell) = offered.cell.clone().downcast() else { return true };
-                cells.push(cell);
-                offered.collected = true;
-                keep
-            });
-        }
-        cells
+        let started = lives.map(Unit::life).filter(|life| life.state() == State::Started);
+        started.flat_map(|life| life.cells(keep)).collect()
     }
 }

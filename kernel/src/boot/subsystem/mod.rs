@@ -6,6 +6,7 @@ pub(crate) mod env;
 pub(crate) mod hook_context;
 pub(crate) mod hooks;
 pub(crate) mod lifecycle;
+pub(crate) mod live_collector;
 pub(crate) mod polling;
 pub(crate) mod spawner;
 pub(crate) mod task;

@@ -10,4 +10,5 @@ mod fixture;
 mod health;
 mod probes;
 mod serving;
+mod web;
 mod websocket;

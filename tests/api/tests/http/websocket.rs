@@ -46,7 +46,7 @@ fn routes() -> Router {
     Router::new().route("/lobby", any(chat)).layer(room)
 }
 
-async fn join(address: SocketAddr) -> Result<WebSocketStream<TcpStream>, Error> {
+pub async fn join(address: SocketAddr) -> Result<WebSocketStream<TcpStream>, Error> {
     let stream = TcpStream::connect(address).await?;
     let (mut socket, _) = client_async("ws://localhost/lobby", stream).await?;
     assert_eq!(soon(socket.next()).await.unwrap()?, Message::text("/lobby"));

@@ -1,0 +1,78 @@
+//! A collector that stays up while its contributors restart, as `Web` does.
+//!
+//! It is told of each new generation. To let go of a generation's values in time, it runs a task
+//! among that generation's inbound ones, which end before any other.
+
+use std::borrow::Cow;
+use std::panic::Location;
+use std::sync::{Arc, Weak};
+
+use super::env::HookEnv;
+use crate::Result;
+use crate::boot::lock;
+use crate::boot::state::life::State;
+use crate::context::{Bindings, Viewer};
+use crate::scope::{Owner, Stopping, TaskSpec};
+
+pub(crate) trait LiveCollector: Send + Sync + 'static {
+    /// Takes the values of these contributors, in place of any that they gave before. An error
+    /// fails the start that is under way: the collector's at first, and later a contributor's.
+    fn collect_from(&self, contributors: &[HookEnv]) -> Result<()>;
+}
+
+#[cfg_attr(not(feature = "http"), expect(dead_code, reason = "only `Web` is a live collector"))]
+impl HookEnv {
+    /// Gives `collector` the contributors that run now, and each later generation while it lives.
+    pub(crate) fn collect_live(&self, collector: &Arc<impl LiveCollector>) -> Result<()> {
+        let mut running = Vec::new();
+        for &index in &self.graph.plan.nodes()[self.index].collects_from {
+            let Some(unit) = self.graph.try_unit(index) else { continue };
+            let collector = Arc::downgrade(collector) as Weak<dyn LiveCollector>;
+            lock(&unit.live_collectors).push(Box::new(collector));
+            running.push(HookEnv::new(self.graph.clone(), index, unit.life()));
+        }
+        running.retain(|contributor| contributor.life.state() == State::Started);
+        collector.collect_from(&running)
+    }
+
+    /// Takes every `T` that this generation has contributed.
+    pub(crate) fn take_contributions<T: Send + 'static>(&self) -> Vec<T> {
+        self.life.cells::<T>(false).iter().filter_map(|cell| lock(cell).take()).collect()
+    }
+
+    /// What this subsystem's tasks see.
+    pub(crate) fn task_bindings(&self) -> Bindings {
+        self.graph.slots.view(Viewer::Task(self.index))
+    }
+
+    /// Above the work that comes to this generation from outside.
+    pub(crate) fn inbound(&self) -> &Owner {
+        self.life.inbound.get_or_init(|| self.life.work.group())
+    }
+
+    /// Spawns a task that is asked to end, and awaited, before this generation's own tasks are.
+    #[track_caller]
+    pub(crate) fn spawn_inbound<F: Future<Output = ()> + Send + 'static>(
+        &self,
+        name: &'static str,
+        task: impl FnOnce(Stopping) -> F,
+    ) {
+        let spec = TaskSpec {
+            name: Cow::Borrowed(name),
+            location: Location::caller(),
+            bindings: self.task_bindings(),
+            span: self.unit().span.clone(),
+        };
+        self.inbound().spawn_graceful(spec, task, drop);
+    }
+}
+
+/// Offers a generation that has just been built to the live collectors that already run.
+pub(crate) fn offer(contributor: &HookEnv) -> Result<()> {
+    let collectors: Vec<Arc<dyn LiveCollector>> = (lock(&contributor.unit().live_collectors)
+        .iter())
+    .filter_map(|collector| collector.downcast_ref::<Weak<dyn LiveCollector>>()?.upgrade())
+    .collect();
+    let contributors = std::slice::from_ref(contributor);
+    collectors.iter().try_for_each(|collector| collector.collect_from(contributors))
+}

@@ -1,0 +1,71 @@
+//! The `[http]` section.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use crate::config::invalid;
+use crate::http::server::{IDLE_TIMEOUT, Server};
+
+#[crate::config(crate = crate, unregistered, section = "http", validate = WebConfig::validate)]
+#[derive(Clone, serde::Deserialize)]
+#[serde(default)]
+pub(super) struct WebConfig {
+    pub(super) addr: String,
+    idle_timeout: Duration,
+    max_connections: Option<usize>,
+    pub(super) drain_timeout: Option<Duration>,
+    pub(super) stream_timeout: Duration,
+    pub(super) restart_wait: Duration,
+}
+
+impl Default for WebConfig {
+    fn default() -> Self {
+        Self {
+            addr: "127.0.0.1:8080".to_owned(),
+            idle_timeout: IDLE_TIMEOUT,
+            max_connections: None,
+            drain_timeout: None,
+            // With the half second that a silent peer gets to say goodbye, this is under a second.
+            stream_timeout: Duration::from_millis(250),
+            restart_wait: Duration::from_secs(5),
+        }
+    }
+}
+
+impl WebConfig {
+    fn validate(&self) -> crate::Result<()> {
+        if !is_host_and_port(&self.addr) {
+            let expected = r#"expected a host and a port, such as "0.0.0.0:8080" or "[::1]:8080""#;
+            Err(invalid("addr", expected))
+        } else if self.idle_timeout.is_zero() {
+            Err(invalid("idle_timeout", "must be longer than zero"))
+        } else if self.max_connections == Some(0) {
+            Err(invalid("max_connections", "must be at least 1"))
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(super) fn server(&self) -> Server {
+        let mut server = Server::new().idle_timeout(self.idle_timeout).connect_info();
+        if let Some(cap) = self.max_connections {
+            server = server.max_connections(cap);
+        }
+        if let Some(timeout) = self.drain_timeout {
+            server = server.drain_timeout(timeout);
+        }
+        server.with_claims()
+    }
+}
+
+/// Goes by the form alone, so that checking a config needs no resolver.
+fn is_host_and_port(addr: &str) -> bool {
+    let is_name = |host: &str| {
+        host.contains(|c: char| c.is_ascii_alphabetic())
+            && host.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
+    };
+    addr.parse::<SocketAddr>().is_ok()
+        || addr
+            .split_once(':')
+            .is_some_and(|(host, port)| is_name(host) && port.parse::<u16>().is_ok())
+}

@@ -1,0 +1,110 @@
+//! The sockets that `Web` listens on: those that systemd passed, or one that it binds.
+
+use std::net::SocketAddr;
+
+use anyhow::Context as _;
+use tokio::net::TcpListener;
+
+use crate::http::{HttpService, Server};
+use crate::{Result, Start};
+
+pub(super) enum Socket {
+    Bound(TcpListener),
+    #[cfg(target_os = "linux")]
+    PassedTcp(TcpListener),
+    #[cfg(target_os = "linux")]
+    PassedUnix(tokio::net::UnixListener),
+}
+
+pub(super) async fn open(addr: &str) -> Result<Vec<Socket>> {
+    #[cfg(target_os = "linux")]
+    if let passed = systemd::passed()?
+        && !passed.is_empty()
+    {
+        return Ok(passed);
+    }
+    let bound = TcpListener::bind(addr).await;
+    let bound = bound.with_context(|| format!("cannot listen on {addr}, which is `http.addr`"))?;
+    Ok(vec![Socket::Bound(bound)])
+}
+
+impl Socket {
+    /// Gives the socket's address, if it has a TCP one.
+    pub(super) fn serve<S>(
+        self,
+        cx: &Start<S>,
+        server: Server,
+        service: impl HttpService,
+    ) -> Result<Option<SocketAddr>> {
+        match self {
+            Socket::Bound(listener) => {
+                let address = listener.local_addr()?;
+                tracing::info!(%address, "listening");
+                server.serve(cx, listener, service);
+                Ok(Some(address))
+            }
+            #[cfg(target_os = "linux")]
+            Socket::PassedTcp(listener) => {
+                let address = listener.local_addr()?;
+                tracing::info!(%address, "listening on a socket from systemd");
+                server.leave_backlog().serve(cx, listener, service);
+                Ok(Some(address))
+            }
+            #[cfg(target_os = "linux")]
+            Socket::PassedUnix(listener) => {
+                let address = listener.local_addr()?;
+                tracing::info!(?address, "listening on a socket from systemd");
+                server.leave_backlog().serve(cx, listener, service);
+                Ok(None)
+            }
+        }
+    }
+}
+
+#[cfg(target_os = "linux")]
+mod systemd {
+    use std::os::fd::{BorrowedFd, RawFd};
+
+    use anyhow::{Context as _, ensure};
+    use socket2::{Domain, Type};
+    use tokio::net::{TcpListener, UnixListener};
+
+    use super::Socket;
+    use crate::Result;
+
+    /// The `FileDescriptorName=` that picks our sockets from among others.
+    const NAME: &str = "http";
+
+    pub(super) fn passed() -> Result<Vec<Socket>> {
+        let passed = sd_notify::listen_fds_with_names();
+        let mut passed: Vec<_> = passed.context("cannot take the sockets in LISTEN_FDS")?.collect();
+        if passed.iter().any(|(_, name)| name == NAME) {
+            passed.retain(|(_, name)| name == NAME);
+        }
+        let take = |(fd, name)| {
+            duplicate(fd).with_context(|| {
+                format!(
+                    "cannot serve HTTP on descriptor {fd} ({name:?}) from systemd, which needs \
+                     `ListenStream=` and `Accept=no`, or `FileDescriptorName={NAME}` on another"
+                )
+            })
+        };
+        passed.into_iter().map(take).collect()
+    }
+
+    /// The original and the environment are left as they are: changing the environment is unsound
+    /// once threads run, and a later kernel in this process can take the socket again.
+    fn duplicate(fd: RawFd) -> Result<Socket> {
+        // SAFETY: the descriptor was passed to this very process, as LISTEN_PID says, and
+        // `listen_fds` has just found it open. It is borrowed for one call, and never closed.
+        let owned = unsafe { BorrowedFd::borrow_raw(fd) }.try_clone_to_owned()?;
+        let socket = socket2::Socket::from(owned);
+        let listens = socket.r#type()? == Type::STREAM && socket.is_listener()?;
+        ensure!(listens, "it is not a listening stream socket");
+        socket.set_nonblocking(true)?;
+        Ok(match socket.domain()? {
+            Domain::UNIX => Socket::PassedUnix(UnixListener::from_std(socket.into())?),
+            _ => Socket::PassedTcp(TcpListener::from_std(socket.into())?),
+        })
+    }
+}
