@@ -82,6 +82,8 @@ pub enum EventKind {
     #[non_exhaustive]
     HookSlow { subsystem: &'static str, stage: Stage, elapsed: Duration },
     /// It ended. `longest_poll` is the longest it held its thread, on the real clock.
+    /// `generation` is 1 until the subsystem is rebuilt, and `attempts` is 1 unless it is a
+    /// constructor that was retried.
     #[non_exhaustive]
     HookEnded {
         subsystem: &'static str,
@@ -89,6 +91,8 @@ pub enum EventKind {
         outcome: HookOutcome,
         elapsed: Duration,
         longest_poll: Duration,
+        generation: u64,
+        attempts: u32,
     },
     /// A hook or task failed. Unless `fatal`, the policy lets the kernel go on.
     #[non_exhaustive]

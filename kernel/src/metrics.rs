@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use metrics::{Unit, counter, describe_counter, describe_gauge, gauge};
 
-use crate::event::{Event, EventKind};
-use crate::report::{BootReport, Completed, Recorder, Timeline};
-use crate::{Builder, Stage};
+use crate::event::{DownReason, EventKind, HookOutcome};
+use crate::report::{BootReport, Timeline};
+use crate::{Builder, Handle, PlannedSubsystem, Stage};
 
 impl Builder {
     /// Publishes the figures of the boot and the shutdown to the installed `metrics` recorder,
-    /// and counts failures and restarts. Install the recorder before the boot.
+    /// and counts failures, retries and restarts. Install the recorder before the boot.
     ///
     /// Needs the `metrics` feature, and an exporter built on `metrics` 0.25, such as
     /// `metrics-exporter-prometheus` 0.19. One built on another version receives nothing.
@@ -23,28 +23,56 @@ impl Builder {
     /// kernel::Kernel::builder().metrics().main();
     /// ```
     pub fn metrics(self) -> Self {
-        let recorder = Recorder::default();
-        self.on_event(move |event| {
-            follow(event);
-            let Completed { boot: booted, shutdown } = recorder.observe(event);
-            booted.iter().for_each(boot);
-            shutdown.iter().for_each(|report| timeline("shutdown", report.timeline()));
-        })
+        // Not a listener: on a thread of its own, that would miss a thread-local recorder.
+        self.handle().shared.observer.get_or_init(|| publish);
+        self
     }
 }
 
-fn follow(event: &Event) {
-    match *event.kind() {
+fn publish(handle: &Handle, event: &EventKind) {
+    follow(event);
+    counter!("kernel_dropped_events_total").absolute(handle.dropped_events());
+    let (booted, shutdown) = handle.reports_completed_by(event);
+    booted.iter().for_each(boot);
+    shutdown.iter().for_each(|report| timeline("shutdown", report.timeline()));
+}
+
+fn follow(event: &EventKind) {
+    let up = |subsystem: &'static str| gauge!("kernel_subsystem_up", "subsystem" => subsystem);
+    match *event {
         EventKind::Planned { ref plan, .. } => {
             describe();
-            plan.subsystems().filter(|s| !s.is_replaced()).for_each(|s| start_counting(s.name()));
+            plan.subsystems().filter(|s| !s.is_replaced()).for_each(start_counting);
             gauge!("kernel_running").set(0);
         }
         EventKind::Ready => gauge!("kernel_running").set(1),
         EventKind::ShutdownBegan { .. } => gauge!("kernel_running").set(0),
+        EventKind::HookBegan { subsystem, stage } if stage > Stage::Task => up(subsystem).set(0),
+        EventKind::HookEnded { subsystem, stage, ref outcome, elapsed, longest_poll, .. } => {
+            let labels = [("subsystem", subsystem), ("stage", stage.name())];
+            seconds("kernel_hook_seconds", &labels, elapsed);
+            seconds("kernel_hook_longest_poll_seconds", &labels, longest_poll);
+            if let (Stage::Start, HookOutcome::Succeeded) = (stage, outcome) {
+                up(subsystem).set(1);
+            }
+        }
         EventKind::Failed { ref failure, .. } => {
             let labels = [("subsystem", failure.subsystem()), ("stage", failure.stage().name())];
             counter!("kernel_failures_total", &labels).increment(1);
+        }
+        EventKind::Retrying { subsystem, .. } => {
+            counter!("kernel_retries_total", "subsystem" => subsystem).increment(1);
+        }
+        EventKind::Down { subsystem, reason } => {
+            up(subsystem).set(0);
+            let labels = [("subsystem", subsystem), ("reason", reason.code())];
+            counter!("kernel_down_total", &labels).increment(1);
+        }
+        EventKind::Rebuilding { subsystem, generation } => {
+            gauge!("kernel_generation", "subsystem" => subsystem).set(generation as f64);
+        }
+        EventKind::Leaked { subsystem, .. } => {
+            counter!("kernel_leaks_total", "subsystem" => subsystem).increment(1);
         }
         EventKind::TaskRestarting { subsystem, .. } => {
             counter!("kernel_task_restarts_total", "subsystem" => subsystem).increment(1);
@@ -59,13 +87,26 @@ fn follow(event: &Event) {
 }
 
 /// A counter that first appears at 1 shows no increase, so an alert would miss the first failure.
-fn start_counting(subsystem: &'static str) {
+fn start_counting(planned: PlannedSubsystem<'_>) {
+    use DownReason::{Failed, Following, Held, Restarted};
     use Stage::{Discard, Drain, Initialize, Start, Stop, Task};
+
+    let subsystem = ("subsystem", planned.name());
     for stage in [Initialize, Start, Task, Drain, Stop, Discard] {
-        let labels = [("subsystem", subsystem), ("stage", stage.name())];
-        counter!("kernel_failures_total", &labels).increment(0);
+        counter!("kernel_failures_total", &[subsystem, ("stage", stage.name())]).increment(0);
     }
-    counter!("kernel_task_restarts_total", "subsystem" => subsystem).increment(0);
+    counter!("kernel_task_restarts_total", &[subsystem]).increment(0);
+    gauge!("kernel_subsystem_up", &[subsystem]).set(0);
+    if planned.is_constructed() {
+        counter!("kernel_retries_total", &[subsystem]).increment(0);
+        counter!("kernel_leaks_total", &[subsystem]).increment(0);
+    }
+    if planned.is_restartable() {
+        gauge!("kernel_generation", &[subsystem]).set(1);
+        for reason in [Failed, Restarted, Held, Following("")] {
+            counter!("kernel_down_total", &[subsystem, ("reason", reason.code())]).increment(0);
+        }
+    }
 }
 
 fn seconds(name: &'static str, labels: &[(&'static str, &'static str)], time: Duration) {
@@ -104,11 +145,6 @@ fn timeline(during: &'static str, timeline: &Timeline) {
                 .set(round.elapsed());
         }
     }
-    for hook in timeline.hooks() {
-        let labels = [("subsystem", hook.subsystem()), ("stage", hook.stage().name())];
-        seconds("kernel_hook_seconds", &labels, hook.elapsed());
-        seconds("kernel_hook_longest_poll_seconds", &labels, hook.longest_poll());
-    }
 }
 
 fn describe() {
@@ -119,7 +155,7 @@ fn describe() {
         ("kernel_eager_saving_seconds", "What the eager schedule would have saved"),
         ("kernel_phase_seconds", "Starting or stopping the subsystems of a phase"),
         ("kernel_round_seconds", "Starting the subsystems of a round"),
-        ("kernel_hook_seconds", "One hook of a subsystem"),
+        ("kernel_hook_seconds", "The latest run of one hook of a subsystem"),
         ("kernel_hook_longest_poll_seconds", "The longest that a hook held its thread"),
         ("kernel_barrier_wait_seconds", "How long a subsystem that could start was held back"),
     ] {
@@ -130,6 +166,12 @@ fn describe() {
     describe_gauge!("kernel_removed", "1 for each subsystem that the boot went on without");
     describe_counter!("kernel_failures_total", "Hooks and tasks that failed");
     describe_counter!("kernel_task_restarts_total", "Restarts of supervised tasks");
+    describe_gauge!("kernel_subsystem_up", "1 from the end of a subsystem's start until it goes down");
+    describe_gauge!("kernel_generation", "How often the kernel has begun to build a subsystem");
+    describe_counter!("kernel_retries_total", "Failed calls of a constructor that is tried again");
+    describe_counter!("kernel_down_total", "Times that a subsystem was put or kept out of service");
+    describe_counter!("kernel_leaks_total", "Values that were still held after their stop");
+    describe_counter!("kernel_dropped_events_total", "Events that the log or a listener missed");
     metrics::describe_histogram!(
         "kernel_task_blocked_seconds",
         Unit::Seconds,

@@ -50,6 +50,11 @@ impl<'a> PlannedSubsystem<'a> {
         self.node().replaced
     }
 
+    /// Whether it is in the constructor form, and so is built in its turn to start.
+    pub fn is_constructed(self) -> bool {
+        self.node().descriptor.constructed
+    }
+
     /// Whether its `initialize` is put off until its turn to start: it is in the long form, and
     /// depends on a constructor, directly or not.
     pub fn is_deferred(self) -> bool {

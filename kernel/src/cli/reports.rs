@@ -9,7 +9,7 @@ use anyhow::{Context, ensure};
 use super::flags::ReportFormat;
 use super::inspect::print;
 use crate::Builder;
-use crate::report::{Completed, Recorder, Sheet, Waterfall};
+use crate::report::{Sheet, Waterfall};
 
 /// Where one report goes, and in which form.
 pub(super) struct Output {
@@ -76,9 +76,9 @@ pub(super) fn attach(builder: Builder, boot: Option<Output>, shutdown: Option<Ou
         }
         Ok(Box::pin(async {}))
     });
-    let recorder = Recorder::default();
+    let handle = builder.handle();
     builder.on_event(move |event| {
-        let Completed { boot: booted, shutdown: stopped } = recorder.observe(event);
+        let (booted, stopped) = handle.reports_completed_by(event.kind());
         if let Some((output, report)) = boot.as_ref().zip(booted) {
             output.write(report.sheet(), || report.to_json(), || report.to_trace());
         }

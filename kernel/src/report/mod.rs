@@ -10,11 +10,9 @@ mod model;
 mod render;
 
 pub use model::{
-    Blocked, BootOutcome, BootReport, HookTiming, PhaseTiming, Removed, RoundTiming,
+    Blocked, BootOutcome, BootReport, HookTiming, Leak, Outage, PhaseTiming, Removed, Retry, RoundTiming,
     ShutdownReport, Timeline, Wait,
 };
-#[cfg(any(feature = "cli", feature = "metrics"))]
-pub(crate) use model::{Completed, Recorder};
 pub use render::PlanReport;
 #[cfg(feature = "cli")]
 pub(crate) use render::{Sheet, Waterfall};

@@ -112,6 +112,7 @@ async fn attempts(step: &mut Step, mut hook: Hook) -> Ending {
             return Ending::Failed(failure);
         }
         last_error = Some(failure);
+        step.attempts = attempt.saturating_add(1);
         hook = Hook::launch(step, &life_after(&graph, index, &life), None);
     }
 }

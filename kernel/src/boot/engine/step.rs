@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 
+use crate::boot::lock;
 use crate::boot::state::graph::Graph;
 use crate::boot::state::settings::after;
 use crate::error::{Cause, Failure, Stage};
@@ -37,6 +38,7 @@ pub(super) struct Step {
     pub(super) began: Instant,
     pub(super) limit: Duration,
     pub(super) longest_poll: Duration,
+    pub(super) attempts: u32,
     next_notice: Instant,
     /// Part of a teardown, which a shutdown cuts short once one is requested.
     awaits_shutdown: bool,
@@ -58,6 +60,7 @@ impl Step {
             stage,
             began,
             longest_poll: Duration::ZERO,
+            attempts: 1,
             next_notice: began + SLOW_NOTICE_EVERY,
             awaits_shutdown: !matches!(stage, Stage::Initialize | Stage::Start),
         };
@@ -118,6 +121,7 @@ impl Step {
     }
 
     pub(super) fn end(&self, ending: &Ending) {
+        let generation = lock(&self.graph.unit(self.index).recovery).generation;
         self.graph.handle.emit(EventKind::HookEnded {
             subsystem: self.graph.name(self.index),
             stage: self.stage,
@@ -129,6 +133,8 @@ impl Step {
             },
             elapsed: self.began.elapsed(),
             longest_poll: self.longest_poll,
+            generation,
+            attempts: self.attempts,
         });
     }
 }

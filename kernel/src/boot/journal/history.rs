@@ -6,6 +6,8 @@ use crate::event::{Event, EventKind};
 
 /// How many of the events that can repeat without end are kept.
 const RECURRING_KEPT: usize = 1024;
+/// How many retries of each constructor stay among the steps of the boot, for its report.
+const BOOT_RETRIES_KEPT: u32 = 32;
 
 #[derive(Default)]
 pub(super) struct History {
@@ -40,11 +42,11 @@ impl History {
             | EventKind::TaskRestarting { .. }
             | EventKind::TaskChanged { .. }
             | EventKind::TaskBlocked { .. }
-            | EventKind::Retrying { .. }
             | EventKind::CheckChanged { .. }
             | EventKind::Reloaded { .. }
             | EventKind::ReloadFailed { .. }
             | EventKind::Degraded { .. } => true,
+            EventKind::Retrying { attempt, .. } => self.steady || *attempt > BOOT_RETRIES_KEPT,
             EventKind::Ready | EventKind::Finished { .. } => false,
             EventKind::Failed { failure, fatal } => {
                 !fatal && (self.steady || failure.task.is_some())

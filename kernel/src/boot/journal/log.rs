@@ -73,7 +73,7 @@ pub(super) fn write(event: &Event) {
         EventKind::HookSlow { subsystem, stage, elapsed } => {
             warn!(target: "kernel", "waiting for `{subsystem}` to {stage}, for {}", human(*elapsed));
         }
-        EventKind::HookEnded { subsystem, stage, outcome, elapsed, longest_poll } => {
+        EventKind::HookEnded { subsystem, stage, outcome, elapsed, longest_poll, .. } => {
             if *longest_poll >= BLOCKING_POLL {
                 let held = human(*longest_poll);
                 warn!(target: "kernel", subsystem, "{stage} blocked its thread for {held}");

@@ -16,6 +16,7 @@ use crate::error::{Failure, KernelError};
 use crate::event::{Event, EventKind, ShutdownReason};
 use crate::health::Health;
 use crate::scope::{Owner, TaskTree};
+use crate::unwind::shielded;
 
 /// Tolerated failures past this many are still events, but stay out of the final error.
 const TOLERATED_KEPT: usize = 1024;
@@ -32,6 +33,8 @@ pub(crate) struct Shared {
     pub(crate) reloader: OnceLock<Reloader>,
     pub(crate) outcome: SetOnce<Result<(), KernelError>>,
     pub(crate) inbox: Inbox,
+    /// Unlike a listener, it is called by whoever causes an event, so it must never wait.
+    pub(crate) observer: OnceLock<fn(&Handle, &EventKind)>,
     root: Owner,
     shutdown: SetOnce<ShutdownReason>,
     cutoff: OnceLock<Instant>,
@@ -59,6 +62,7 @@ impl Handle {
             reloader: OnceLock::new(),
             outcome: SetOnce::new(),
             inbox: Inbox::default(),
+            observer: OnceLock::new(),
             root: Owner::root(),
             shutdown: SetOnce::new(),
             cutoff: OnceLock::new(),
@@ -159,7 +163,11 @@ impl Handle {
     }
 
     pub(crate) fn emit(&self, kind: EventKind) {
+        let observed = self.shared.observer.get().map(|observe| (observe, kind.clone()));
         self.shared.journal.record(kind);
+        if let Some((observe, kind)) = observed {
+            shielded(move || observe(self, &kind));
+        }
     }
 
     /// Logs a warning or an error without waiting for a logger that is stuck.

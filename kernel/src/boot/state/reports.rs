@@ -17,4 +17,21 @@ impl Handle {
     pub fn shutdown_report(&self) -> Option<ShutdownReport> {
         ShutdownReport::from_events(&self.events())
     }
+
+    /// The reports that `event` completes: the boot's at readiness, or at the end if that never
+    /// came, and the shutdown's at the end.
+    #[cfg(any(feature = "cli", feature = "metrics"))]
+    pub(crate) fn reports_completed_by(
+        &self,
+        event: &crate::event::EventKind,
+    ) -> (Option<BootReport>, Option<ShutdownReport>) {
+        match event {
+            crate::event::EventKind::Ready => (self.boot_report(), None),
+            crate::event::EventKind::Finished { .. } => {
+                let unfinished = self.boot_report().filter(|boot| boot.time_to_ready().is_none());
+                (unfinished, self.shutdown_report())
+            }
+            _ => (None, None),
+        }
+    }
 }

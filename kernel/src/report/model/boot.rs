@@ -5,6 +5,7 @@ use std::fmt;
 use std::time::Duration;
 
 use super::critical::CriticalPath;
+use super::recovery::{Leak, Outage};
 use super::timeline::{Timeline, ready_position, shutdown_position};
 use super::timing::{HookTiming, PhaseTiming, RoundTiming};
 use crate::error::Stage;
@@ -149,9 +150,12 @@ impl BootReport {
         let mut timeline =
             Timeline::new(events, Duration::ZERO, events.get(end).or(events.last())?.at)?;
         // A hook in flight at a shutdown request ends after it, and is still part of the boot.
-        let belongs = |position: usize, stage: Stage| position < end || stage <= Stage::Start;
+        let belongs = |position: usize, stage: Stage| {
+ position < end || (ready.is_none() && stage <= Stage::Start) };
         timeline.add_hooks(events, belongs);
         timeline.add_blocked(&events[..shutdown]);
+        timeline.outages = Outage::find(&events[..end], timeline.elapsed);
+        timeline.leaks = Leak::find(&events[..end]);
         timeline.phases = phases(events, timeline.elapsed);
 
         let mut removed = Vec::new();
@@ -161,7 +165,7 @@ impl BootReport {
         for (position, event) in events.iter().enumerate() {
             match &event.kind {
                 EventKind::ConfigResolved => config_time = Some(event.at),
-                EventKind::Removed { subsystem, reason } => {
+                EventKind::Removed { subsystem, reason } if belongs(position, Stage::Start) => {
                     removed.push(Removed { subsystem, reason: reason.clone(), at: event.at });
                 }
                 EventKind::Failed { failure, fatal } if belongs(position, failure.stage) => {
@@ -189,18 +193,27 @@ impl BootReport {
         let error =
             error.filter(|_| outcome == BootOutcome::Failed && timeline.failures.is_empty());
 
+        // A later generation has no place in the phases and rounds.
         let starts: Vec<Option<&HookTiming>> = (timeline.plan.nodes().iter())
             .map(|node| timeline.hook(node.descriptor.name, Stage::Start).filter(|_| node.runs()))
+            .map(|start| start.filter(|start| start.generation == 1))
             .collect();
-        let gone: HashSet<_> = removed.iter().map(Removed::subsystem).collect();
-        let running =
-            starts.iter().flatten().filter(|s| s.succeeded() && !gone.contains(s.subsystem));
-        let active = if ready.is_some() { running.count() } else { 0 };
+        let active = if ready.is_some() { active(&timeline, &removed) } else { 0 };
         let waits = waits(&timeline, &starts, &removed);
-        let busy: Vec<_> = starts.iter().map(|start| start.map(|s| s.began..s.ended())).collect();
+        let busy: Vec<_> = starts.iter().map(|start| start.map(|s| timeline.turn_began(s)..s.ended())).collect();
         timeline.critical = CriticalPath::find(&timeline.plan, &busy);
         Some(Self { timeline, outcome, error, config_time, waits, removed, active })
     }
+}
+
+fn active(timeline: &Timeline, removed: &[Removed]) -> usize {
+    let started = timeline.hooks.iter().filter(|h| h.stage == Stage::Start && h.succeeded());
+    let mut running: HashSet<_> = started.map(HookTiming::subsystem).collect();
+    let down = timeline.outages.iter().filter(|outage| outage.back_as().is_none());
+    for name in down.map(Outage::subsystem).chain(removed.iter().map(Removed::subsystem)) {
+        running.remove(name);
+    }
+    running.len()
 }
 
 /// A phase or round with no closing event lasts until `end`.
@@ -261,7 +274,7 @@ fn waits(timeline: &Timeline, starts: &[Option<&HookTiming>], removed: &[Removed
             waits.push(Wait {
                 subsystem: start.subsystem,
                 for_phase: wait(phase_before, free, phase.began),
-                for_round: wait(round_before, free.max(phase.began), start.began),
+                for_round: wait(round_before, free.max(phase.began), timeline.turn_began(start)),
             });
         }
         phase_before = members.map(|(_, start)| start.ended()).max();

@@ -2,16 +2,14 @@
 
 mod boot;
 mod critical;
-#[cfg(any(feature = "cli", feature = "metrics"))]
-mod recorder;
+mod recovery;
 mod shutdown;
 mod timeline;
 mod timing;
 
 pub use boot::{BootOutcome, BootReport, Removed, Wait};
 pub(crate) use critical::{cover, length};
-#[cfg(any(feature = "cli", feature = "metrics"))]
-pub(crate) use recorder::{Completed, Recorder};
+pub use recovery::{Leak, Outage, Retry};
 pub use shutdown::ShutdownReport;
 pub(crate) use shutdown::TEARDOWN;
 pub use timeline::Timeline;

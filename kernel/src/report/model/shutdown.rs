@@ -1,10 +1,13 @@
 //! The figures of a shutdown.
 
+use std::collections::HashMap;
+
 use kernel_core::Phase;
 
 use super::critical::{CriticalPath, cover, length};
+use super::recovery::{Leak, Outage};
 use super::timeline::{Timeline, ready_position, shutdown_position};
-use super::timing::PhaseTiming;
+use super::timing::{HookTiming, PhaseTiming};
 use crate::error::Stage;
 use crate::event::{Event, EventKind, ShutdownReason};
 
@@ -33,8 +36,8 @@ impl ShutdownReport {
         self.finished
     }
 
-    /// The phases and hooks, and the critical path. Its failures and blocked tasks also cover the
-    /// time since the kernel became ready, so a task that caused the shutdown is among them.
+    /// The phases and hooks, and the critical path. Its failures, blocked tasks, outages and leaks
+    /// also cover the time since the kernel became ready, so what caused the shutdown is among them.
     pub fn timeline(&self) -> &Timeline {
         &self.timeline
     }
@@ -47,12 +50,19 @@ impl ShutdownReport {
         };
         let finished = events.iter().find(|event| matches!(event.kind, EventKind::Finished { .. }));
         let mut timeline = Timeline::new(events, at, finished.or(events.last())?.at)?;
-        timeline.add_hooks(events, |position, stage| position > began && TEARDOWN.contains(&stage));
+        let in_flight = hooks_in_flight(&events[..began]);
+        timeline.add_hooks(events, |position, stage| {
+            TEARDOWN.contains(&stage) && (position > began || in_flight.contains(&position))
+        });
 
-        let since_boot = &events[ready_position(events).unwrap_or(began)..];
+        let ready = ready_position(events);
+        let boot_end = ready.unwrap_or(began).min(began);
+        let since_boot = &events[boot_end..];
+        timeline.outages = Outage::find(&events[boot_end..began], at);
+        timeline.leaks = Leak::find(since_boot);
         timeline.add_blocked(since_boot);
         timeline.failures.extend(since_boot.iter().filter_map(|event| match &event.kind {
-            EventKind::Failed { failure, .. } if failure.stage > Stage::Start => {
+            EventKind::Failed { failure, .. } if ready.is_some() || failure.stage > Stage::Start => {
                 Some(failure.clone())
             }
             _ => None,
@@ -61,7 +71,7 @@ impl ShutdownReport {
         let nodes = timeline.plan.nodes();
         let busy = nodes.iter().map(|node| {
             let hooks = TEARDOWN.iter().filter_map(|&s| timeline.hook(node.descriptor.name, s));
-            cover(hooks.map(|hook| hook.began..hook.ended())).filter(|_| node.runs())
+            cover(hooks.map(HookTiming::span)).filter(|_| node.runs())
         });
         let busy: Vec<_> = busy.collect();
         let phases = Phase::ALL.iter().rev().filter_map(|&phase| {
@@ -81,4 +91,17 @@ impl ShutdownReport {
         timeline.critical.names.reverse();
         Some(Self { timeline, reason, finished: finished.is_some() })
     }
+}
+
+/// The positions at which the hooks began that `events` do not end.
+fn hooks_in_flight(events: &[Event]) -> Vec<usize> {
+    let mut running = HashMap::new();
+    for (position, event) in events.iter().enumerate() {
+        match event.kind {
+            EventKind::HookBegan { subsystem, stage } => running.insert((subsystem, stage), position),
+            EventKind::HookEnded { subsystem, stage, .. } => running.remove(&(subsystem, stage)),
+            _ => None,
+        };
+    }
+    running.into_values().collect()
 }

@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use kernel_core::{Kind, Plan};
+use kernel_core::{Kind, Plan, PlanNode};
 
 use super::critical::CriticalPath;
+use super::recovery::{Leak, Outage, Retry};
 use super::timing::{Blocked, HookTiming, PhaseTiming};
 use crate::error::{Failure, Stage};
 use crate::event::{BLOCKING_POLL, Event, EventKind};
@@ -26,6 +27,8 @@ pub struct Timeline {
     pub(crate) hooks: Vec<HookTiming>,
     pub(crate) failures: Vec<Failure>,
     pub(crate) blocked: Vec<Blocked>,
+    pub(crate) outages: Vec<Outage>,
+    pub(crate) leaks: Vec<Leak>,
     pub(crate) critical: CriticalPath,
     position: HashMap<(&'static str, Stage), usize>,
     index: HashMap<&'static str, usize>,
@@ -47,7 +50,7 @@ impl Timeline {
         &self.hooks
     }
 
-    /// One hook of the named subsystem, if it began.
+    /// One hook of the named subsystem, if it began. Of several generations, the first.
     pub fn hook(&self, subsystem: &str, stage: Stage) -> Option<&HookTiming> {
         let (&name, _) = self.index.get_key_value(subsystem)?;
         self.position.get(&(name, stage)).map(|&position| &self.hooks[position])
@@ -63,6 +66,16 @@ impl Timeline {
         &self.blocked
     }
 
+    /// Each time that a `restart` subsystem went down, in order.
+    pub fn outages(&self) -> &[Outage] {
+        &self.outages
+    }
+
+    /// The subsystems whose values were still held elsewhere when they had stopped.
+    pub fn leaks(&self) -> &[Leak] {
+        &self.leaks
+    }
+
     /// The subsystems that no schedule could overlap: all of Foundation, and the longest chain of
     /// dependencies in each other phase. They are in the order in which they ran.
     pub fn critical_path(&self) -> &[&'static str] {
@@ -70,7 +83,7 @@ impl Timeline {
     }
 
     /// The time that the critical path spent starting, or stopping. It leaves out `initialize`,
-    /// which is always one at a time.
+    /// which is one at a time, unless that was put off to its subsystem's turn to start.
     pub fn critical_path_time(&self) -> Duration {
         self.critical.time
     }
@@ -100,6 +113,8 @@ impl Timeline {
             hooks: Vec::new(),
             failures: Vec::new(),
             blocked: Vec::new(),
+            outages: Vec::new(),
+            leaks: Vec::new(),
             critical: CriticalPath::default(),
             position: HashMap::new(),
         })
@@ -109,24 +124,52 @@ impl Timeline {
     /// hook may end long after that, so the whole stream is read.
     pub(crate) fn add_hooks(&mut self, events: &[Event], belongs: impl Fn(usize, Stage) -> bool) {
         let latest = events.last().map_or(Duration::ZERO, Event::at);
+        let (mut generations, mut running) = (HashMap::new(), HashMap::new());
         for (position, event) in events.iter().enumerate() {
+            let at = event.at.saturating_sub(self.origin);
             match event.kind {
+                EventKind::Rebuilding { subsystem, generation } => {
+                    generations.insert(subsystem, generation);
+                }
                 EventKind::HookBegan { subsystem, stage } if belongs(position, stage) => {
-                    self.position.insert((subsystem, stage), self.hooks.len());
+                    let constructed = self.node(subsystem).is_some_and(|n| n.descriptor.constructed);
+                    running.insert((subsystem, stage), self.hooks.len());
+                    self.position.entry((subsystem, stage)).or_insert(self.hooks.len());
                     self.hooks.push(HookTiming {
                         subsystem,
                         stage,
-                        began: event.at.saturating_sub(self.origin),
-                        elapsed: latest.saturating_sub(event.at),
+                        began: at,
+                        elapsed: latest.saturating_sub(self.origin + at),
                         longest_poll: Duration::ZERO,
                         outcome: None,
+                        constructor: constructed && stage == Stage::Start,
+                        generation: generations.get(subsystem).copied().unwrap_or(1),
+                        attempts: 1,
+                        retries: Vec::new(),
                     });
                 }
-                EventKind::HookEnded { subsystem, stage, ref outcome, elapsed, longest_poll } => {
-                    let Some(&position) = self.position.get(&(subsystem, stage)) else { continue };
-                    let hook = &mut self.hooks[position];
-                    (hook.elapsed, hook.longest_poll) = (elapsed, longest_poll);
+                EventKind::Retrying { subsystem, attempt, delay, ref failure } => {
+                    let Some(&index) = running.get(&(subsystem, Stage::Start)) else { continue };
+                    let (hook, failure) = (&mut self.hooks[index], failure.clone());
+                    hook.attempts = attempt;
+                    hook.retries.push(Retry { attempt, failed_at: at, delay, failure });
+                }
+                EventKind::HookEnded {
+                    subsystem,
+                    stage,
+                    ref outcome,
+                    elapsed,
+                    longest_poll,
+                    generation,
+                    attempts,
+                } => {
+                    let Some(index) = running.remove(&(subsystem, stage)) else { continue };
+                    let hook = &mut self.hooks[index];
+                    // Of a restart's hook that a shutdown found running, only the rest counts.
+                    hook.elapsed = elapsed.min(at);
                     hook.outcome = Some(outcome.clone());
+                    (hook.longest_poll, hook.generation) = (longest_poll, generation);
+                    hook.attempts = attempts;
                 }
                 _ => {}
             }
@@ -158,6 +201,20 @@ impl Timeline {
         });
         self.blocked = hooks.chain(tasks).collect();
         self.blocked.sort_by_key(|blocked| Reverse(blocked.longest_poll));
+    }
+
+    /// When a subsystem's turn to start began: with its `initialize`, if that was put off.
+    pub(crate) fn turn_began(&self, start: &HookTiming) -> Duration {
+        let initialize = self.hook(start.subsystem, Stage::Initialize);
+        initialize.filter(|hook| self.is_deferred(hook.subsystem)).unwrap_or(start).began
+    }
+
+    pub(crate) fn is_deferred(&self, subsystem: &str) -> bool {
+        self.node(subsystem).is_some_and(|node| node.deferred)
+    }
+
+    fn node(&self, subsystem: &str) -> Option<&PlanNode> {
+        Some(&self.plan.nodes()[self.index_of(subsystem)?])
     }
 
     /// The index of the named subsystem among the plan's nodes.

@@ -1,11 +1,13 @@
 //! The entries of a timeline.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
 use kernel_core::Phase;
 
+use super::recovery::Retry;
 use crate::error::Stage;
 use crate::event::HookOutcome;
 
@@ -18,6 +20,10 @@ pub struct HookTiming {
     pub(crate) elapsed: Duration,
     pub(crate) longest_poll: Duration,
     pub(crate) outcome: Option<HookOutcome>,
+    pub(crate) constructor: bool,
+    pub(crate) generation: u64,
+    pub(crate) attempts: u32,
+    pub(crate) retries: Vec<Retry>,
 }
 
 impl HookTiming {
@@ -49,6 +55,48 @@ impl HookTiming {
     /// How it ended, or `None` if it is still running.
     pub fn outcome(&self) -> Option<&HookOutcome> {
         self.outcome.as_ref()
+    }
+
+    /// Whether it is the call of a constructor, whose stage is [`Stage::Start`].
+    pub fn is_constructor(&self) -> bool {
+        self.constructor
+    }
+
+    /// Which life of its subsystem it belongs to: 1 until the subsystem is rebuilt.
+    pub fn generation(&self) -> u64 {
+        self.generation
+    }
+
+    /// How often it has been called: more than once only for a constructor with `retry`. Its times
+    /// cover every attempt, and the waits between them.
+    pub fn attempts(&self) -> u32 {
+        self.attempts
+    }
+
+    /// The attempts that were followed by a wait for another. A kernel keeps the first 32 of each
+    /// constructor of the boot for good, and others only while they are among its latest events.
+    pub fn retries(&self) -> &[Retry] {
+        &self.retries
+    }
+
+    /// Each retry, with the time that its attempt took: none, if the one before was not kept.
+    pub(crate) fn failed_attempts(&self) -> impl Iterator<Item = (&Retry, Range<Duration>)> {
+        let mut next = (1, self.began);
+        self.retries.iter().map(move |retry| {
+            let began = if next.0 == retry.attempt { next.1 } else { retry.failed_at };
+            next = (retry.attempt.saturating_add(1), retry.failed_at.saturating_add(retry.delay));
+            (retry, began.min(retry.failed_at)..retry.failed_at)
+        })
+    }
+
+    /// The wait after one of its retries, which a shutdown may have cut short.
+    pub(crate) fn backoff(&self, retry: &Retry) -> Range<Duration> {
+        let end = retry.failed_at.saturating_add(retry.delay).min(self.ended());
+        retry.failed_at.min(end)..end
+    }
+
+    pub(crate) fn span(&self) -> Range<Duration> {
+        self.began..self.ended()
     }
 
     pub(crate) fn ended(&self) -> Duration {

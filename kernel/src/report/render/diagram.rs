@@ -113,17 +113,18 @@ impl<'a> Diagram<'a> {
 
     fn node(&self, f: &mut fmt::Formatter<'_>, index: usize, row: Option<&Row>) -> fmt::Result {
         let Some(place) = self.places[index] else { return Ok(()) };
-        let descriptor = self.sheet.timeline.plan.nodes()[index].descriptor;
+        let node = &self.sheet.timeline.plan.nodes()[index];
+        let descriptor = node.descriptor;
         let (x, y) = self.corner(place);
         let state = row.map_or("", |row| row.state);
         let flags = [
-            (descriptor.optional, " optional"),
+            (node.optional, " optional"),
             (row.is_some_and(|row| row.critical), " critical"),
             (state == "failed", " broken"),
         ];
         let classes: String = flags.iter().filter(|flag| flag.0).map(|flag| flag.1).collect();
         let detail = match row {
-            Some(row) if state.is_empty() => Short(row.own_time()).to_string(),
+            Some(row) if state.is_empty() => Short(row.own_time).to_string(),
             _ => state.to_owned(),
         };
         let mut name: String = descriptor.name.chars().take(LONGEST_NAME).collect();

@@ -83,7 +83,7 @@ impl Page<'_> {
         writeln!(f, "</div><td><tbody>")?;
         sheet.rows.iter().try_for_each(|row| self.row(f, row))?;
         write!(f, r#"</table></div><p class="legend dim">"#)?;
-        for (ink, name) in sheet.legend {
+        for &(ink, name) in &sheet.legend {
             write!(f, r#"<span><i class="{}"></i>{name}</span>"#, class(ink))?;
         }
         writeln!(f, "<span>&#9670; critical path</span></p>")
@@ -109,7 +109,7 @@ impl Page<'_> {
             )?;
         }
         let alarm = if row.state == "failed" { " alarm" } else { "" };
-        writeln!(f, r#"</div><td class="state{alarm}">{}"#, row.state)
+        writeln!(f, r#"</div><td class="state{alarm}">{}"#, row.remarks())
     }
 }
 
@@ -119,6 +119,8 @@ fn class(ink: Ink) -> &'static str {
         Ink::Minor => "minor",
         Ink::Barrier | Ink::Drain => "wait",
         Ink::Major => "major",
+        Ink::Constructor => "constructor",
+        Ink::Backoff => "backoff",
         Ink::Failed => "failed",
     }
 }

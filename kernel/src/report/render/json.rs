@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use super::plan::PlanReport;
 use crate::error::Cause;
-use crate::event::{HookOutcome, Removal};
-use crate::report::model::{BootReport, HookTiming, ShutdownReport, Timeline};
+use crate::event::{DownReason, HookOutcome, Removal};
+use crate::report::model::{BootReport, HookTiming, Outage, ShutdownReport, Timeline};
 
 /// Raised when a field is removed or changes its meaning, and not when one is added.
 const VERSION: u32 = 1;
@@ -47,6 +47,9 @@ impl PlanReport<'_> {
                 "round": subsystem.round(),
                 "optional": subsystem.is_optional(),
                 "replaced": subsystem.is_replaced(),
+                "constructor": subsystem.is_constructed(),
+                "deferred": subsystem.is_deferred(),
+                "restart": subsystem.is_restartable(),
                 "depends_on": Value::from_iter(subsystem.depends_on()),
                 "wants": Value::from_iter(subsystem.wants()),
                 "collects_from": Value::from_iter(subsystem.collects_from()),
@@ -54,6 +57,7 @@ impl PlanReport<'_> {
             "left_out": list(plan.left_out(), |out| json!({
                 "name": out.name(),
                 "because_of": out.because_of(),
+                "switched_off_by": out.switched_off_by(),
             })),
         })
     }
@@ -138,6 +142,20 @@ fn timeline(kind: &str, timeline: &Timeline) -> Value {
             "longest_poll_us": micros(hook.longest_poll),
             "outcome": hook.outcome_name(),
             "error": hook_error(hook),
+            "constructor": hook.constructor,
+            "generation": hook.generation,
+            "attempts": hook.attempts,
+            "retries": list(&hook.retries, |retry| json!({
+                "attempt": retry.attempt,
+                "failed_at_us": micros(retry.failed_at),
+                "delay_us": micros(retry.delay),
+                "message": retry.failure.to_string(),
+            })),
+        })),
+        "outages": list(&timeline.outages, outage),
+        "leaks": list(&timeline.leaks, |leak| json!({
+            "subsystem": leak.subsystem(),
+            "clones": leak.clones(),
         })),
         "failures": list(&timeline.failures, |failure| json!({
             "subsystem": failure.subsystem(),
@@ -159,6 +177,21 @@ fn timeline(kind: &str, timeline: &Timeline) -> Value {
         "critical_path": timeline.critical_path(),
         "critical_path_us": micros(timeline.critical_path_time()),
         "eager_saving_us": micros(timeline.eager_saving()),
+    })
+}
+
+pub(super) fn outage(outage: &Outage) -> Value {
+    let because_of = match outage.reason() {
+        DownReason::Following(name) => Some(name),
+        _ => None,
+    };
+    json!({
+        "subsystem": outage.subsystem(),
+        "reason": outage.reason().code(),
+        "because_of": because_of,
+        "since_boot_us": micros(outage.since_boot()),
+        "elapsed_us": micros(outage.elapsed()),
+        "back_as": outage.back_as(),
     })
 }
 

@@ -35,7 +35,7 @@ impl<'a> PlanReport<'a> {
                 let look = match node.descriptor.kind {
                     Kind::Config => "shape=note",
                     Kind::Input => "shape=cds",
-                    Kind::Subsystem if node.descriptor.optional => r#"style="rounded,dashed""#,
+                    Kind::Subsystem if node.optional => r#"style="rounded,dashed""#,
                     Kind::Subsystem => "style=rounded",
                 };
                 // Graphviz reads backslash escapes and HTML entities even in a quoted label.
@@ -63,7 +63,7 @@ impl<'a> PlanReport<'a> {
                 let label = mermaid_text(&label(node));
                 lines.push(match node.descriptor.kind {
                     Kind::Config | Kind::Input => format!("{indent}n{index}[/\"{label}\"/]"),
-                    Kind::Subsystem if node.descriptor.optional => {
+                    Kind::Subsystem if node.optional => {
                         format!("{indent}n{index}(\"{label}\"):::optional")
                     }
                     Kind::Subsystem => format!("{indent}n{index}(\"{label}\")"),
@@ -99,8 +99,12 @@ impl fmt::Display for PlanReport<'_> {
 }
 
 fn label(node: &PlanNode) -> String {
-    let replaced = node.replaced && node.descriptor.kind != Kind::Input;
-    format!("{}{}", OneLine(node.descriptor.name), if replaced { " (replaced)" } else { "" })
+    let remark = match node.descriptor.kind {
+        Kind::Config | Kind::Subsystem if node.replaced => " (replaced)",
+        Kind::Subsystem if node.descriptor.restart => " (restart)",
+        _ => "",
+    };
+    format!("{}{remark}", OneLine(node.descriptor.name))
 }
 
 /// Mermaid reads HTML, Markdown and directives in a label, so all punctuation becomes entities.

@@ -9,7 +9,7 @@ use kernel_core::Phase;
 use crate::error::Stage;
 use crate::event::{HookOutcome, Removal, ShutdownReason};
 use crate::report::model::{
-    BootOutcome, BootReport, HookTiming, Short, ShutdownReport, TEARDOWN, Timeline, cover, length,
+    BootOutcome, BootReport, HookTiming, Outage, Short, ShutdownReport, TEARDOWN, Timeline, cover, length,
 };
 
 /// Its texts are raw: whoever draws it escapes them.
@@ -17,7 +17,7 @@ pub(crate) struct Sheet<'a> {
     pub(super) timeline: &'a Timeline,
     pub(super) title: String,
     pub(super) columns: [&'static str; 3],
-    pub(super) legend: [(Ink, &'static str); 4],
+    pub(super) legend: Vec<(Ink, &'static str)>,
     pub(super) rows: Vec<Row>,
     /// Headings, each with at least one entry.
     pub(super) notes: Vec<(String, Vec<String>)>,
@@ -34,6 +34,11 @@ pub(super) struct Row {
     pub(super) bars: Vec<(Ink, Range<Duration>)>,
     /// Empty if all went well.
     pub(super) state: &'static str,
+    /// The time spent in its hooks.
+    pub(super) own_time: Duration,
+    /// Those of its latest hook.
+    attempts: u32,
+    generation: u64,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -46,6 +51,9 @@ pub(super) enum Ink {
     Drain,
     /// `start` or `stop`.
     Major,
+    Constructor,
+    /// The wait between two calls of a constructor.
+    Backoff,
     Failed,
 }
 
@@ -61,17 +69,25 @@ impl Row {
         Row { depth, label: name.to_owned(), is_subsystem: true, ..Row::default() }
     }
 
-    /// The time spent in its hooks.
-    pub(super) fn own_time(&self) -> Duration {
-        let hooks = self.bars.iter().filter(|(ink, _)| *ink != Ink::Barrier);
-        hooks.map(|(_, span)| length(span)).sum()
+    /// Its state, attempts and generation, where they are not the usual ones.
+    pub(super) fn remarks(&self) -> String {
+        let remarks = [
+            (!self.state.is_empty()).then(|| self.state.to_owned()),
+            (self.attempts > 1).then(|| format!("{} attempts", self.attempts)),
+            (self.generation > 1).then(|| format!("generation {}", self.generation)),
+        ];
+        remarks.into_iter().flatten().collect::<Vec<_>>().join(", ")
     }
 
     fn add(&mut self, column: usize, ink: Ink, hook: Option<&HookTiming>) {
         let Some(hook) = hook else { return };
-        self.cells[column] = Some(hook.elapsed);
+        *self.cells[column].get_or_insert_default() += hook.elapsed;
+        self.own_time += hook.elapsed;
+        (self.attempts, self.generation) = (hook.attempts, hook.generation);
         let failed = matches!(hook.outcome, Some(HookOutcome::Failed(_)));
-        self.bars.push((if failed { Ink::Failed } else { ink }, hook.began..hook.ended()));
+        self.bars.push((if failed { Ink::Failed } else { ink }, hook.span()));
+        self.bars.extend(hook.retries.iter().map(|retry| (Ink::Backoff, hook.backoff(retry))));
+        self.bars.extend(hook.failed_attempts().map(|(_, span)| (Ink::Failed, span)));
         if !hook.succeeded() && self.state.is_empty() {
             self.state = hook.outcome_name();
         }
@@ -108,16 +124,29 @@ impl BootReport {
         let timeline = &self.timeline;
         let waits: HashMap<_, _> = self.waits.iter().map(|w| (w.subsystem, w.for_round)).collect();
         let removed: HashSet<_> = self.removed.iter().map(|gone| gone.subsystem).collect();
+        let down = timeline.outages.iter().filter(|outage| outage.back_as().is_none());
+        let down: HashSet<_> = down.map(Outage::subsystem).collect();
+        let mut starts = HashMap::<_, Vec<_>>::new();
+        for hook in timeline.hooks.iter().filter(|hook| hook.stage == Stage::Start) {
+            starts.entry(hook.subsystem).or_default().push(hook);
+        }
         let subsystem = |depth: usize, name: &'static str| {
             let mut row = Row::subsystem(depth, name);
             let start = timeline.hook(name, Stage::Start);
             if let Some((start, &wait)) = start.zip(waits.get(name)).filter(|(_, w)| !w.is_zero()) {
                 row.cells[1] = Some(wait);
-                row.bars.push((Ink::Barrier, start.began.saturating_sub(wait)..start.began));
+                let began = timeline.turn_began(start);
+                row.bars.push((Ink::Barrier, began.saturating_sub(wait)..began));
             }
             row.add(0, Ink::Minor, timeline.hook(name, Stage::Initialize));
-            row.add(2, Ink::Major, start);
-            if row.state.is_empty() && start.is_none() {
+            for &start in starts.get(name).into_iter().flatten() {
+                // Each generation has an outcome of its own.
+                row.state = "";
+                row.add(2, if start.constructor { Ink::Constructor } else { Ink::Major }, Some(start));
+            }
+            if row.state.is_empty() && down.contains(name) {
+                row.state = "down";
+            } else if row.state.is_empty() && start.is_none() {
                 row.state = if removed.contains(name) { "removed" } else { "not started" };
             }
             row
@@ -125,8 +154,8 @@ impl BootReport {
 
         let mut rows = Vec::new();
         rows.extend(self.config_time.map(|time| Row::group(0, "Config", 0, Duration::ZERO..time)));
-        let initialize = timeline.hooks.iter().filter(|hook| hook.stage == Stage::Initialize);
-        let initialize = cover(initialize.map(|hook| hook.began..hook.ended()));
+        let initialize = timeline.hooks.iter().filter(|hook| hook.stage == Stage::Initialize && !timeline.is_deferred(hook.subsystem));
+        let initialize = cover(initialize.map(HookTiming::span));
         rows.extend(initialize.map(|span| Row::group(0, "Initialize", 0, span)));
         for &phase in Phase::ALL {
             let members = timeline.plan.subsystems().filter(|member| member.phase() == phase);
@@ -191,6 +220,21 @@ impl ShutdownReport {
 
 const FAILED: (Ink, &str) = (Ink::Failed, "failed");
 
+/// The latest failed attempt of a constructor.
+fn retries(hook: &HookTiming) -> Option<String> {
+    let last = hook.retries.last()?;
+    Some(format!("attempt {} of {}: {}", last.attempt, hook.attempts, last.failure))
+}
+
+/// The latest outage of each subsystem, since there may be hundreds.
+fn outages(timeline: &Timeline) -> Vec<String> {
+    let mut seen = HashSet::new();
+    let latest = timeline.outages.iter().rev().filter(|outage| seen.insert(outage.subsystem()));
+    let mut lines: Vec<_> = latest.map(ToString::to_string).collect();
+    lines.reverse();
+    lines
+}
+
 impl<'a> Sheet<'a> {
     fn new(
         timeline: &'a Timeline,
@@ -206,6 +250,9 @@ impl<'a> Sheet<'a> {
         }
         let failures = timeline.failures.iter().map(ToString::to_string);
         notes.push(("Failures".to_owned(), failures.collect()));
+        notes.push(("Retries".to_owned(), timeline.hooks.iter().filter_map(retries).collect()));
+        notes.push(("Outages".to_owned(), outages(timeline)));
+        notes.push(("Leaks".to_owned(), timeline.leaks.iter().map(ToString::to_string).collect()));
         let blocked = timeline.blocked.iter().map(ToString::to_string);
         notes.push(("Blocked threads".to_owned(), blocked.collect()));
         if !critical.is_empty() {
@@ -217,7 +264,10 @@ impl<'a> Sheet<'a> {
             notes.push((format!("Critical path: {}", Short(timeline.critical_path_time())), lines));
         }
         notes.retain(|(_, entries)| !entries.is_empty());
-        Self { timeline, title, columns, legend, rows, notes }
+        let is_drawn = |ink| rows.iter().flat_map(|row| &row.bars).any(|bar| bar.0 == ink);
+        let rare = [(Ink::Constructor, "constructor"), (Ink::Backoff, "backoff")];
+        let legend = legend.into_iter().chain(rare.into_iter().filter(|entry| is_drawn(entry.0)));
+        Self { timeline, title, columns, legend: legend.collect(), rows, notes }
     }
 
     pub(super) fn subtitle(&self) -> String {

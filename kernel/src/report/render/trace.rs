@@ -1,12 +1,13 @@
 //! Reports in Chrome's trace event format: a track for the kernel, and one for each subsystem.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::json::{hook_error, micros};
+use super::json::{hook_error, micros, outage};
 use crate::error::Stage;
-use crate::report::model::{BootReport, ShutdownReport, Timeline};
+use crate::report::model::{BootReport, HookTiming, ShutdownReport, Timeline};
 
 const KERNEL_TRACK: usize = 1;
 
@@ -19,7 +20,7 @@ impl BootReport {
         }
         for wait in self.waits.iter().filter(|wait| micros(wait.for_round) > 0) {
             if let Some(start) = self.timeline.hook(wait.subsystem, Stage::Start) {
-                let began = start.began.saturating_sub(wait.for_round);
+                let began = self.timeline.turn_began(start).saturating_sub(wait.for_round);
                 trace.slice(
                     trace.track(wait.subsystem),
                     "barrier",
@@ -32,6 +33,9 @@ impl BootReport {
         for gone in &self.removed {
             let args = json!({ "reason": gone.reason.to_string() });
             trace.instant(trace.track(gone.subsystem), "removed", gone.at, args);
+        }
+        for down in &self.timeline.outages {
+            trace.instant(trace.track(down.subsystem()), "down", down.since_boot(), outage(down));
         }
         let args = json!({ "error": self.error });
         trace.instant(KERNEL_TRACK, &self.outcome.to_string(), self.timeline.elapsed, args);
@@ -70,21 +74,34 @@ impl<'a> Trace<'a> {
                 trace.slice(KERNEL_TRACK, &name, round.began, round.elapsed, args);
             }
         }
-        for hook in &timeline.hooks {
-            let args = json!({
-                "outcome": hook.outcome_name(),
-                "error": hook_error(hook),
-                "longest_poll_us": micros(hook.longest_poll),
-            });
-            trace.slice(
-                trace.track(hook.subsystem),
-                hook.stage.name(),
-                hook.began,
-                hook.elapsed,
-                args,
-            );
-        }
+        timeline.hooks.iter().for_each(|hook| trace.hook(hook));
         trace
+    }
+
+    fn hook(&mut self, hook: &HookTiming) {
+        let track = self.track(hook.subsystem);
+        let args = json!({
+            "outcome": hook.outcome_name(),
+            "error": hook_error(hook),
+            "longest_poll_us": micros(hook.longest_poll),
+            "constructor": hook.constructor,
+            "generation": hook.generation,
+            "attempts": hook.attempts,
+        });
+        self.slice(track, hook.stage.name(), hook.began, hook.elapsed, args);
+
+        // The times of events are taken a little after a hook's own, and slices have to nest.
+        let mut free = hook.began;
+        let mut inner = |name: &str, span: Range<Duration>, args| {
+            let began = span.start.clamp(free, hook.ended());
+            free = span.end.clamp(began, hook.ended());
+            self.slice(track, name, began, free - began, args);
+        };
+        for (retry, span) in hook.failed_attempts() {
+            let args = json!({ "error": retry.failure.to_string() });
+            inner(&format!("attempt {}", retry.attempt), span, args);
+            inner("backoff", hook.backoff(retry), json!({}));
+        }
     }
 
     fn track(&self, subsystem: &str) -> usize {

@@ -44,6 +44,8 @@ impl<'a> Waterfall<'a> {
             Ink::Minor => ("=", "▒", "36"),
             Ink::Barrier | Ink::Drain => (".", "·", "33"),
             Ink::Major => ("#", "█", "32"),
+            Ink::Constructor => ("+", "█", "34"),
+            Ink::Backoff => ("~", "~", "35"),
             Ink::Failed => ("x", "╳", "31"),
         };
         self.paint(code, &if self.colour { drawn } else { plain }.repeat(length))
@@ -54,7 +56,7 @@ impl<'a> Waterfall<'a> {
         let mut cells = [None; TRACK];
         for (ink, span) in &row.bars {
             // A hook always shows, however short. A wait shows only if it amounts to something.
-            let least = usize::from(*ink != Ink::Barrier);
+            let least = usize::from(!matches!(ink, Ink::Barrier | Ink::Backoff));
             let first = cell(span.start).min(TRACK - least);
             cells[first..cell(span.end).max(first + least)].fill(Some(*ink));
         }
@@ -82,13 +84,13 @@ impl fmt::Display for Waterfall<'_> {
             for row in &sheet.rows {
                 let [a, b, c] =
                     row.cells.map(|c| c.map_or(String::new(), |c| Short(c).to_string()));
-                let state = self.paint(if row.state == "failed" { "31" } else { "33" }, row.state);
+                let state = self.paint(if row.state == "failed" { "31" } else { "33" }, &row.remarks());
                 let (label, track) = (label(row), self.track(row));
                 let line = format!("{label:width$} {a:>10} {b:>9} {c:>9}  |{track}| {state}");
                 writeln!(f, "{}", line.trim_end())?;
             }
-            let legend = sheet.legend.map(|(ink, name)| format!("{} {name}", self.stroke(ink, 1)));
-            writeln!(f, "\n{}  * critical path", legend.join("  "))?;
+            let legend = sheet.legend.iter().map(|(ink, name)| format!("{} {name}", self.stroke(*ink, 1)));
+            writeln!(f, "\n{}  * critical path", Vec::from_iter(legend).join("  "))?;
         }
 
         for (heading, entries) in &sheet.notes {
