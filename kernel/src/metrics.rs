@@ -166,7 +166,10 @@ fn describe() {
     describe_gauge!("kernel_removed", "1 for each subsystem that the boot went on without");
     describe_counter!("kernel_failures_total", "Hooks and tasks that failed");
     describe_counter!("kernel_task_restarts_total", "Restarts of supervised tasks");
-    describe_gauge!("kernel_subsystem_up", "1 from the end of a subsystem's start until it goes down");
+    describe_gauge!(
+        "kernel_subsystem_up",
+        "1 from the end of a subsystem's start until it goes down"
+    );
     describe_gauge!("kernel_generation", "How often the kernel has begun to build a subsystem");
     describe_counter!("kernel_retries_total", "Failed calls of a constructor that is tried again");
     describe_counter!("kernel_down_total", "Times that a subsystem was put or kept out of service");

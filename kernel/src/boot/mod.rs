@@ -40,6 +40,8 @@ pub use subsystem::wiring::Get;
 const CANCEL_GRACE: Duration = Duration::from_secs(1);
 
 pub(crate) type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
+/// Users' code in flight.
+pub(crate) type Running<T = ()> = BoxFuture<'static, crate::Result<T>>;
 
 /// No user code runs under this module's locks, so a poisoned one still guards whole data.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -10,8 +10,8 @@ mod model;
 mod render;
 
 pub use model::{
-    Blocked, BootOutcome, BootReport, HookTiming, Leak, Outage, PhaseTiming, Removed, Retry, RoundTiming,
-    ShutdownReport, Timeline, Wait,
+    Blocked, BootOutcome, BootReport, HookTiming, Leak, Outage, PhaseTiming, Removed, Retry,
+    RoundTiming, ShutdownReport, Timeline, Wait,
 };
 pub use render::PlanReport;
 #[cfg(feature = "cli")]

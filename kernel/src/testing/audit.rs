@@ -1,26 +1,45 @@
 //! Judges a finished case from its events.
 
-use std::collections::HashMap;
+use std::sync::Arc;
 
 use kernel_core::Plan;
 
-use super::{Fault, Outcome};
-use crate::event::{EventKind, HookOutcome};
+use super::Outcome;
+use super::survey::{Survey, Tasks};
+use super::teardowns::wrong_teardowns;
+use crate::event::EventKind;
 use crate::{FailurePolicy, Stage};
 
+/// What the clean case showed to be normal for this program.
+#[derive(Default)]
+pub(super) struct Baseline {
+    pub(super) tasks: Tasks,
+    pub(super) held_contexts: Vec<&'static str>,
+    restarting_tasks: Vec<(&'static str, Arc<str>)>,
+}
+
+impl Baseline {
+    pub(super) fn new(clean: &Outcome, survey: &Survey) -> Self {
+        let restarting = clean.events.iter().filter_map(|event| match event.kind() {
+            EventKind::TaskRestarting { subsystem, task, .. } => Some((*subsystem, task.clone())),
+            _ => None,
+        });
+        Self {
+            tasks: survey.tasks(),
+            held_contexts: survey.held_contexts(),
+            restarting_tasks: restarting.collect(),
+        }
+    }
+}
+
 /// Everything that is wrong with `outcome`.
-pub(super) fn audit(outcome: &Outcome) -> Vec<String> {
-    let planned = outcome.events.iter().find_map(|event| match event.kind() {
-        EventKind::Planned { plan, policy, .. } => Some((plan, *policy)),
-        _ => None,
-    });
+pub(super) fn audit(outcome: &Outcome, baseline: &Baseline) -> Vec<String> {
     let mut problems = stray_failures(outcome);
+    problems.extend(failed_second_run(outcome, baseline));
     // A stray failure changes all that follows, and saying so would only distract from it.
-    if let Some((plan, policy)) = planned.filter(|_| problems.is_empty()) {
-        let lives = lives(outcome);
+    if let Some((plan, policy)) = outcome.plan().filter(|_| problems.is_empty()) {
         problems.extend(wrong_ending(outcome, plan, policy));
-        problems.extend(wrong_teardowns(plan, &lives));
-        problems.extend(wrong_order(plan, &lives));
+        problems.extend(wrong_teardowns(plan, &outcome.events));
     }
     problems
 }
@@ -34,16 +53,38 @@ fn stray_failures(outcome: &Outcome) -> Vec<String> {
         _ => None,
     });
     let reason = outcome.error.as_ref().and_then(|error| error.reason());
-    reason.map(|reason| format!("{reason:#}")).into_iter().chain(of_subsystems).collect()
+    let mut problems: Vec<_> =
+        reason.map(|reason| format!("{reason:#}")).into_iter().chain(of_subsystems).collect();
+    // A subsystem that cannot be rebuilt fails in the same way at each try.
+    problems.dedup();
+    problems
+}
+
+/// A supervised task that worked in the clean case, but not once it or its subsystem was restarted.
+fn failed_second_run(outcome: &Outcome, baseline: &Baseline) -> Option<String> {
+    let case = &outcome.case;
+    let first_restart = |kind: &EventKind| match kind {
+        EventKind::Rebuilding { .. } => case.is_restart() || case.task().is_some(),
+        _ => case.task().is_some() && case.caused(kind),
+    };
+    let kinds = outcome.events.iter().map(|event| event.kind());
+    kinds.skip_while(|kind| !first_restart(kind)).find_map(|kind| match kind {
+        EventKind::TaskRestarting { subsystem, task, message, .. }
+            if !case.caused(kind)
+                && !baseline.restarting_tasks.contains(&(*subsystem, task.clone())) =>
+        {
+            Some(format!("task `{task}` of `{subsystem}` failed after the restart: {message}"))
+        }
+        _ => None,
+    })
 }
 
 /// Compares the way the kernel ended with what the policy says of this case.
 fn wrong_ending(outcome: &Outcome, plan: &Plan, policy: FailurePolicy) -> Option<String> {
     let case = &outcome.case;
-    let Some((name, stage)) = case.failing_hook() else {
+    let Some((name, stage)) = case.failing() else {
         // A request in the last `start` may find the boot complete, so either ending is right.
-        let interrupts = case.fault == Some(Fault::Shutdown) && case.stage() != Some(Stage::Stop);
-        let error = outcome.error.as_ref().filter(|error| !(interrupts && error.is_interrupted()));
+        let error = outcome.error.as_ref().filter(|e| !(case.interrupts() && e.is_interrupted()));
         return error.map(|error| format!("nothing failed, yet the kernel ended with: {error}"));
     };
     let nodes = plan.nodes();
@@ -51,124 +92,38 @@ fn wrong_ending(outcome: &Outcome, plan: &Plan, policy: FailurePolicy) -> Option
     let Some(index) = nodes.iter().rposition(|node| node.descriptor.name == name) else {
         return Some(format!("`{name}` was in the plan of the clean case, but is not in this one"));
     };
+    let caused = outcome.events.iter().map(|event| event.kind()).filter(|kind| case.caused(kind));
+    let caused: Vec<_> = caused.collect();
+    let is_fatal = caused.iter().any(|kind| matches!(kind, EventKind::Failed { fatal: true, .. }));
+    let is_retried = matches!(caused[..], [EventKind::Retrying { .. }]);
+    let is_rebuilt = caused.iter().any(|kind| matches!(kind, EventKind::Restarting { .. }));
+    let went_on = || {
+        let error = outcome.error.as_ref()?;
+        Some(format!("the kernel should go on after the failure of `{name}`, but: {error}"))
+    };
 
-    if stage != Stage::Stop && policy == FailurePolicy::Degrade && nodes[index].descriptor.optional
-    {
-        if let Some(error) = &outcome.error {
-            return Some(format!("the kernel should go on without `{name}`, but: {error}"));
-        }
-        let is_removed = |name| {
-            outcome.events.iter().any(|event| {
-                matches!(event.kind(), EventKind::Removed { subsystem, .. } if *subsystem == name)
-            })
-        };
-        let doomed = [index].into_iter().chain(plan.removed_with(index));
-        let kept = doomed.map(|i| nodes[i].descriptor.name).find(|name| !is_removed(*name))?;
-        return Some(format!("`{kept}` should have been removed"));
+    if stage == Stage::Task && caused.is_empty() {
+        return Some(format!(
+            "the fault never struck: `{name}` did not have that task in this boot"
+        ));
+    }
+    if !is_fatal && (stage == Stage::Task || is_retried || is_rebuilt) {
+        return went_on();
+    }
+    let is_boot_failure = stage <= Stage::Start && !is_rebuilt;
+    if is_boot_failure && policy == FailurePolicy::Degrade && nodes[index].optional {
+        let removed = outcome.removed();
+        let due = [index].into_iter().chain(plan.removed_with(index));
+        let kept = due.map(|i| nodes[i].descriptor.name).find(|name| {
+            !removed.contains(name) && !outcome.disabled().any(|disabled| disabled == *name)
+        });
+        return went_on().or(kept.map(|kept| format!("`{kept}` should have been removed")));
     }
 
     let failures = outcome.error.as_ref().map_or(&[][..], |error| error.failures());
     if !failures.iter().any(|failure| case.injected(failure)) {
         return Some(format!("the kernel did not report that `{name}` failed to {stage}"));
     }
-    (outcome.came_up && stage != Stage::Stop)
+    (outcome.came_up && is_boot_failure)
         .then(|| format!("the kernel came up although `{name}` failed to {stage}"))
-}
-
-/// What happened to one subsystem. Moments are positions in the event stream.
-#[derive(Default)]
-struct Life {
-    initialized: bool,
-    started: bool,
-    removed: bool,
-    stops: usize,
-    discards: usize,
-    teardown_began: Option<usize>,
-    teardown_ended: Option<usize>,
-}
-
-fn lives(outcome: &Outcome) -> HashMap<&'static str, Life> {
-    let mut lives = HashMap::<_, Life>::new();
-    for (moment, event) in outcome.events.iter().enumerate() {
-        match event.kind() {
-            EventKind::HookBegan {
-                subsystem,
-                stage: stage @ (Stage::Drain | Stage::Stop | Stage::Discard),
-            } => {
-                let life = lives.entry(*subsystem).or_default();
-                life.stops += usize::from(*stage == Stage::Stop);
-                life.discards += usize::from(*stage == Stage::Discard);
-                life.teardown_began.get_or_insert(moment);
-            }
-            EventKind::HookEnded { subsystem, stage, outcome, .. } => {
-                let life = lives.entry(*subsystem).or_default();
-                let succeeded = matches!(outcome, HookOutcome::Succeeded);
-                match stage {
-                    Stage::Initialize => life.initialized = succeeded,
-                    Stage::Start => life.started = succeeded,
-                    _ => life.teardown_ended = Some(moment),
-                }
-            }
-            EventKind::Removed { subsystem, .. } => {
-                lives.entry(*subsystem).or_default().removed = true;
-            }
-            _ => {}
-        }
-    }
-    lives
-}
-
-/// What started is stopped once, what was only initialized is discarded once.
-fn wrong_teardowns(plan: &Plan, lives: &HashMap<&str, Life>) -> Vec<String> {
-    let wrong = subsystems(plan, lives).filter_map(|(index, life)| {
-        let due = (usize::from(life.started), usize::from(life.initialized && !life.started));
-        ((life.stops, life.discards) != due).then(|| {
-            format!(
-                "`{}` got {} `stop` and {} `discard`, but was due {} and {}",
-                plan.nodes()[index].descriptor.name,
-                life.stops,
-                life.discards,
-                due.0,
-                due.1
-            )
-        })
-    });
-    wrong.collect()
-}
-
-/// A subsystem has ended before anything that it uses begins to.
-fn wrong_order(plan: &Plan, lives: &HashMap<&str, Life>) -> Vec<String> {
-    let by_index: HashMap<_, _> = subsystems(plan, lives).collect();
-    let name = |index: usize| plan.nodes()[index].descriptor.name;
-    let mut problems = Vec::new();
-    for (user, life) in subsystems(plan, lives) {
-        let node = &plan.nodes()[user];
-        for used in node.after() {
-            let Some(other) = by_index.get(&used) else { continue };
-            // What is merely wanted may be removed while its user goes on.
-            if other.removed && !node.depends_on.contains(&used) {
-                continue;
-            }
-            if let (Some(ended), Some(began)) = (life.teardown_ended, other.teardown_began)
-                && began < ended
-            {
-                problems.push(format!(
-                    "`{}` began to stop before `{}`, which uses it, had ended",
-                    name(used),
-                    name(user)
-                ));
-            }
-        }
-    }
-    problems
-}
-
-/// The subsystems to which anything happened, with their places in the plan.
-fn subsystems<'a>(
-    plan: &'a Plan,
-    lives: &'a HashMap<&str, Life>,
-) -> impl Iterator<Item = (usize, &'a Life)> {
-    (plan.nodes().iter().enumerate())
-        .filter(|(_, node)| node.descriptor.kind == kernel_core::Kind::Subsystem)
-        .filter_map(|(index, node)| Some((index, lives.get(node.descriptor.name)?)))
 }

@@ -1,18 +1,28 @@
 //! Faults, and how one gets into a hook.
 
 use std::fmt;
-use std::future::pending;
+use std::future::{pending, poll_fn};
 use std::panic::resume_unwind;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
-use anyhow::{anyhow, ensure};
+use anyhow::{anyhow, bail, ensure};
 use kernel_core::{Node, Subsystem};
 
-use crate::boot::{BoxFuture, Interceptor};
-use crate::{Builder, Handle, Stage};
+use crate::boot::{Interceptor, Running};
+use crate::{Builder, Cause, Handle, Stage};
 
-/// What happens as a hook begins, before the subsystem's own code.
+/// The deadline of a hook that a rehearsal makes hang. No user code runs in it, so it can be short.
+const HANG_DEADLINE: Duration = Duration::from_millis(10);
+
+const INJECTED_PANIC: &str = "injected panic";
+
+#[derive(Debug, thiserror::Error)]
+#[error("injected error")]
+struct InjectedError;
+
+/// What happens as a hook or a constructor begins, before the subsystem's own code.
 ///
 /// After `Error`, `Panic` and `Hang` that code never runs. After the others it does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -28,12 +38,25 @@ pub enum Fault {
     Delay(Duration),
     /// A shutdown is requested. An `initialize` or `start` is then dropped when it first waits.
     Shutdown,
+    /// When an `initialize`, `start` or constructor waits for the nth time, from 1, a shutdown is
+    /// requested, and it is dropped at that very point. One that waits less often runs to its end.
+    Cancel(u32),
 }
 
 impl Fault {
     /// Whether the hook fails, rather than going on to the subsystem's code.
     pub(super) fn fails(self) -> bool {
         matches!(self, Fault::Error | Fault::Panic | Fault::Hang)
+    }
+
+    /// Whether `cause` is what this fault makes a hook or a task fail with.
+    pub(super) fn explains(self, cause: &Cause) -> bool {
+        match (self, cause) {
+            (Fault::Error, Cause::Error(error)) => error.is::<InjectedError>(),
+            (Fault::Panic, Cause::Panic(message)) => &**message == INJECTED_PANIC,
+            (Fault::Hang, Cause::Timeout(_)) => true,
+            _ => false,
+        }
     }
 }
 
@@ -45,6 +68,7 @@ impl fmt::Display for Fault {
             Fault::Hang => "hang",
             Fault::Delay(_) => "delay",
             Fault::Shutdown => "shutdown",
+            Fault::Cancel(wait) => return f.pad(&format!("cancel@{wait}")),
         })
     }
 }
@@ -52,11 +76,37 @@ impl fmt::Display for Fault {
 impl Builder {
     /// Puts `fault` into a hook of `S`. Faults in the same hook strike in the order of the calls.
     ///
+    /// A constructor's stage is `Start`. The fault strikes at each attempt, and in each generation.
+    ///
     /// The boot fails before any user code runs if `S` is not in the plan or is replaced, so a
-    /// test cannot pass because its fault had nowhere to strike.
+    /// test cannot pass because its fault had nowhere to strike. So it does if `S` is in the
+    /// constructor form and `stage` is `Initialize` or `Discard`.
+    ///
+    /// ```
+    /// use kernel::Stage;
+    /// use kernel::prelude::*;
+    /// use kernel::testing::Fault;
+    ///
+    /// struct Queue;
+    ///
+    /// #[subsystem]
+    /// impl Queue {
+    ///     fn new() -> Self {
+    ///         Self
+    ///     }
+    /// }
+    ///
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() {
+    /// let kernel = Kernel::builder().select::<Queue>().inject::<Queue>(Stage::Start, Fault::Error);
+    /// let error = kernel.boot().await.unwrap_err();
+    /// assert_eq!(error.to_string(), "`Queue` failed to start: injected error");
+    /// # }
+    /// ```
     ///
     /// # Panics
-    /// If `stage` is not a hook: `Initialize`, `Start`, `Stop` or `Discard`.
+    /// If `stage` is not a hook: `Initialize`, `Start`, `Stop` or `Discard`; or if
+    /// [`Fault::Cancel`] is put into one of the last two, which nothing cancels.
     #[track_caller]
     pub fn inject<S: Subsystem + Node>(self, stage: Stage, fault: Fault) -> Self {
         self.inject_named(S::DESCRIPTOR.get().name, stage, fault)
@@ -65,41 +115,43 @@ impl Builder {
     /// [`inject`](Self::inject) for a subsystem whose type is out of reach. Names ignore case.
     ///
     /// # Panics
-    /// If `stage` is not a hook: `Initialize`, `Start`, `Stop` or `Discard`.
+    /// As `inject`.
     #[track_caller]
     pub fn inject_named(self, name: impl Into<String>, stage: Stage, fault: Fault) -> Self {
         assert!(
             matches!(stage, Stage::Initialize | Stage::Start | Stage::Stop | Stage::Discard),
             "cannot inject a fault at `{stage}`: use Initialize, Start, Stop or Discard"
         );
-        let name = name.into();
-        inject(self, &name, stage, fault, None).companion("fault injection", move |handle| {
-            require_planned(&handle, &name)?;
+        assert!(
+            stage <= Stage::Start || !matches!(fault, Fault::Cancel(_)),
+            "cannot cancel `{stage}`: use Initialize or Start"
+        );
+        let (subsystem, handle) = (name.into(), self.handle());
+        let injection =
+            Injection { subsystem: subsystem.clone(), stage, fault, rehearsed: false, handle };
+        self.interceptor(Arc::new(injection)).companion("fault injection", move |handle| {
+            require_hook(&handle, &subsystem, stage)?;
             Ok(Box::pin(pending()))
         })
     }
 }
 
-/// Adds the fault, with `deadline` in place of the hook's own.
-pub(super) fn inject(
-    builder: Builder,
-    subsystem: &str,
-    stage: Stage,
-    fault: Fault,
-    deadline: Option<Duration>,
-) -> Builder {
+/// Adds the fault of one case of a rehearsal.
+pub(super) fn rehearse(builder: Builder, subsystem: &str, stage: Stage, fault: Fault) -> Builder {
     let (subsystem, handle) = (subsystem.to_owned(), builder.handle());
-    builder.interceptor(Arc::new(Injection { subsystem, stage, fault, deadline, handle }))
+    builder.interceptor(Arc::new(Injection { subsystem, stage, fault, rehearsed: true, handle }))
 }
 
-fn require_planned(handle: &Handle, name: &str) -> crate::Result<()> {
+fn require_hook(handle: &Handle, name: &str, stage: Stage) -> crate::Result<()> {
     let plan = handle.plan().ok_or_else(|| anyhow!("there is no plan"))?;
-    let running: Vec<_> =
-        (plan.nodes().iter()).filter(|node| node.runs()).map(|node| node.descriptor.name).collect();
+    let running = || plan.subsystems().filter(|planned| !planned.is_replaced());
+    let Some(planned) = running().find(|planned| planned.name().eq_ignore_ascii_case(name)) else {
+        let names: Vec<_> = running().map(|planned| planned.name()).collect();
+        bail!("`{name}` does not run in this plan, which runs: {}", names.join(", "));
+    };
     ensure!(
-        running.iter().any(|planned| planned.eq_ignore_ascii_case(name)),
-        "`{name}` does not run in this plan, which runs: {}",
-        running.join(", ")
+        !planned.is_constructed() || matches!(stage, Stage::Start | Stage::Stop),
+        "`{name}` has no `{stage}`: its constructor is `Stage::Start`"
     );
     Ok(())
 }
@@ -108,7 +160,9 @@ struct Injection {
     subsystem: String,
     stage: Stage,
     fault: Fault,
-    deadline: Option<Duration>,
+    /// A rehearsal does not wait for real deadlines: a hang is cut short, and a constructor with
+    /// `retry` fails only once.
+    rehearsed: bool,
     handle: Handle,
 }
 
@@ -116,33 +170,62 @@ impl Injection {
     fn strikes(&self, subsystem: &str, stage: Stage) -> bool {
         stage == self.stage && subsystem.eq_ignore_ascii_case(&self.subsystem)
     }
+
+    fn is_retry(&self, subsystem: &str) -> bool {
+        self.stage == Stage::Start
+            && self.handle.health().subsystem(subsystem).is_some_and(|s| s.attempts() > 1)
+    }
 }
 
 impl Interceptor for Injection {
-    fn before(
-        &self,
-        subsystem: &'static str,
-        stage: Stage,
-    ) -> Option<BoxFuture<'static, crate::Result<()>>> {
-        if !self.strikes(subsystem, stage) {
+    fn before(&self, subsystem: &'static str, stage: Stage) -> Option<Running> {
+        if !self.strikes(subsystem, stage) || (self.rehearsed && self.is_retry(subsystem)) {
             return None;
         }
         Some(Box::pin(strike(self.fault, self.handle.clone())))
     }
 
+    fn around_hook(&self, subsystem: &'static str, stage: Stage, hook: Running) -> Running {
+        match self.fault {
+            Fault::Cancel(wait) if self.strikes(subsystem, stage) => {
+                Box::pin(cancel_at(wait, hook, self.handle.clone()))
+            }
+            _ => hook,
+        }
+    }
+
     fn deadline(&self, subsystem: &'static str, stage: Stage) -> Option<Duration> {
-        self.deadline.filter(|_| self.strikes(subsystem, stage))
+        let hangs = self.fault == Fault::Hang && self.strikes(subsystem, stage);
+        (self.rehearsed && hangs).then_some(HANG_DEADLINE)
     }
 }
 
-async fn strike(fault: Fault, handle: Handle) -> crate::Result<()> {
+pub(super) async fn strike(fault: Fault, handle: Handle) -> crate::Result<()> {
     match fault {
-        Fault::Error => return Err(anyhow!("injected error")),
+        Fault::Error => return Err(InjectedError.into()),
         // Unlike `panic!`, this skips the panic hook, which would bury a real panic in noise.
-        Fault::Panic => resume_unwind(Box::new("injected panic")),
+        Fault::Panic => resume_unwind(Box::new(INJECTED_PANIC)),
         Fault::Hang => pending().await,
         Fault::Delay(delay) => tokio::time::sleep(delay).await,
         Fault::Shutdown => handle.request_shutdown(),
+        Fault::Cancel(_) => {}
     }
     Ok(())
+}
+
+async fn cancel_at(mut waits_left: u32, mut hook: Running, handle: Handle) -> crate::Result<()> {
+    let ended = poll_fn(|cx| match hook.as_mut().poll(cx) {
+        Poll::Ready(result) => Poll::Ready(Some(result)),
+        Poll::Pending if waits_left <= 1 => Poll::Ready(None),
+        Poll::Pending => {
+            waits_left -= 1;
+            Poll::Pending
+        }
+    });
+    if let Some(result) = ended.await {
+        return result;
+    }
+    // The hook stays as it is until the kernel drops it, as in any shutdown.
+    handle.request_shutdown();
+    pending().await
 }

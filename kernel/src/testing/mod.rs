@@ -4,7 +4,8 @@
 //!   boot one subsystem among fakes. They need nothing from this module.
 //! - [`Builder::inject`](crate::Builder::inject) puts a [`Fault`] into one hook.
 //! - [`transcript`] turns the events of a run into lines that a test can compare.
-//! - [`Rehearsal`] tries every fault in every hook, and checks how the kernel ends each time.
+//! - [`Rehearsal`] tries every fault in every hook, constructor and task, and every restart, and
+//!   checks how the kernel ends each time.
 //!
 //! The `testing` feature also turns on tokio's `test-util`, so tests can pause time.
 
@@ -12,8 +13,12 @@ mod audit;
 mod case;
 mod fault;
 mod outcome;
+mod play;
 mod rehearsal;
 mod report;
+mod survey;
+mod task_fault;
+mod teardowns;
 mod transcript;
 
 pub use case::Case;

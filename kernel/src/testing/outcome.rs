@@ -1,8 +1,10 @@
 //! What came of one case.
 
+use kernel_core::Plan;
+
 use super::Case;
-use crate::KernelError;
-use crate::event::{Event, EventKind, Removal};
+use crate::event::{DownReason, Event, EventKind, HookOutcome, Removal};
+use crate::{FailurePolicy, KernelError, Stage};
 
 /// What came of one [`Case`], once its kernel had ended.
 #[derive(Clone, Debug)]
@@ -27,14 +29,35 @@ impl Outcome {
 
     /// The subsystems that the kernel went on without, because they or a dependency failed.
     pub fn removed(&self) -> Vec<&'static str> {
-        let removed = self.events.iter().filter_map(|event| match event.kind() {
-            EventKind::Removed {
-                subsystem,
-                reason: Removal::Failed(_) | Removal::DependencyFailed(_),
-            } => Some(*subsystem),
-            _ => None,
-        });
-        removed.collect()
+        let (mut removed, mut failed) = (Vec::new(), Vec::new());
+        for event in &self.events {
+            let gone = match *event.kind() {
+                EventKind::Removed {
+                    subsystem,
+                    reason: Removal::Failed(_) | Removal::DependencyFailed(_),
+                } => subsystem,
+                EventKind::Down { subsystem, reason: DownReason::Failed } => {
+                    failed.push(subsystem);
+                    subsystem
+                }
+                EventKind::Down { subsystem, reason: DownReason::Following(other) }
+                    if failed.contains(&other) =>
+                {
+                    subsystem
+                }
+                _ => {
+                    removed.retain(|&name| Some(name) != rebuilt(event));
+                    continue;
+                }
+            };
+            removed.extend((!removed.contains(&gone)).then_some(gone));
+        }
+        removed
+    }
+
+    /// The subsystems that were built again, in the order in which they came back.
+    pub fn rebuilt(&self) -> Vec<&'static str> {
+        self.events.iter().filter_map(rebuilt).collect()
     }
 
     /// The error of the boot, or else of the shutdown. In most cases one is expected.
@@ -50,5 +73,36 @@ impl Outcome {
     /// What the rehearsal found wrong. Empty if the case passed.
     pub fn problems(&self) -> &[String] {
         &self.problems
+    }
+
+    pub(super) fn plan(&self) -> Option<(&Plan, FailurePolicy)> {
+        self.events.iter().find_map(|event| match event.kind() {
+            EventKind::Planned { plan, policy, .. } => Some((&**plan, *policy)),
+            _ => None,
+        })
+    }
+
+    /// The subsystems that switched themselves off, and what went with them.
+    pub(super) fn disabled(&self) -> impl Iterator<Item = &'static str> {
+        self.events.iter().filter_map(|event| match event.kind() {
+            EventKind::Removed {
+                subsystem,
+                reason: Removal::Disabled | Removal::DependencyDisabled(_),
+            } => Some(*subsystem),
+            _ => None,
+        })
+    }
+}
+
+fn rebuilt(event: &Event) -> Option<&'static str> {
+    match *event.kind() {
+        EventKind::HookEnded {
+            subsystem,
+            stage: Stage::Start,
+            outcome: HookOutcome::Succeeded,
+            generation: 2..,
+            ..
+        } => Some(subsystem),
+        _ => None,
     }
 }

@@ -1,54 +1,69 @@
 //! Runs the cases of a rehearsal.
 
 use std::fmt;
-use std::pin::Pin;
-use std::time::Duration;
 
-use tokio::time::{Instant, sleep};
-
-use super::audit::audit;
-use super::fault::inject;
+use super::audit::Baseline;
+use super::play::Script;
 use super::report::{REPLAY_VARIABLE, RehearsalError, Report};
-use super::{Case, Fault, Outcome};
-use crate::health::{CheckState, Health, KernelState, SubsystemHealth};
-use crate::unwind::catch_panic;
-use crate::{Builder, Cause, Handle};
+use super::{Case, Outcome};
+use crate::Builder;
 
-/// The deadline of a hook that is made to hang. No user code runs in it, so it can be this short.
-const HANG_DEADLINE: Duration = Duration::from_millis(10);
+const MOST_CANCELLATIONS: u32 = 200;
 
-/// How long a detached task, such as a connection pool's reaper, gets to notice the shutdown.
-const SETTLING_TIME: Duration = Duration::from_secs(2);
-
-const TICK: Duration = Duration::from_millis(1);
-
-/// Boots a graph once for every subsystem, stage and [`Fault`], and checks how each boot ends.
+/// Boots a graph once for each thing that can go wrong in it, and checks how each boot ends.
+///
+/// The [`Case`]s are
+/// - every [`Fault`](super::Fault) in every hook and constructor,
+/// - a cancellation of each constructor and `start` at every point where it waits,
+/// - an error and a panic in each task that the boot spawns, and
+/// - a restart of each `restart` subsystem.
 ///
 /// A case passes when
-/// - the kernel ended or degraded as its policy says,
+/// - the kernel ended, degraded or recovered as its policy says,
 /// - nothing failed except what was made to,
 /// - what had started was stopped once, before the things it uses,
-/// - no task was left, and
+/// - no task and no subsystem's value was left, and
 /// - [`exercise`](Self::exercise) and [`check`](Self::check) passed.
 ///
 /// Cases run one after another on the caller's runtime. An injected hang costs 10 ms, whatever the
 /// hook's deadline. A hook that really hangs costs its deadline, unless time is paused.
 ///
-/// ```no_run
+/// Here it finds a task that nothing ends if its constructor is cancelled:
+///
+/// ```
+/// use std::time::Duration;
 /// use kernel::prelude::*;
 /// use kernel::testing::Rehearsal;
 ///
-/// # async fn test() {
-/// Rehearsal::new(|| Kernel::builder().policy(FailurePolicy::Degrade)).run().await.unwrap();
+/// struct Feed(tokio::task::JoinHandle<()>);
+///
+/// #[subsystem]
+/// impl Feed {
+///     async fn new() -> Self {
+///         let reader = tokio::spawn(std::future::pending());
+///         tokio::time::sleep(Duration::from_millis(5)).await; // the handshake
+///         Self(reader)
+///     }
+///
+///     #[stop]
+///     fn close(&self) {
+///         self.0.abort();
+///     }
+/// }
+///
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+/// # async fn main() {
+/// let error = Rehearsal::new(|| Kernel::builder().select::<Feed>()).run().await.unwrap_err();
+/// let cancelled = error.report().outcome("Feed:start:cancel@1").unwrap();
+/// assert!(cancelled.problems()[0].contains("outlived the kernel"));
 /// # }
 /// ```
 #[must_use = "a rehearsal does nothing until it is run"]
 pub struct Rehearsal<'a> {
     builder: Box<dyn FnMut() -> Builder + 'a>,
-    exercises: Vec<Box<dyn Callback<Case> + 'a>>,
-    checks: Vec<Box<dyn Callback<Outcome> + 'a>>,
+    script: Script<'a>,
     only: Option<String>,
-    allow_detached_tasks: bool,
+    most_cancellations: u32,
 }
 
 impl<'a> Rehearsal<'a> {
@@ -57,17 +72,17 @@ impl<'a> Rehearsal<'a> {
     pub fn new(builder: impl FnMut() -> Builder + 'a) -> Self {
         Self {
             builder: Box::new(builder),
-            exercises: Vec::new(),
-            checks: Vec::new(),
+            script: Script::default(),
             only: None,
-            allow_detached_tasks: false,
+            most_cancellations: MOST_CANCELLATIONS,
         }
     }
 
     /// Runs `exercise` inside the kernel's context in each case that comes up, degraded or not,
-    /// once every health check has first answered. An error or a panic fails the case.
+    /// once it has recovered and every health check has first answered. An error or a panic fails
+    /// the case.
     pub fn exercise(mut self, exercise: impl AsyncFn(&Case) -> crate::Result<()> + 'a) -> Self {
-        self.exercises.push(Box::new(exercise));
+        self.script.exercises.push(Box::new(exercise));
         self
     }
 
@@ -75,7 +90,7 @@ impl<'a> Rehearsal<'a> {
     ///
     /// Where a `stop` is made to fail, its own code has not run: see [`Outcome::case`].
     pub fn check(mut self, check: impl AsyncFn(&Outcome) -> crate::Result<()> + 'a) -> Self {
-        self.checks.push(Box::new(check));
+        self.script.checks.push(Box::new(check));
         self
     }
 
@@ -91,7 +106,20 @@ impl<'a> Rehearsal<'a> {
     /// They are found by counting the runtime's tasks, so this is also needed when other work
     /// shares the runtime. The kernel's own tasks are checked either way.
     pub fn allow_detached_tasks(mut self) -> Self {
-        self.allow_detached_tasks = true;
+        self.script.allow_detached_tasks = true;
+        self
+    }
+
+    /// Accepts a subsystem's value or context that is still held when the kernel has let go of it.
+    pub fn allow_leaks(mut self) -> Self {
+        self.script.allow_leaks = true;
+        self
+    }
+
+    /// Cancels one constructor or `start` at no more than this many points, at even distances. The
+    /// default is 200, and the table names each hook that waits more often.
+    pub fn max_cancellations(mut self, points: u32) -> Self {
+        self.most_cancellations = points;
         self
     }
 
@@ -110,77 +138,27 @@ impl<'a> Rehearsal<'a> {
         let from_environment = || std::env::var(REPLAY_VARIABLE).ok().filter(|v| !v.is_empty());
         let only = self.only.take().or_else(from_environment);
 
-        let mut outcomes = vec![self.play(Case::CLEAN).await];
-        if outcomes[0].problems.is_empty() {
-            let mut cases = Case::faulty(&outcomes[0].events);
-            if let Some(name) = only {
-                if !cases.iter().chain([&Case::CLEAN]).any(|case| case.is_named(&name)) {
-                    return Err(RehearsalError::unknown_case(&name, &cases, Report::new(outcomes)));
-                }
-                cases.retain(|case| case.is_named(&name));
-            }
-            for case in cases {
-                outcomes.push(self.play(case).await);
-            }
+        let (clean, survey) =
+            self.script.play(Case::CLEAN, (self.builder)(), &Baseline::default()).await;
+        let mut report = Report::new(survey.sampled(self.most_cancellations));
+        let (baseline, mut cases) = (Baseline::new(&clean, &survey), Vec::new());
+        if clean.problems.is_empty() {
+            cases = survey.cases(&clean, self.most_cancellations);
         }
-        let report = Report::new(outcomes);
+        report.add(clean);
+
+        if let Some(name) = only.filter(|_| !cases.is_empty()) {
+            let mut known = cases.iter().copied().chain([Case::CLEAN]);
+            let Some(case) = known.find_map(|case| case.replaying(&name)) else {
+                return Err(RehearsalError::unknown_case(&name, &cases, report));
+            };
+            cases = Vec::from_iter((case != Case::CLEAN).then_some(case));
+        }
+        for case in cases {
+            report.add(self.script.play(case, (self.builder)(), &baseline).await.0);
+        }
         println!("{report}");
         report.into_result()
-    }
-
-    async fn play(&mut self, case: Case) -> Outcome {
-        let mut builder = (self.builder)();
-        // Counted after the user's closure, which may start a mock server for the case.
-        let tasks_before = alive_tasks();
-        let handle = builder.handle();
-        match (case.hook, case.fault) {
-            (Some((subsystem, stage)), Some(fault)) => {
-                let deadline = (fault == Fault::Hang).then_some(HANG_DEADLINE);
-                builder = inject(builder, subsystem, stage, fault, deadline);
-            }
-            (None, Some(_)) => handle.request_shutdown(),
-            (_, None) => {}
-        }
-
-        let mut problems = Vec::new();
-        let booted = builder.boot().await;
-        let came_up = booted.is_ok();
-        let result = match booted {
-            Ok(app) => {
-                // A task that fails at once for want of a removed subsystem gets to do so.
-                sleep(TICK).await;
-                let is_interrupted =
-                    case.fault == Some(Fault::Shutdown) && case.stage() != Some(crate::Stage::Stop);
-                for exercise in self.exercises.iter().filter(|_| !is_interrupted) {
-                    first_answers(&handle).await;
-                    let failed = app.enter(failure_of(exercise.call(&case))).await;
-                    problems.extend(failed.map(|cause| format!("the exercise failed: {cause}")));
-                }
-                app.shutdown().await
-            }
-            Err(error) => Err(error),
-        };
-
-        let (events, tasks) = (handle.events(), handle.tasks());
-        // A detached task may be waiting for the last clone of a provided value to go.
-        drop(handle);
-        let mut outcome =
-            Outcome { case, came_up, error: result.err(), events, problems: Vec::new() };
-        outcome.problems = audit(&outcome);
-        outcome.problems.append(&mut problems);
-
-        // A `stop` that was kept from running cannot be blamed for what it would have ended.
-        let stop_skipped = matches!(case.failing_hook(), Some((_, crate::Stage::Stop)));
-        if !tasks.is_empty() {
-            outcome.problems.push(format!("tasks were left:\n{}", tasks.to_string().trim_end()));
-        } else if !self.allow_detached_tasks && !stop_skipped {
-            outcome.problems.extend(detached_tasks(tasks_before).await);
-        }
-        for check in &self.checks {
-            let failed = failure_of(check.call(&outcome)).await;
-            outcome.problems.extend(failed.map(|cause| format!("the check failed: {cause}")));
-        }
-        outcome
     }
 }
 
@@ -188,62 +166,8 @@ impl fmt::Debug for Rehearsal<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Rehearsal")
             .field("only", &self.only)
-            .field("allow_detached_tasks", &self.allow_detached_tasks)
+            .field("allow_detached_tasks", &self.script.allow_detached_tasks)
+            .field("allow_leaks", &self.script.allow_leaks)
             .finish_non_exhaustive()
-    }
-}
-
-/// Waits until readiness no longer depends on how soon a health check gets to run.
-async fn first_answers(handle: &Handle) {
-    let is_settled = |health: &Health| {
-        let mut checks = health.subsystems().iter().flat_map(SubsystemHealth::checks);
-        health.state() != KernelState::Running
-            || checks.all(|check| check.state() != CheckState::Pending)
-    };
-    // The sender lives as long as `handle`.
-    let _ = handle.health_changes().wait_for(is_settled).await;
-}
-
-fn alive_tasks() -> usize {
-    tokio::runtime::Handle::current().metrics().num_alive_tasks()
-}
-
-/// Waits for the runtime to be back at `before` tasks, and complains if it does not get there.
-async fn detached_tasks(before: usize) -> Option<String> {
-    let deadline = Instant::now() + SETTLING_TIME;
-    loop {
-        let left = alive_tasks().saturating_sub(before);
-        if left == 0 {
-            return None;
-        }
-        if Instant::now() >= deadline {
-            return Some(format!(
-                "{left} task(s) from `tokio::spawn` outlived the kernel; use `cx.spawn`, or end \
-                 them in both `stop` and `discard`. If they are the test's own, such as an HTTP \
-                 client's pool, drop that in each case or call `.allow_detached_tasks()`"
-            ));
-        }
-        sleep(TICK).await;
-    }
-}
-
-type Call<'a> = Pin<Box<dyn Future<Output = crate::Result<()>> + 'a>>;
-
-/// `AsyncFn` in a form that can be boxed.
-trait Callback<T> {
-    fn call<'a>(&'a self, argument: &'a T) -> Call<'a>;
-}
-
-impl<T, F: AsyncFn(&T) -> crate::Result<()>> Callback<T> for F {
-    fn call<'a>(&'a self, argument: &'a T) -> Call<'a> {
-        Box::pin(async move { self(argument).await })
-    }
-}
-
-/// Runs `call`, so that a failed assertion in it fails one case and not the whole rehearsal.
-async fn failure_of(call: Call<'_>) -> Option<Cause> {
-    match catch_panic(call).await {
-        Ok(result) => result.err().map(Cause::error),
-        Err(payload) => Some(Cause::panic(&*payload)),
     }
 }

@@ -2,7 +2,10 @@
 
 use std::fmt::{self, Write};
 
-use super::{Case, Outcome};
+use kernel_core::OneLine;
+
+use super::{Case, Fault, Outcome};
+use crate::event::EventKind;
 
 pub(super) const REPLAY_VARIABLE: &str = "KERNEL_REHEARSE";
 
@@ -10,11 +13,17 @@ pub(super) const REPLAY_VARIABLE: &str = "KERNEL_REHEARSE";
 #[derive(Clone, Debug)]
 pub struct Report {
     outcomes: Vec<Outcome>,
+    /// The hooks that were not cancelled at each of their waits, with the number of those.
+    sampled: Vec<(&'static str, u32)>,
 }
 
 impl Report {
-    pub(super) fn new(outcomes: Vec<Outcome>) -> Self {
-        Self { outcomes }
+    pub(super) fn new(sampled: Vec<(&'static str, u32)>) -> Self {
+        Self { outcomes: Vec::new(), sampled }
+    }
+
+    pub(super) fn add(&mut self, outcome: Outcome) {
+        self.outcomes.push(outcome);
     }
 
     /// Every case that ran, the clean one first.
@@ -58,14 +67,26 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let header = ["subsystem", "stage", "fault", "kernel", "takes down", "verdict"];
         let mut rows = vec![header.map(String::from)];
-        for next in self.outcomes.iter().map(row) {
-            match rows.last_mut() {
-                // Faults in one hook with one effect share a row.
-                Some(last) if last[..2] == next[..2] && last[3..] == next[3..] => {
-                    last[2] = format!("{}, {}", last[2], next[2]);
+        // Faults in one hook or task with one effect share a row.
+        let share_a_row = |a: &Outcome, b: &Outcome| {
+            let cancels =
+                |outcome: &Outcome| matches!(outcome.case.fault(), Some(Fault::Cancel(_)));
+            let (row_a, row_b) = (row(a), row(b));
+            row_a[..2] == row_b[..2] && row_a[3..] == row_b[3..] && cancels(a) == cancels(b)
+        };
+        for alike in self.outcomes.chunk_by(|a, b| a.case.stage().is_some() && share_a_row(a, b)) {
+            let mut shared = row(&alike[0]);
+            let faults: Vec<_> = alike.iter().filter_map(|outcome| outcome.case.fault()).collect();
+            match faults[..] {
+                [Fault::Cancel(first), .., Fault::Cancel(last)] => {
+                    shared[2] = format!("cancel@{first} to {last}");
                 }
-                _ => rows.push(next),
+                [_, _, ..] => {
+                    shared[2] = Vec::from_iter(faults.iter().map(Fault::to_string)).join(", ");
+                }
+                _ => {}
             }
+            rows.push(shared);
         }
         let widths: [usize; 6] = std::array::from_fn(|column| {
             rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
@@ -76,27 +97,55 @@ impl fmt::Display for Report {
             }
             writeln!(f, "{verdict}")?;
         }
+        for (subsystem, waits) in &self.sampled {
+            writeln!(
+                f,
+                "`{subsystem}` waits {waits} times to start, and is not cancelled at each"
+            )?;
+        }
         write!(f, "{} cases, {} failed", self.outcomes.len(), self.failed().count())
     }
 }
 
 fn row(outcome: &Outcome) -> [String; 6] {
-    let (case, removed) = (&outcome.case, outcome.removed());
-    let (kernel, takes_down) = match (&outcome.error, outcome.came_up) {
-        (Some(error), _) if error.is_interrupted() => ("interrupted", "everything".into()),
-        (_, false) => ("rolls back", "everything".into()),
-        (_, true) if !removed.is_empty() => ("degrades", removed.join(", ")),
-        (Some(_), true) => ("ends in error", "-".into()),
-        (None, true) => ("runs", "-".into()),
+    let case = &outcome.case;
+    let (kernel, takes_down) = effect(outcome);
+    let stage = match (case.task(), case.stage()) {
+        (Some(task), _) => format!("task {}", OneLine(task)),
+        (None, stage) => stage.map_or("-", |stage| stage.name()).into(),
     };
+    let no_fault = if case.is_restart() { "restart" } else { "none" };
     [
         case.subsystem().unwrap_or("-").into(),
-        case.stage().map_or("-", |stage| stage.name()).into(),
-        case.fault().map_or("none".into(), |fault| fault.to_string()),
+        stage,
+        case.fault().map_or(no_fault.into(), |fault| fault.to_string()),
         kernel.into(),
         takes_down,
         if outcome.problems.is_empty() { "ok" } else { "FAILED" }.into(),
     ]
+}
+
+/// What the kernel did, and what was lost for good or for a time.
+fn effect(outcome: &Outcome) -> (&'static str, String) {
+    let (case, removed, rebuilt) = (&outcome.case, outcome.removed(), outcome.rebuilt());
+    let reaction = outcome.events.iter().find_map(|event| match event.kind() {
+        EventKind::Degraded { failure } if case.injected(failure) => Some("degrades"),
+        kind if !case.caused(kind) => None,
+        EventKind::Retrying { .. } => Some("retries"),
+        EventKind::TaskRestarting { .. } => Some("restarts task"),
+        _ => None,
+    });
+    match (&outcome.error, outcome.came_up) {
+        (Some(error), _) if error.is_interrupted() => ("interrupted", "everything".into()),
+        (_, false) => ("rolls back", "everything".into()),
+        (Some(_), true) if case.task().is_some() && reaction.is_none() => {
+            ("shuts down", "everything".into())
+        }
+        (_, true) if !removed.is_empty() => ("degrades", removed.join(", ")),
+        (Some(_), true) => ("ends in error", "-".into()),
+        (None, true) if !rebuilt.is_empty() => ("rebuilds", rebuilt.join(", ")),
+        (None, true) => (reaction.unwrap_or("runs"), "-".into()),
+    }
 }
 
 /// A rehearsal that did not pass. `Display` has each failed case, and how to replay it alone.

@@ -9,6 +9,9 @@ use crate::event::{Event, EventKind, HookOutcome};
 /// `timeout`, `cancelled` and `disabled`. The wait for a subsystem's tasks appears only when it
 /// failed (`drain Flow: timeout`), and so does a task (`task Flow/fulfil: panic`). The lines hold
 /// no times and no error texts, so they can be compared as they are.
+///
+/// A constructor is a `start`. Each attempt that is retried has a line (`retry Db: error`), and so
+/// has a subsystem that goes down (`down Db`).
 pub fn transcript(events: &[Event]) -> Vec<String> {
     events.iter().filter_map(|event| line(event.kind())).collect()
 }
@@ -29,6 +32,10 @@ fn line(event: &EventKind) -> Option<String> {
             let task = failure.task()?;
             Some(format!("task {}/{task}: {}", failure.subsystem(), word(failure.cause())))
         }
+        EventKind::Retrying { subsystem, failure, .. } => {
+            Some(format!("retry {subsystem}: {}", word(failure.cause())))
+        }
+        EventKind::Down { subsystem, .. } => Some(format!("down {subsystem}")),
         _ => None,
     }
 }

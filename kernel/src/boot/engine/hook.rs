@@ -20,7 +20,7 @@ use crate::boot::subsystem::hook_context::Disabled;
 use crate::boot::subsystem::hooks::{Form, LongHooks};
 use crate::boot::subsystem::live_collector;
 use crate::boot::subsystem::polling::timed;
-use crate::boot::{CANCEL_GRACE, lock};
+use crate::boot::{CANCEL_GRACE, Running, lock};
 use crate::context::{Value, Viewer};
 use crate::error::{Cause, Failure, Stage};
 use crate::scope::{TaskEnd, TaskSpec};
@@ -154,7 +154,14 @@ async fn run(
     interruption: oneshot::Receiver<()>,
 ) -> Returned {
     let (subsystem, mut longest_poll) = (env.name(), Duration::ZERO);
-    let hook = catch_panic(call(env, stage, value));
+    let hook = catch_panic(async move {
+        if env.graph.settings.interceptors.is_empty() {
+            return call(env, stage, value).await;
+        }
+        let interceptors = env.graph.settings.interceptors.clone();
+        let hook: Running = Box::pin(call(env, stage, value));
+        interceptors.iter().fold(hook, |hook, each| each.around_hook(subsystem, stage, hook)).await
+    });
     // The hook goes first, so that two failures of one moment are both reported.
     let result = tokio::select! {
         biased;
@@ -206,7 +213,9 @@ async fn call_long(hooks: &LongHooks, env: HookEnv, stage: Stage) -> Result<()> 
         return (hooks.start)(instance, env.clone()).await;
     }
     let instance = loan.instance.insert((hooks.initialize)(env.clone()).await?);
-    env.graph.slots.fill(env.index, (hooks.provide)(instance));
+    let context = (hooks.provide)(instance);
+    env.graph.settings.interceptors.iter().for_each(|each| each.provided(env.name(), &context));
+    env.graph.slots.fill(env.index, context);
     Ok(())
 }
 

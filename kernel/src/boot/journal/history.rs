@@ -19,6 +19,8 @@ pub(super) struct History {
     pub(super) steady: bool,
     /// Each attempt of a constructor may add its checks anew.
     retried: bool,
+    /// For a rehearsal, which is short and judges every event.
+    pub(super) keeps_everything: bool,
 }
 
 impl History {
@@ -26,7 +28,7 @@ impl History {
     pub(super) fn keep(&mut self, event: Event) -> Option<Event> {
         self.retried |= matches!(event.kind, EventKind::Retrying { .. });
         self.steady &= !matches!(event.kind, EventKind::ShutdownBegan { .. });
-        if !self.recurs(&event.kind) {
+        if self.keeps_everything || !self.recurs(&event.kind) {
             self.steps.push(event);
             return None;
         }

@@ -118,6 +118,11 @@ impl Journal {
         lock(&self.history).steady = true;
     }
 
+    #[cfg(feature = "testing")]
+    pub(crate) fn keep_everything(&self) {
+        lock(&self.history).keeps_everything = true;
+    }
+
     /// Lets the threads end and the listeners go. A listener often holds a `Handle`, which would
     /// keep this journal alive for good.
     pub(crate) fn close(&self) {

@@ -1,27 +1,52 @@
 //! The builder's choices that the running kernel consults.
 
 use std::collections::HashMap;
+use std::panic::Location;
 use std::sync::Arc;
 use std::time::Duration;
 
 use kernel_core::Descriptor;
 use tokio::time::Instant;
 
-use crate::boot::BoxFuture;
+use crate::boot::Running;
+use crate::context::Value;
 use crate::error::Stage;
 use crate::policy::{FailurePolicy, Schedule};
 
-/// Lets the test kit step in before a hook.
+/// Lets the test kit step into hooks and tasks.
 pub(crate) trait Interceptor: Send + Sync {
     /// Runs inside the hook, before the user's code. An `Err` is the hook's.
-    fn before(
-        &self,
-        subsystem: &'static str,
-        stage: Stage,
-    ) -> Option<BoxFuture<'static, crate::Result<()>>>;
+    fn before(&self, _subsystem: &'static str, _stage: Stage) -> Option<Running> {
+        None
+    }
 
     /// Replaces the hook's deadline.
-    fn deadline(&self, subsystem: &'static str, stage: Stage) -> Option<Duration>;
+    fn deadline(&self, _subsystem: &'static str, _stage: Stage) -> Option<Duration> {
+        None
+    }
+
+    /// Wraps one call of a hook or a constructor.
+    fn around_hook(&self, _subsystem: &'static str, _stage: Stage, hook: Running) -> Running {
+        hook
+    }
+
+    /// Hears of the context of a subsystem in the long form.
+    fn provided(&self, _subsystem: &'static str, _context: &Value) {}
+
+    /// Hears of a task as it is spawned, and says whether it wants to wrap its runs.
+    fn watches_task(
+        &self,
+        _subsystem: &'static str,
+        _task: &str,
+        _location: &'static Location<'static>,
+    ) -> bool {
+        false
+    }
+
+    /// Wraps one run of a task that it watches.
+    fn around_run(&self, _periodic: bool, run: Running) -> Running {
+        run
+    }
 }
 
 #[derive(Clone)]

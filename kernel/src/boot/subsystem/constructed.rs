@@ -9,11 +9,11 @@ use kernel_core::SharedSubsystem;
 
 use super::env::HookEnv;
 use super::hook_context::Start;
-use super::hooks::{ConstructedHooks, Form, Running, StopTakes, SubsystemHooks};
+use super::hooks::{ConstructedHooks, Form, StopTakes, SubsystemHooks};
 use crate::Result;
-use crate::boot::BoxFuture;
 use crate::boot::state::restart::Restart;
 use crate::boot::state::unit::Rules;
+use crate::boot::{BoxFuture, Running};
 use crate::context::Value;
 
 /// A subsystem's `#[stop]`.

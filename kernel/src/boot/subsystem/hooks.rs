@@ -6,12 +6,10 @@ use kernel_core::Descriptor;
 
 use super::env::HookEnv;
 use crate::Result;
-use crate::boot::BoxFuture;
 use crate::boot::state::life::Instance;
 use crate::boot::state::unit::Rules;
+use crate::boot::{BoxFuture, Running};
 use crate::context::Value;
-
-pub(crate) type Running<T = ()> = BoxFuture<'static, Result<T>>;
 
 /// What a subsystem's descriptor points to.
 pub struct SubsystemHooks(pub(crate) Form);

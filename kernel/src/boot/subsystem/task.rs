@@ -8,8 +8,9 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::env::HookEnv;
 use crate::Result;
+use crate::boot::Running;
 use crate::boot::state::restart::{Budget, Restart};
-use crate::boot::state::settings::after;
+use crate::boot::state::settings::{Interceptor, after};
 use crate::error::{Cause, Failure, Stage};
 use crate::event::{BLOCKING_POLL, EventKind};
 use crate::scope::{Stopping, TaskEnd};
@@ -27,9 +28,19 @@ pub(super) struct Task {
     pub(super) env: HookEnv,
     pub(super) name: Arc<str>,
     pub(super) on_other_runtime: bool,
+    /// The part of the test kit that has a fault for it.
+    pub(super) watcher: Option<Arc<dyn Interceptor>>,
 }
 
 impl Task {
+    /// One run. It is boxed, so that users' builds compile tokio's task once and not for each.
+    pub(super) fn run(&self, periodic: bool, run: Running) -> Running {
+        match &self.watcher {
+            Some(watcher) => watcher.around_run(periodic, run),
+            None => run,
+        }
+    }
+
     pub(super) fn poll_watch(&self) -> impl FnMut(Duration) + Send + use<> {
         let this = self.clone();
         let mut record = BLOCKING_POLL;
@@ -73,22 +84,22 @@ impl Task {
     }
 
     /// Calls `call` for as long as `repeat` says. Failures are reported here, so this returns `Ok`.
-    pub(super) async fn repeat<F>(
+    pub(super) async fn repeat(
         self,
         repeat: Repeat,
         graceful: bool,
         stopping: Stopping,
-        mut call: impl FnMut(Stopping) -> F + Send,
-    ) -> Result<()>
-    where
-        F: Future<Output = Result<()>> + Send + 'static,
-    {
+        mut call: Box<dyn FnMut(Stopping) -> Running + Send>,
+    ) -> Result<()> {
         let mut runs = Runs::new(self, repeat, graceful, stopping);
         loop {
             let (call, stopping) = (&mut call, runs.stopping.clone());
+            let task = &runs.task;
+            let run = async move |_: crate::scope::Scope| {
+                task.run(repeat.period.is_some(), call(stopping)).await
+            };
             // In a scope, so that all that a run forked has ended before the next begins.
-            let goes_on = match catch_panic(crate::scope(async move |_| call(stopping).await)).await
-            {
+            let goes_on = match catch_panic(crate::scope(run)).await {
                 Ok(Ok(())) => runs.succeeded().await,
                 Ok(Err(error)) => runs.failed(Cause::error(error)).await,
                 Err(payload) => runs.failed(Cause::caught(payload)).await,

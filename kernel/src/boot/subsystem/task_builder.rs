@@ -12,6 +12,7 @@ use super::env::HookEnv;
 use super::polling::timed;
 use super::task::{Repeat, Task};
 use crate::Result;
+use crate::boot::Running;
 use crate::boot::state::graph::Graph;
 use crate::boot::state::life::Life;
 use crate::boot::state::restart::Restart;
@@ -110,8 +111,12 @@ impl TaskBuilder {
 
     /// Spawns a task that is dropped, at an await, when the subsystem stops.
     pub fn spawn(self, task: impl Future<Output = Result<()>> + Send + 'static) {
+        self.spawn_boxed(Box::pin(task));
+    }
+
+    fn spawn_boxed(self, task: Running) {
         let Some((this, owner, spec)) = self.prepare() else { return };
-        owner.spawn(spec, timed(task, this.poll_watch()), this.on_end());
+        owner.spawn(spec, timed(this.run(false, task), this.poll_watch()), this.on_end());
     }
 
     /// Spawns a task that is signalled when the subsystem stops, and awaited until its
@@ -120,16 +125,27 @@ impl TaskBuilder {
     where
         F: Future<Output = Result<()>> + Send + 'static,
     {
+        self.spawn_graceful_boxed(Box::new(|stopping| Box::pin(task(stopping))));
+    }
+
+    fn spawn_graceful_boxed(self, task: Box<dyn FnOnce(Stopping) -> Running + Send>) {
         let Some((this, owner, spec)) = self.prepare() else { return };
-        let watch = this.poll_watch();
-        let task = |stopping| timed(async move { task(stopping).await }, watch);
-        owner.spawn_graceful(spec, task, this.on_end());
+        let (watch, on_end) = (this.poll_watch(), this.on_end());
+        let task = |stopping| timed(async move { this.run(false, task(stopping)).await }, watch);
+        owner.spawn_graceful(spec, task, on_end);
     }
 
     /// Runs `work` on the blocking pool. It cannot be dropped, so it should poll
     /// [`Stopping::is_requested`]. Work that outlasts the `stop_timeout` is a failure.
     pub fn spawn_blocking(self, work: impl FnOnce(Stopping) -> Result<()> + Send + 'static) {
         let Some((this, owner, spec)) = self.prepare() else { return };
+        if this.watcher.is_some() {
+            // No fault can reach into a thread, so a task of the same name fails in its place.
+            let (name, location) = (spec.name.clone(), spec.location);
+            let (bindings, span) = (spec.bindings.clone(), spec.span.clone());
+            let run = this.run(false, Box::pin(async { Ok(()) }));
+            owner.spawn(TaskSpec { name, location, bindings, span }, run, this.on_end());
+        }
         owner.spawn_blocking(spec, work, this.on_end());
     }
 
@@ -142,7 +158,11 @@ impl TaskBuilder {
         let owner = owner.on(runtime.unwrap_or_else(|| env.graph.runtime.clone()));
         let bindings = env.graph.slots.view(Viewer::Task(home.index));
         let span = env.unit().span.clone();
-        let task = Task { env, name: Arc::from(&*name), on_other_runtime };
+        let interceptors = env.graph.settings.interceptors.iter();
+        let watchers =
+            interceptors.filter(|each| each.watches_task(home.subsystem, &name, location));
+        let watcher = watchers.fold(None, |first, each| first.or(Some(each))).cloned();
+        let task = Task { env, name: Arc::from(&*name), on_other_runtime, watcher };
         Some((task, owner, TaskSpec { name, location, bindings, span }))
     }
 }
@@ -198,24 +218,27 @@ impl RepeatingTaskBuilder {
     where
         F: Future<Output = Result<()>> + Send + 'static,
     {
-        if self.repeat.period.is_some() {
-            return self.spawn_graceful(move |_| task());
-        }
-        let Some((this, owner, spec)) = self.task.prepare() else { return };
-        let (watch, on_end) = (this.poll_watch(), this.on_end());
-        let runs = this.repeat(self.repeat, false, owner.stopping(), move |_| task());
-        owner.spawn(spec, timed(runs, watch), on_end);
+        let graceful = self.repeat.period.is_some();
+        self.spawn_boxed(graceful, Box::new(move |_| Box::pin(task())));
     }
 
     /// Spawns a task that is signalled when the subsystem stops, and awaited until its
     /// `stop_timeout`. It does not run again after the signal.
-    pub fn spawn_graceful<F>(self, task: impl FnMut(Stopping) -> F + Send + 'static)
+    pub fn spawn_graceful<F>(self, mut task: impl FnMut(Stopping) -> F + Send + 'static)
     where
         F: Future<Output = Result<()>> + Send + 'static,
     {
+        self.spawn_boxed(true, Box::new(move |stopping| Box::pin(task(stopping))));
+    }
+
+    fn spawn_boxed(self, graceful: bool, task: Box<dyn FnMut(Stopping) -> Running + Send>) {
         let Some((this, owner, spec)) = self.task.prepare() else { return };
         let (watch, on_end) = (this.poll_watch(), this.on_end());
-        let runs = |stopping| timed(this.repeat(self.repeat, true, stopping, task), watch);
-        owner.spawn_graceful(spec, runs, on_end);
+        let runs = |stopping| timed(this.repeat(self.repeat, graceful, stopping, task), watch);
+        if graceful {
+            owner.spawn_graceful(spec, runs, on_end);
+        } else {
+            owner.spawn(spec, runs(owner.stopping()), on_end);
+        }
     }
 }

@@ -151,7 +151,8 @@ impl BootReport {
             Timeline::new(events, Duration::ZERO, events.get(end).or(events.last())?.at)?;
         // A hook in flight at a shutdown request ends after it, and is still part of the boot.
         let belongs = |position: usize, stage: Stage| {
- position < end || (ready.is_none() && stage <= Stage::Start) };
+            position < end || (ready.is_none() && stage <= Stage::Start)
+        };
         timeline.add_hooks(events, belongs);
         timeline.add_blocked(&events[..shutdown]);
         timeline.outages = Outage::find(&events[..end], timeline.elapsed);
@@ -200,7 +201,8 @@ impl BootReport {
             .collect();
         let active = if ready.is_some() { active(&timeline, &removed) } else { 0 };
         let waits = waits(&timeline, &starts, &removed);
-        let busy: Vec<_> = starts.iter().map(|start| start.map(|s| timeline.turn_began(s)..s.ended())).collect();
+        let busy: Vec<_> =
+            starts.iter().map(|start| start.map(|s| timeline.turn_began(s)..s.ended())).collect();
         timeline.critical = CriticalPath::find(&timeline.plan, &busy);
         Some(Self { timeline, outcome, error, config_time, waits, removed, active })
     }

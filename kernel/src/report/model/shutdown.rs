@@ -62,7 +62,9 @@ impl ShutdownReport {
         timeline.leaks = Leak::find(since_boot);
         timeline.add_blocked(since_boot);
         timeline.failures.extend(since_boot.iter().filter_map(|event| match &event.kind {
-            EventKind::Failed { failure, .. } if ready.is_some() || failure.stage > Stage::Start => {
+            EventKind::Failed { failure, .. }
+                if ready.is_some() || failure.stage > Stage::Start =>
+            {
                 Some(failure.clone())
             }
             _ => None,
@@ -98,7 +100,9 @@ fn hooks_in_flight(events: &[Event]) -> Vec<usize> {
     let mut running = HashMap::new();
     for (position, event) in events.iter().enumerate() {
         match event.kind {
-            EventKind::HookBegan { subsystem, stage } => running.insert((subsystem, stage), position),
+            EventKind::HookBegan { subsystem, stage } => {
+                running.insert((subsystem, stage), position)
+            }
             EventKind::HookEnded { subsystem, stage, .. } => running.remove(&(subsystem, stage)),
             _ => None,
         };

@@ -132,7 +132,8 @@ impl Timeline {
                     generations.insert(subsystem, generation);
                 }
                 EventKind::HookBegan { subsystem, stage } if belongs(position, stage) => {
-                    let constructed = self.node(subsystem).is_some_and(|n| n.descriptor.constructed);
+                    let constructed =
+                        self.node(subsystem).is_some_and(|n| n.descriptor.constructed);
                     running.insert((subsystem, stage), self.hooks.len());
                     self.position.entry((subsystem, stage)).or_insert(self.hooks.len());
                     self.hooks.push(HookTiming {

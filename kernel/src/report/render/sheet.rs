@@ -9,7 +9,8 @@ use kernel_core::Phase;
 use crate::error::Stage;
 use crate::event::{HookOutcome, Removal, ShutdownReason};
 use crate::report::model::{
-    BootOutcome, BootReport, HookTiming, Outage, Short, ShutdownReport, TEARDOWN, Timeline, cover, length,
+    BootOutcome, BootReport, HookTiming, Outage, Short, ShutdownReport, TEARDOWN, Timeline, cover,
+    length,
 };
 
 /// Its texts are raw: whoever draws it escapes them.
@@ -142,7 +143,11 @@ impl BootReport {
             for &start in starts.get(name).into_iter().flatten() {
                 // Each generation has an outcome of its own.
                 row.state = "";
-                row.add(2, if start.constructor { Ink::Constructor } else { Ink::Major }, Some(start));
+                row.add(
+                    2,
+                    if start.constructor { Ink::Constructor } else { Ink::Major },
+                    Some(start),
+                );
             }
             if row.state.is_empty() && down.contains(name) {
                 row.state = "down";
@@ -154,7 +159,9 @@ impl BootReport {
 
         let mut rows = Vec::new();
         rows.extend(self.config_time.map(|time| Row::group(0, "Config", 0, Duration::ZERO..time)));
-        let initialize = timeline.hooks.iter().filter(|hook| hook.stage == Stage::Initialize && !timeline.is_deferred(hook.subsystem));
+        let initialize = timeline.hooks.iter().filter(|hook| {
+            hook.stage == Stage::Initialize && !timeline.is_deferred(hook.subsystem)
+        });
         let initialize = cover(initialize.map(HookTiming::span));
         rows.extend(initialize.map(|span| Row::group(0, "Initialize", 0, span)));
         for &phase in Phase::ALL {

@@ -84,12 +84,14 @@ impl fmt::Display for Waterfall<'_> {
             for row in &sheet.rows {
                 let [a, b, c] =
                     row.cells.map(|c| c.map_or(String::new(), |c| Short(c).to_string()));
-                let state = self.paint(if row.state == "failed" { "31" } else { "33" }, &row.remarks());
+                let state =
+                    self.paint(if row.state == "failed" { "31" } else { "33" }, &row.remarks());
                 let (label, track) = (label(row), self.track(row));
                 let line = format!("{label:width$} {a:>10} {b:>9} {c:>9}  |{track}| {state}");
                 writeln!(f, "{}", line.trim_end())?;
             }
-            let legend = sheet.legend.iter().map(|(ink, name)| format!("{} {name}", self.stroke(*ink, 1)));
+            let legend =
+                sheet.legend.iter().map(|(ink, name)| format!("{} {name}", self.stroke(*ink, 1)));
             writeln!(f, "\n{}  * critical path", Vec::from_iter(legend).join("  "))?;
         }
 

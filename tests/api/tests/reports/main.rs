@@ -5,5 +5,6 @@ mod escaping;
 mod flags;
 mod forms;
 mod metrics;
+mod recovery;
 mod shop;
 mod shutdown;

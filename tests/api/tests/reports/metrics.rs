@@ -52,7 +52,10 @@ async fn the_figures_of_both_reports_are_published_as_each_completes() {
     assert_eq!(value(&exporter, "kernel_running"), Some(0.0));
     assert_eq!(value(&exporter, "kernel_elapsed_seconds during=shutdown"), Some(0.09));
     assert_eq!(value(&exporter, "kernel_hook_seconds subsystem=Db stage=stop"), Some(0.04));
+    assert_described(&exporter);
+}
 
+pub fn assert_described(exporter: &PrometheusRecorder) {
     let page = exporter.handle().render();
     for name in page.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next()) {
         assert!(page.contains(&format!("# HELP {name} ")), "{name} has no description");

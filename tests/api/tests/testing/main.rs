@@ -2,6 +2,7 @@
 
 mod graph;
 mod injection;
+mod recovery;
 mod rehearsal;
 
 #[expect(dead_code, reason = "only the example's subsystems are used")]

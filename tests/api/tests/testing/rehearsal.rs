@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use crate::faulty::Checkout;
 use crate::graph::{Checked, Db, DbContext, IndexContext, Leaky, Off, Presumptuous, sound};
 
-fn failed_cases(error: &RehearsalError) -> Vec<String> {
+pub fn failed_cases(error: &RehearsalError) -> Vec<String> {
     let failed = error.report().outcomes().iter().filter(|outcome| !outcome.problems().is_empty());
     failed.map(|outcome| outcome.case().to_string()).collect()
 }
