@@ -1,7 +1,7 @@
 //! A rehearsal catches a bug that only an outage would show. This example is meant to fail.
 //!
 //! `Checkout` wants `Cache`, and its `stop` waits for the cache writer to finish. Without the cache
-//! there is no writer, so `stop` hangs.
+//! there is no writer, so `stop` hangs. It also does if the writer has failed.
 
 use kernel::prelude::*;
 use kernel::testing::Rehearsal;

@@ -167,6 +167,30 @@ async fn an_injected_fault_strikes_each_attempt_and_needs_a_hook_that_exists() {
     assert!(error.to_string().contains("its constructor is `Stage::Start`"), "{error}");
 }
 
+#[subsystem(on_demand, restart)]
+struct Pages {
+    #[inject]
+    _pool: Arc<Pool>,
+}
+
+#[kernel::hooks]
+impl Pages {
+    #[contribute]
+    fn routes(self: Arc<Self>) -> axum::Router {
+        axum::Router::new().route("/", axum::routing::get(async || "ok")).with_state(self)
+    }
+}
+
+#[tokio::test]
+async fn the_web_server_passes_with_a_contributor_that_restarts() {
+    let kernel = || {
+        let selected = Kernel::builder().select::<Pages>().select::<kernel::http::Web>();
+        selected.set("http.addr", "127.0.0.1:0")
+    };
+    let report = Rehearsal::new(kernel).run().await.unwrap();
+    assert_eq!(report.outcome("Pool:restart").unwrap().rebuilt(), ["Pool", "Pages"]);
+}
+
 /// Outlives each kernel, as a static or a library's registry would.
 #[kernel::input]
 #[derive(Clone, Default)]

@@ -33,7 +33,8 @@ async fn a_sound_graph_passes_every_case_under_every_policy_and_schedule() {
             let began = Instant::now();
             let rehearsal = Rehearsal::new(|| sound().policy(policy).schedule(schedule));
             let report = rehearsal.run().await.unwrap();
-            assert_eq!(report.outcomes().len(), 2 + 4 * 3 * 5);
+            // Also the one wait of `Search`, and two faults in the task of `Web`.
+            assert_eq!(report.outcomes().len(), 2 + 4 * 3 * 5 + 1 + 2);
             assert!(began.elapsed() < Duration::from_secs(1), "twelve hangs cost their deadlines");
 
             let outcome = report.outcome("index:start:hang").unwrap();
@@ -50,7 +51,7 @@ async fn a_sound_graph_passes_every_case_under_every_policy_and_schedule() {
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn it_passes_on_threads_and_a_real_clock() {
     let report = Rehearsal::new(|| sound().schedule(Schedule::Eager)).run().await.unwrap();
-    assert_eq!(report.outcomes().len(), 62);
+    assert_eq!(report.outcomes().len(), 65);
 }
 
 #[tokio::test(start_paused = true)]
@@ -63,7 +64,8 @@ async fn the_table_says_what_each_fault_takes_down() {
         "Index start error, panic, hang degrades Index, Search ok",
         "Index start shutdown interrupted everything ok",
         "Web stop error, panic, hang ends in error - ok",
-        "62 cases, 0 failed",
+        "Web task accept error, panic shuts down everything ok",
+        "65 cases, 0 failed",
     ] {
         assert!(rows.iter().any(|printed| printed == row), "no `{row}` in\n{table}");
     }
@@ -72,7 +74,9 @@ async fn the_table_says_what_each_fault_takes_down() {
 #[tokio::test(start_paused = true)]
 async fn a_stop_that_hangs_without_an_optional_dependency_is_caught() {
     let error = Rehearsal::new(checkout).run().await.unwrap_err();
-    assert_eq!(failed_cases(&error), boot_failures_of("Cache"));
+    let in_the_writer =
+        ["error", "panic"].map(|fault| format!("Checkout/cache writer:task:{fault}"));
+    assert_eq!(failed_cases(&error), [&boot_failures_of("Cache")[..], &in_the_writer].concat());
     let expected = "Cache:start:error\n  - `Checkout` failed to stop: timed out after 10s\n  replay: \
                     KERNEL_REHEARSE='Cache:start:error' ";
     assert!(error.to_string().contains(expected), "{error}");
@@ -158,7 +162,7 @@ async fn the_check_runs_after_every_case_and_can_fail_one() {
     let error = rehearsal.run().await.unwrap_err();
     assert_eq!(failed_cases(&error), ["Db:stop:hang", "Web:start:delay"]);
     assert!(error.to_string().contains("the check failed: the lock file is still there"));
-    assert_eq!(checked.borrow().len(), 62);
+    assert_eq!(checked.borrow().len(), 65);
 }
 
 #[tokio::test(start_paused = true)]
@@ -171,7 +175,8 @@ async fn the_exercise_sees_the_contexts_of_what_came_up() {
     let error = rehearsal.run().await.unwrap_err();
     assert_eq!(failed_cases(&error), boot_failures_of("Index"));
     let came_up = error.report().outcomes().iter().filter(|outcome| outcome.came_up());
-    assert_eq!(exercised.get(), came_up.count());
+    // The failure of the one task ends the kernel before its exercise.
+    assert_eq!(exercised.get(), came_up.filter(|it| it.case().task().is_none()).count());
 }
 
 #[tokio::test(start_paused = true)]
