@@ -212,7 +212,10 @@ impl fmt::Display for SubsystemHealth {
 
 impl Serialize for SubsystemHealth {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut subsystem = serializer.serialize_struct("SubsystemHealth", 9)?;
+        // Left out until they say something, so a graph without recovery reads as it always has.
+        let counts = [("generation", self.generation), ("attempts", self.attempts.into())];
+        let counts: Vec<_> = counts.into_iter().filter(|&(_, count)| count > 1).collect();
+        let mut subsystem = serializer.serialize_struct("SubsystemHealth", 7 + counts.len())?;
         subsystem.serialize_field("name", self.name)?;
         subsystem.serialize_field("optional", &self.optional)?;
         subsystem.serialize_field("state", &self.state())?;
@@ -220,8 +223,9 @@ impl Serialize for SubsystemHealth {
         subsystem.serialize_field("restarts", &self.restarts)?;
         subsystem.serialize_field("last_restart", &self.last_restart())?;
         subsystem.serialize_field("checks", &self.checks)?;
-        subsystem.serialize_field("generation", &self.generation)?;
-        subsystem.serialize_field("attempts", &self.attempts)?;
+        for (key, count) in counts {
+            subsystem.serialize_field(key, &count)?;
+        }
         subsystem.end()
     }
 }

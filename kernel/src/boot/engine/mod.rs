@@ -9,13 +9,14 @@ mod frontier;
 mod hook;
 mod pass;
 mod recovery;
+mod release;
 mod start;
 mod startup;
 mod step;
 mod stop;
 mod teardown;
 
-pub(crate) use dispose::release_graph;
+pub(crate) use release::release_graph;
 pub(crate) use recovery::Reconciler;
 pub(crate) use startup::boot;
 pub(crate) use teardown::shut_down;

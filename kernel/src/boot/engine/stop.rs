@@ -129,10 +129,22 @@ impl Stopping {
             failure = Some(stuck(step));
         }
         tasks.cancel();
-        if step.wait(step.deadline().max(self.graph.grace()), all.drained()).await.is_none() {
+        if step.wait(step.deadline().max(self.grace(step)), all.drained()).await.is_none() {
             failure = Some(stuck(step));
         }
         failure
+    }
+
+    /// How long cancelled tasks have to be dropped. It leaves the last hook its time.
+    fn grace(&self, step: &Step) -> Instant {
+        let grace = self.graph.grace();
+        if step.stage != Stage::Drain || !self.graph.handle.is_shutting_down() || self.out_of_time()
+        {
+            return grace;
+        }
+        let mut reserve = self.graph.reserve();
+        reserve.waiting += 1;
+        grace.min(reserve.pause_end() + reserve.margin())
     }
 
     async fn end_lasting_tasks(&self, step: &mut Step, graceful: bool) -> Option<Failure> {

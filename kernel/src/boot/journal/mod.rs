@@ -43,20 +43,20 @@ struct Opened {
     couriers: Vec<Courier>,
 }
 
-/// What the code that caused an event had around it, for the thread that handles the event.
-struct Surroundings {
+/// The subscriber, span and runtime around some code, for a thread that works on its behalf.
+pub(crate) struct Surroundings {
     dispatch: Dispatch,
     span: Span,
     runtime: runtime::Handle,
 }
 
 impl Surroundings {
-    fn capture(runtime: &runtime::Handle) -> Self {
+    pub(crate) fn capture(runtime: &runtime::Handle) -> Self {
         let dispatch = tracing::dispatcher::get_default(Dispatch::clone);
         Self { dispatch, span: Span::current(), runtime: runtime.clone() }
     }
 
-    fn enter(&self, work: impl FnOnce()) {
+    pub(crate) fn enter(&self, work: impl FnOnce()) {
         let _runtime = self.runtime.enter();
         if log::is_absent(&self.dispatch) {
             // Setting any dispatcher would end tracing's forwarding to the `log` crate.

@@ -33,6 +33,11 @@ impl Reserve {
         (self.cutoff - self.now).saturating_sub(owed.min(cap * fifths / 5))
     }
 
+    /// Time for what ends with its deadline to be dropped.
+    pub(crate) fn margin(self) -> Duration {
+        Self::share(self.total) / 10
+    }
+
     /// When a wait that could be left out must end.
     pub(crate) fn pause_end(self) -> Instant {
         self.now + self.spare(5)
@@ -49,10 +54,8 @@ impl Reserve {
         if self.waiting == 0 || self.now >= self.cutoff {
             return None;
         }
-        // Time for a hook that ends with its turn to be dropped first.
-        let margin = Self::share(self.total) / 10;
         let whole =
-            Some(self.spare(3)).filter(|spare| !spare.is_zero()).map(|spare| spare + margin);
+            Some(self.spare(3)).filter(|spare| !spare.is_zero()).map(|spare| spare + self.margin());
         let divided = self.spare(2) / (self.waiting + 1).try_into().unwrap_or(u32::MAX);
         Some(self.now + divided.max(whole.unwrap_or_default()))
     }
