@@ -70,9 +70,10 @@ async fn the_whole_shutdown_ends_after_25_seconds(schedule: Schedule) {
     let script = ["First", "Second", "Third"].into_iter().fold(Script::new(), hang);
     let app = script.kernel(schedule, &["Base", "Third"]).boot().await.unwrap();
     let error = app.shutdown().await.unwrap_err();
-    assert_eq!(script.elapsed(), secs(25));
-    // `Base` had no time left, which must not pass for a clean stop.
-    let late = ["Third", "Second", "First", "Base"].map(|name| (name, Stopping, Break::Hang));
+    // The rest was kept back for `Base`, which did not need it.
+    assert_eq!(script.elapsed(), Duration::from_millis(24_500));
+    assert!(script.has("stop Base ok"));
+    let late = ["Third", "Second", "First"].map(|name| (name, Stopping, Break::Hang));
     assert_eq!(failures(&error), late);
     assert!(app.handle().tasks().is_empty());
 }
@@ -85,7 +86,7 @@ async fn the_deadline_of_the_shutdown_also_bounds_a_removal_under_way(schedule: 
     });
     let kernel = script.kernel(schedule, &["Api"]).policy(FailurePolicy::Degrade);
     kernel.stop_timeout(secs(60)).shutdown_timeout(secs(5)).boot().await.unwrap_err();
-    assert_eq!(script.elapsed(), secs(5));
+    assert_eq!(script.elapsed(), Duration::from_millis(4500));
 }
 
 async fn a_slow_hook_is_named_every_five_seconds(schedule: Schedule) {

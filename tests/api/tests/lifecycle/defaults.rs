@@ -1,6 +1,8 @@
-//! A hook left at its default is passed over, which must never skip a user's code.
+//! Every hook is called, however much it looks like the default.
 
 use kernel::prelude::*;
+
+use crate::script::Script;
 
 #[subsystem(phase = Foundation)]
 struct OnlyStop;
@@ -61,4 +63,25 @@ impl Lifecycle for Weightless {
 async fn a_hook_whose_future_has_no_size_is_not_taken_for_the_default() {
     let error = Kernel::builder().select::<Weightless>().boot().await.unwrap_err();
     assert!(error.to_string().starts_with("`Weightless` failed to start: timed out"), "{error}");
+}
+
+#[subsystem(phase = Services, depends_on = [Script])]
+struct Delegating;
+
+impl Lifecycle for Delegating {
+    async fn initialize(_: &Init<Self>) -> kernel::Result<Self> {
+        Ok(Self)
+    }
+
+    fn stop(self, cx: &Stop<Self>) -> impl Future<Output = kernel::Result<()>> + Send {
+        cx.of::<Script>().note("its stop ran");
+        self.discard(cx)
+    }
+}
+
+#[tokio::test]
+async fn a_stop_that_returns_the_future_of_a_default_hook_is_called() {
+    let script = Script::new();
+    script.kernel(Schedule::Rounds, &["Delegating"]).run(async { Ok(()) }).await.unwrap();
+    assert_eq!(script.lines(), ["its stop ran"]);
 }

@@ -26,19 +26,29 @@ macro_rules! under_every_schedule {
     };
 }
 
+mod built;
+mod constructors;
 mod deadlines;
 mod defaults;
 mod degrade;
 mod endings;
 mod events;
+mod hostile;
 mod interruption;
+mod listeners;
 mod logs;
 mod model;
 mod order;
+mod ownership;
+mod recovery;
+mod requests;
+mod reserve;
+mod retry;
 mod rollback;
 mod script;
 mod selection;
 mod service;
 mod shutdown;
 mod supervision;
+mod task_builder;
 mod tasks;
