@@ -16,7 +16,7 @@ mod step;
 mod stop;
 mod teardown;
 
-pub(crate) use release::release_graph;
 pub(crate) use recovery::Reconciler;
+pub(crate) use release::release_graph;
 pub(crate) use startup::boot;
 pub(crate) use teardown::shut_down;

@@ -1,7 +1,7 @@
 //! Subsystems in the constructor form that follow a [`Script`]. The constructor plays `start`.
 //!
 //! ```text
-//! plain     Table <- Cache       Patient (retry)      Hurried (retry twice)
+//! plain     Table <- Lookup       Patient (retry)      Hurried (retry twice)
 //! restart   Pool <- Repo <- Portal        Lone        Fragile (twice an hour)
 //!           Feed? <- Digest?     Reader (wants Feed)     Brittle? (once an hour)
 //!           Menu (collects from Repo and Feed)
@@ -74,7 +74,7 @@ const fn limited(restarts: u32) -> Restart {
 
 built! {
     #[subsystem] Table() {}
-    #[subsystem] Cache(table: Arc<Table>) {}
+    #[subsystem] Lookup(table: Arc<Table>) {}
     #[subsystem(retry, start_timeout = "30s")] Patient() {}
     #[subsystem(retry = limited(2))] Hurried() {}
 

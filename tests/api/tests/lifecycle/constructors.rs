@@ -76,12 +76,12 @@ async fn two_slow_constructors_overlap() {
     }
 }
 
-/// `Cache` spawns a task of each kind, none of which ends by itself, and then goes on to `rest`.
+/// `Lookup` spawns a task of each kind, none of which ends by itself, and then goes on to `rest`.
 fn spawning<F>(rest: impl Fn() -> F + Send + Sync + 'static) -> Script
 where
     F: Future<Output = kernel::Result<()>> + Send + 'static,
 {
-    Script::new().on("Cache", Starting, move |hook| {
+    Script::new().on("Lookup", Starting, move |hook| {
         let endless = |line| {
             let held = hook.script.note_on_drop(line);
             async move {
@@ -103,15 +103,15 @@ fn assert_only_the_table_was_stopped(script: &Script, handle: &kernel::Handle) {
     for gone in ["plain gone", "graceful gone", "lasting gone"] {
         script.assert_order(&[gone, "stop Table", "drop Table"]);
     }
-    assert!(!script.has("drop Cache") && handle.tasks().is_empty());
+    assert!(!script.has("drop Lookup") && handle.tasks().is_empty());
 }
 
 async fn a_failed_constructor_leaves_nothing_running_and_is_not_stopped(schedule: Schedule) {
     for how in Break::ALL {
         let script = spawning(move || how.after(1));
-        let kernel = script.kernel(schedule, &["Cache"]).start_timeout(secs(3));
+        let kernel = script.kernel(schedule, &["Lookup"]).start_timeout(secs(3));
         let handle = kernel.handle();
-        assert_eq!(failures(&kernel.boot().await.unwrap_err()), [("Cache", Starting, how)]);
+        assert_eq!(failures(&kernel.boot().await.unwrap_err()), [("Lookup", Starting, how)]);
         assert_only_the_table_was_stopped(&script, &handle);
         // Its graceful task was not waited for.
         assert_eq!(script.elapsed(), secs(if how == Break::Hang { 3 } else { 1 }));
@@ -126,7 +126,7 @@ async fn a_constructor_can_be_cancelled_at_each_of_its_awaits(schedule: Schedule
             }
             Ok(())
         });
-        let kernel = script.kernel(schedule, &["Cache"]);
+        let kernel = script.kernel(schedule, &["Lookup"]);
         let (handle, moment) = (kernel.handle(), secs(awaits_passed) + Duration::from_millis(500));
         let request = async {
             sleep(moment).await;
@@ -139,12 +139,12 @@ async fn a_constructor_can_be_cancelled_at_each_of_its_awaits(schedule: Schedule
 }
 
 async fn a_task_that_fails_interrupts_its_constructor(schedule: Schedule) {
-    let script = Script::new().on("Cache", Starting, |hook| {
+    let script = Script::new().on("Lookup", Starting, |hook| {
         hook.spawner().spawn("work", Break::Error.after(1));
         Break::Hang.now()
     });
-    let error = script.kernel(schedule, &["Cache"]).boot().await.unwrap_err();
-    assert_eq!(failures(&error), [("Cache", Task, Break::Error)]);
+    let error = script.kernel(schedule, &["Lookup"]).boot().await.unwrap_err();
+    assert_eq!(failures(&error), [("Lookup", Task, Break::Error)]);
     assert_eq!((script.teardown(), script.elapsed()), (vec!["stop Table".to_owned()], secs(1)));
 }
 

@@ -234,7 +234,8 @@ impl Racer {
             std::panic::catch_unwind(std::panic::AssertUnwindSafe(add)).is_ok()
         };
         let added = std::thread::scope(|threads| {
-            let racers = [(); 4].map(|()| threads.spawn(|| (0..50).filter(|&n| register(n)).count()));
+            let racers =
+                [(); 4].map(|()| threads.spawn(|| (0..50).filter(|&n| register(n)).count()));
             racers.into_iter().map(|racer| racer.join().unwrap()).sum::<usize>()
         });
         script.note(format!("added {added}"));
@@ -260,11 +261,11 @@ async fn of_checks_with_one_name_that_are_registered_at_once_one_is_accepted() {
 fn a_kernel_whose_runtime_is_dropped_is_neither_ready_nor_live() {
     let runtime = tokio::runtime::Runtime::new().unwrap();
     let script = Script::new();
-    let app = runtime.block_on(script.kernel(Schedule::Rounds, &["Cache"]).boot()).unwrap();
+    let app = runtime.block_on(script.kernel(Schedule::Rounds, &["Lookup"]).boot()).unwrap();
     assert!(app.handle().health().is_ready());
     drop(runtime);
     let health = app.handle().health();
     assert!(!health.is_ready() && !health.is_live());
     assert_eq!(health.cause(), Some("the runtime shut down before the kernel did"));
-    script.assert_order(&["drop Cache", "drop Table"]);
+    script.assert_order(&["drop Lookup", "drop Table"]);
 }

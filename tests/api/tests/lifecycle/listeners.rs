@@ -2,9 +2,9 @@
 
 use std::sync::mpsc;
 
+use kernel::Schedule;
 use kernel::event::EventKind;
 use kernel::health::KernelState;
-use kernel::Schedule;
 
 use crate::hostile::Turnstile;
 use crate::script::Script;

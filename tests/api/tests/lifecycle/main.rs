@@ -41,6 +41,7 @@ mod model;
 mod order;
 mod ownership;
 mod recovery;
+mod recovery_model;
 mod requests;
 mod reserve;
 mod retry;

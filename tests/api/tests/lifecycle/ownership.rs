@@ -9,7 +9,7 @@ use kernel::{Handle, Stage};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
-use crate::built::{Cache, Table};
+use crate::built::{Lookup, Table};
 use crate::script::{Break, Script, failures};
 
 struct Ledger {
@@ -121,19 +121,19 @@ under_every_schedule!(on threads: values_are_dropped_in_reverse_each_in_its_turn
 
 async fn values_are_dropped_in_reverse_each_in_its_turn(schedule: Schedule) {
     let script = Script::new();
-    let kernel = script.kernel(schedule, &["Cache", "Base"]);
+    let kernel = script.kernel(schedule, &["Lookup", "Base"]);
     kernel.run(async { Ok(Table::with(|_| ())) }).await.unwrap();
-    script.assert_order(&["stop Cache", "drop Cache", "stop Table", "drop Table", "stop Base"]);
+    script.assert_order(&["stop Lookup", "drop Lookup", "stop Table", "drop Table", "stop Base"]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_leaked_clone_is_named_and_is_no_failure() {
     let script = Script::new();
-    let app = script.kernel(Schedule::Rounds, &["Cache"]).boot().await.unwrap();
-    let leaked = app.enter(async { [Cache::current(), Cache::current()] }).await;
+    let app = script.kernel(Schedule::Rounds, &["Lookup"]).boot().await.unwrap();
+    let leaked = app.enter(async { [Lookup::current(), Lookup::current()] }).await;
     app.shutdown().await.unwrap();
-    assert_eq!(leaks(&app.handle()), [("Cache", 2), ("Table", 1)]);
-    assert!(!script.has("drop Cache"));
+    assert_eq!(leaks(&app.handle()), [("Lookup", 2), ("Table", 1)]);
+    assert!(!script.has("drop Lookup"));
     drop(leaked);
-    script.assert_order(&["stop Table", "drop Cache", "drop Table"]);
+    script.assert_order(&["stop Table", "drop Lookup", "drop Table"]);
 }

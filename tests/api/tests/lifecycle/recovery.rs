@@ -38,14 +38,17 @@ fn crashing(name: &'static str, fails: fn(usize) -> bool, down_for: Duration) ->
 
 async fn a_failed_task_rebuilds_its_subsystem_and_the_dependents(schedule: Schedule) {
     let script = crashing("Pool", |call| call == 1, Duration::ZERO);
-    let app = script.kernel(schedule, &["Portal", "Lone", "Cache"]).boot().await.unwrap();
+    let app = script.kernel(schedule, &["Portal", "Lone", "Lookup"]).boot().await.unwrap();
     let (booted, events) = (script.lines().len(), app.handle().events().len());
     sleep(secs(5)).await;
     let down = ["stop Portal", "drop Portal", "stop Repo", "drop Repo", "stop Pool", "drop Pool"];
     let up = ["start Pool", "start Repo", "start Portal"];
     assert_eq!(script.since(booted), [&down[..], &up[..]].concat());
     let later = format!("{:?}", &app.handle().events()[events..]);
-    assert!(!["Lone", "Cache", "Table", "Phase"].iter().any(|name| later.contains(name)), "{later}");
+    assert!(
+        !["Lone", "Lookup", "Table", "Phase"].iter().any(|name| later.contains(name)),
+        "{later}"
+    );
     assert_eq!(["Pool", "Portal", "Lone"].map(|name| generation(&app.handle(), name)), [2, 2, 1]);
     assert!(app.handle().health().is_ready());
     app.shutdown().await.unwrap();

@@ -3,8 +3,8 @@
 use std::sync::mpsc;
 
 use kernel::Stage::{Start, Stop};
-use kernel::health::SubsystemState::{Down, Running};
 use kernel::health::KernelState;
+use kernel::health::SubsystemState::{Down, Running};
 use kernel::{RecoveryError, Schedule};
 use tokio::time::sleep;
 
@@ -116,7 +116,10 @@ async fn a_shutdown_beats_every_request(schedule: Schedule) {
     };
     let (first, second, ()) =
         tokio::join!(biased; handle.restart::<Pool>(), handle.restart::<Lone>(), shutdown);
-    assert!(matches!((first, second), (Err(RecoveryError::ShuttingDown), Err(RecoveryError::ShuttingDown))));
+    assert!(matches!(
+        (first, second),
+        (Err(RecoveryError::ShuttingDown), Err(RecoveryError::ShuttingDown))
+    ));
     app.wait().await.unwrap();
     assert_eq!(script.ran_in_any_order(Start), ["Lone", "Pool", "Repo"]);
     script.assert_order(&["stop Repo ok", "stop Pool"]);
@@ -150,7 +153,10 @@ async fn no_generation_begins_while_the_last_one_is_stuck() {
     let kernel = script.kernel(Schedule::Rounds, &["Lone"]);
     let app = kernel.stop_timeout(std::time::Duration::from_millis(200)).boot().await.unwrap();
     let error = app.handle().restart::<Lone>().await.unwrap_err().to_string();
-    assert!(error.contains("its last generation has not ended") && error.contains("deaf"), "{error}");
+    assert!(
+        error.contains("its last generation has not ended") && error.contains("deaf"),
+        "{error}"
+    );
     assert_eq!(script.count("start Lone"), 1);
 
     drop(key);

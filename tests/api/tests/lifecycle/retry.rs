@@ -18,7 +18,9 @@ under_every_schedule!(
 
 fn retries(handle: &Handle) -> Vec<(u32, String)> {
     let retry = |kind: &EventKind| match kind {
-        EventKind::Retrying { attempt, failure, .. } => Some((*attempt, failure.cause().to_string())),
+        EventKind::Retrying { attempt, failure, .. } => {
+            Some((*attempt, failure.cause().to_string()))
+        }
         _ => None,
     };
     handle.events().iter().filter_map(|event| retry(event.kind())).collect()

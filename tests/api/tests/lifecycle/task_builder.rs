@@ -110,7 +110,7 @@ async fn a_task_that_never_gives_up_is_degraded_meanwhile_and_still_stops_gracef
 
 #[tokio::test(start_paused = true)]
 async fn a_task_that_outlives_stop_serves_it_and_ends_before_the_next_subsystem() {
-    for name in ["Second", "Cache"] {
+    for name in ["Second", "Lookup"] {
         let (requests, received) = mpsc::channel::<oneshot::Sender<()>>(1);
         let received = std::sync::Mutex::new(Some(received));
         let script = Script::new().on(name, Start, move |hook| {

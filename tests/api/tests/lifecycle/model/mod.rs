@@ -1,4 +1,4 @@
-//! Random graphs, policies, schedules, faults and shutdown moments, against a model.
+//! Random graphs of both forms, policies, schedules, faults and shutdown moments, against a model.
 //!
 //! The model predicts to the millisecond when each hook begins and ends, every failure, and how the
 //! kernel ends. `KERNEL_MODEL_CASES` sets the number of cases and `KERNEL_MODEL_SEED` the first seed.
@@ -36,7 +36,7 @@ enum Ending {
     Failed,
 }
 
-fn setting(name: &str, default: u64) -> u64 {
+pub fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |value| value.parse().expect(name))
 }
 

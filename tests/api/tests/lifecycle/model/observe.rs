@@ -2,10 +2,12 @@
 
 use std::any::TypeId;
 use std::cell::RefCell;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use kernel::__private::{Descriptor, NodeRef, SubsystemHooks};
+use futures_util::future::BoxFuture;
+use kernel::__private::{Constructed, Descriptor, NodeRef, SharedSubsystem, StopFn, SubsystemHooks};
 use kernel::event::EventKind;
 use kernel::prelude::*;
 use kernel::{Declared, Stage, Subsystem};
@@ -66,25 +68,12 @@ async fn hook(name: &'static str, stage: Stage, act: Act) -> Result<()> {
 
 struct Generated(Part);
 
-impl Declared for Generated {
-    type Context = ();
+fn part(name: &str) -> Part {
+    with_run(|run| run.parts.iter().find(|part| part.name == name).cloned()).unwrap()
 }
 
-impl Subsystem for Generated {
-    fn provide(&self) {}
-}
-
-impl Lifecycle for Generated {
-    async fn initialize(cx: &Init<Self>) -> Result<Self> {
-        let part = with_run(|run| run.parts.iter().find(|part| part.name == cx.name()).cloned());
-        let part = part.unwrap();
-        hook(part.name, Stage::Initialize, part.initialize).await?;
-        with_run(|run| run.built.push(part.name));
-        Ok(Self(part))
-    }
-
-    async fn start(&mut self, cx: &Start<Self>) -> Result<()> {
-        hook(self.0.name, Stage::Start, self.0.start).await?;
+impl Generated {
+    fn spawn<S>(&self, cx: &Start<S>) {
         match self.0.task {
             Some(Task::Endless) => cx.spawn("task", Break::Hang.now()),
             Some(Task::Fails(time, how)) => cx.spawn("task", perform(Act(time, Some(how)))),
@@ -95,6 +84,52 @@ impl Lifecycle for Generated {
             None => {}
         }
         with_run(|run| run.started.push(self.0.name));
+    }
+}
+
+/// The same, in the constructor form.
+struct Built(Generated);
+
+impl SharedSubsystem for Built {}
+
+impl Constructed for Built {
+    const STOP: StopFn<Self> =
+        StopFn::Owned(|this| Box::pin(hook(this.0.0.name, Stage::Stop, this.0.0.stop)));
+
+    fn construct(cx: &Start<Self>) -> BoxFuture<'_, Result<Self>> {
+        Box::pin(async {
+            let part = part(cx.name());
+            hook(part.name, Stage::Start, part.start).await?;
+            with_run(|run| run.built.push(part.name));
+            Ok(Self(Generated(part)))
+        })
+    }
+
+    fn attach(this: &Arc<Self>, cx: &Start<Self>) -> Result<()> {
+        this.0.spawn(cx);
+        Ok(())
+    }
+}
+
+impl Declared for Generated {
+    type Context = ();
+}
+
+impl Subsystem for Generated {
+    fn provide(&self) {}
+}
+
+impl Lifecycle for Generated {
+    async fn initialize(cx: &Init<Self>) -> Result<Self> {
+        let part = part(cx.name());
+        hook(part.name, Stage::Initialize, part.initialize).await?;
+        with_run(|run| run.built.push(part.name));
+        Ok(Self(part))
+    }
+
+    async fn start(&mut self, cx: &Start<Self>) -> Result<()> {
+        hook(self.0.name, Stage::Start, self.0.start).await?;
+        self.spawn(cx);
         Ok(())
     }
 
@@ -108,7 +143,8 @@ impl Lifecycle for Generated {
 }
 
 fn catalogue(parts: &[Part]) -> Vec<&'static Descriptor> {
-    static HOOKS: SubsystemHooks = SubsystemHooks::of::<Generated>();
+    static LONG: SubsystemHooks = SubsystemHooks::of::<Generated>();
+    static CONSTRUCTED: SubsystemHooks = SubsystemHooks::constructed::<Built>();
     let mut catalogue: Vec<&'static Descriptor> = Vec::new();
     for part in parts {
         let refer = |edges: &[usize]| {
@@ -120,8 +156,9 @@ fn catalogue(parts: &[Part]) -> Vec<&'static Descriptor> {
             optional: part.optional,
             depends_on: refer(&part.depends_on),
             wants: refer(&part.wants),
-            context: TypeId::of::<()>,
-            hooks: || &HOOKS,
+            constructed: part.constructed,
+            context: if part.constructed { TypeId::of::<Built> } else { TypeId::of::<()> },
+            hooks: if part.constructed { || &CONSTRUCTED } else { || &LONG },
             ..Descriptor::BLANK
         };
         catalogue.push(Box::leak(Box::new(descriptor)));
@@ -169,10 +206,13 @@ async fn observe(world: &World) -> Result<Trace> {
     ensure!(handle.tasks().is_empty(), "tasks were left:\n{}", handle.tasks());
 
     let run = RUN.take().unwrap();
-    for name in world.parts.iter().map(|part| part.name) {
+    for &Part { name, constructed, .. } in &world.parts {
         let count = |stage| run.hooks.iter().filter(|(hook, _)| *hook == (name, stage)).count();
         let (built, started) = (run.built.contains(&name), run.started.contains(&name));
-        ensure!(count(Stage::Initialize) <= 1 && count(Stage::Start) <= usize::from(built));
+        ensure!(
+            count(Stage::Initialize) <= 1
+                && count(Stage::Start) <= usize::from(built || constructed)
+        );
         ensure!(count(Stage::Stop) == usize::from(started), "`stop` of {name}");
         ensure!(count(Stage::Discard) == usize::from(built && !started), "`discard` of {name}");
     }

@@ -75,6 +75,13 @@ impl Model<'_> {
         self.removal[part].0 != NEVER
     }
 
+    /// In the long form, and depending on a constructor.
+    fn is_deferred(&self, part: usize) -> bool {
+        let parts = &self.world.parts;
+        let waits = |&edge: &usize| parts[edge].constructed || self.is_deferred(edge);
+        !parts[part].constructed && parts[part].depends_on.iter().any(waits)
+    }
+
     fn members(&self, phase: Phase) -> Vec<usize> {
         self.order.iter().copied().filter(|&part| self.world.parts[part].phase == phase).collect()
     }
@@ -84,6 +91,15 @@ impl Model<'_> {
         let first = self.boot.len();
         for &index in parts {
             let part = &self.world.parts[index];
+            let mut began = began;
+            if stage == Stage::Start && self.is_deferred(index) {
+                let initialize = Span::of(index, Stage::Initialize, began, part.initialize);
+                self.boot.push(initialize);
+                began = initialize.ended;
+                if initialize.broke.is_some() {
+                    continue;
+                }
+            }
             let act = if stage == Stage::Start { part.start } else { part.initialize };
             self.boot.push(Span::of(index, stage, began, act));
         }
@@ -111,7 +127,9 @@ impl Model<'_> {
     }
 
     fn initialize(&mut self) -> Time {
-        self.order.clone().into_iter().fold(0, |time, part| self.one(part, Stage::Initialize, time))
+        let mut early = self.order.clone();
+        early.retain(|&part| !self.world.parts[part].constructed && !self.is_deferred(part));
+        early.into_iter().fold(0, |time, part| self.one(part, Stage::Initialize, time))
     }
 
     fn start(&mut self, phase: Phase, mut time: Time) -> Time {
@@ -164,7 +182,8 @@ impl Model<'_> {
         fn reaches(world: &World, from: usize, to: usize) -> bool {
             world.parts[from].edges().any(|edge| edge == to || reaches(world, edge, to))
         }
-        earlier.stage == Stage::Initialize
+        (earlier.stage == Stage::Initialize && !self.is_deferred(earlier.part))
+            || earlier.part == later.part
             || self.world.schedule == Schedule::Sequential
             || parts[earlier.part].phase == Phase::Foundation
             || parts[earlier.part].phase < parts[later.part].phase

@@ -25,6 +25,8 @@ pub struct Part {
     pub name: &'static str,
     pub phase: Phase,
     pub optional: bool,
+    /// In the constructor form, whose constructor does what `start` says.
+    pub constructed: bool,
     pub depends_on: Vec<usize>,
     pub wants: Vec<usize>,
     pub initialize: Act,
@@ -58,9 +60,10 @@ impl World {
             (0..count).map(|_| Phase::ALL[rng.usize(0..5).div_ceil(2)]).collect();
         phases.sort();
         let fragility = pick(rng, [0.0, 0.03, 0.1]);
+        let constructed_share = pick(rng, [0.0, 0.3, 0.7, 1.0]);
         let mut parts = Vec::new();
         for (name, phase) in names.into_iter().zip(phases) {
-            parts.push(Part::generate(rng, name, phase, &parts, fragility));
+            parts.push(Part::generate(rng, name, phase, &parts, (fragility, constructed_share)));
         }
         let horizon = pick(rng, [0, 400, 800, 800, 2000, 2000, 2000, 4000]) * count as Time;
         Self {
@@ -82,7 +85,7 @@ impl Part {
         name: &'static str,
         phase: Phase,
         earlier: &[Part],
-        fragility: f64,
+        (fragility, constructed_share): (f64, f64),
     ) -> Self {
         let optional = phase != Phase::Foundation && rng.bool();
         let (mut depends_on, mut wants) = (Vec::new(), Vec::new());
@@ -108,7 +111,19 @@ impl Part {
             1 => Some(Task::Graceful(even(rng, 600))),
             _ => None,
         };
-        Self { name, phase, optional, depends_on, wants, initialize, start, stop, discard, task }
+        Self {
+            name,
+            phase,
+            optional,
+            constructed: rng.f64() < constructed_share,
+            depends_on,
+            wants,
+            initialize,
+            start,
+            stop,
+            discard,
+            task,
+        }
     }
 
     pub fn edges(&self) -> impl Iterator<Item = usize> {
