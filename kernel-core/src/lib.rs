@@ -18,7 +18,9 @@ pub use descriptor::{Descriptor, Edge, Group, Kind, NodeRef, Registration, When,
 pub use inventory;
 pub use nearest::{fold, nearest};
 pub use phase::Phase;
-pub use plan::{LeftOut, OneLine, Plan, PlanError, PlanNode, PlannedSubsystem, Selection, Target};
+pub use plan::{
+    Frontier, LeftOut, OneLine, Plan, PlanError, PlanNode, PlannedSubsystem, Selection, Target,
+};
 pub use provide::{
     Anything, ContextIf, DependsOn, Field, Follows, Has, Listed, Lookup, NoDerive, Providable,
     Providers, Provides, Route, Via,

@@ -6,6 +6,7 @@
 
 mod candidates;
 mod error;
+mod frontier;
 mod interfaces;
 mod order;
 mod rules;
@@ -17,6 +18,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 
 pub use error::PlanError;
+pub use frontier::Frontier;
 pub use select::{Selection, Target};
 pub use text::OneLine;
 pub use view::{LeftOut, PlannedSubsystem};

@@ -1,11 +1,17 @@
-//! Nothing is left after many boots. Alone in its binary, so that it can count the threads.
+//! Nothing piles up over many boots or restarts. One test, alone in its binary, so that it can count
+//! the threads, the descriptors and the heap.
 
+use std::alloc::System;
+use std::net::UdpSocket;
 use std::sync::Arc;
 use std::time::Duration;
 
+use cap::Cap;
+use kernel::health::Health;
 use kernel::prelude::*;
 use kernel::testing::Fault;
 use kernel::{Stage, scope};
+use tokio::sync::Notify;
 
 /// Its reference count tells whether any config, context, subsystem or task is still held.
 #[kernel::input]
@@ -49,11 +55,76 @@ impl Lifecycle for Worker {
 }
 
 /// `None` where there is no `/proc`.
-fn threads() -> Option<usize> {
-    Some(std::fs::read_dir("/proc/self/task").ok()?.count())
+fn count(folder: &str) -> Option<usize> {
+    Some(std::fs::read_dir(format!("/proc/self/{folder}")).ok()?.count())
 }
 
+fn threads() -> Option<usize> {
+    count("task")
+}
+
+#[global_allocator]
+static HEAP: Cap<System> = Cap::new(System, usize::MAX);
+
 #[tokio::test(start_paused = true)]
+async fn nothing_piles_up() {
+    fifty_boots_leave_no_task_thread_or_binding().await;
+    ten_thousand_restarts_leave_everything_flat().await;
+}
+
+struct Connection {
+    _socket: UdpSocket,
+    severed: Notify,
+}
+
+#[subsystem(on_demand, restart)]
+impl Connection {
+    fn new() -> std::io::Result<Self> {
+        Ok(Self { _socket: UdpSocket::bind("127.0.0.1:0")?, severed: Notify::new() })
+    }
+
+    #[task]
+    async fn drive(&self) -> kernel::Result<()> {
+        self.severed.notified().await;
+        anyhow::bail!("severed")
+    }
+
+    #[check("1h")]
+    fn ping(&self) {}
+}
+
+#[subsystem(on_demand, restart)]
+struct Session {
+    #[inject]
+    _connection: Arc<Connection>,
+}
+
+async fn ten_thousand_restarts_leave_everything_flat() {
+    let app = Kernel::builder().select::<Session>().on_event(|_| {}).boot().await.unwrap();
+    let (handle, mut health) = (app.handle(), app.handle().health_changes());
+    let mut samples = Vec::with_capacity(2);
+    for restart in 1..=10_000 {
+        if restart % 2 == 0 {
+            handle.restart::<Connection>().await.unwrap();
+        } else {
+            app.enter(async { Connection::current().severed.notify_one() }).await;
+        }
+        let back = |it: &Health| it.is_ready() && it.subsystems()[1].generation() > restart;
+        health.wait_for(back).await.unwrap();
+        if restart == 1000 || restart == 10_000 {
+            let tasks = tokio::runtime::Handle::current().metrics().num_alive_tasks();
+            let exact = (tasks, handle.tasks().nodes().len(), handle.events().len(), count("fd"));
+            samples.push((exact, threads().unwrap_or(0), HEAP.allocated()));
+        }
+    }
+    let [(early, early_threads, early_heap), (late, threads, heap)] = samples[..] else { panic!() };
+    assert_eq!(late, early);
+    // A helper thread may be on its way out. One leaked byte for each restart would show.
+    assert!(threads <= early_threads + 4, "{samples:?}");
+    assert!(heap < early_heap + 9000, "{samples:?}");
+    app.shutdown().await.unwrap();
+}
+
 async fn fifty_boots_leave_no_task_thread_or_binding() {
     let (token, threads_before) = (Arc::new(()), threads());
     let schedules = [Schedule::Rounds, Schedule::Sequential, Schedule::Eager];

@@ -5,7 +5,6 @@
 //! chooses sets while the kernel runs.
 
 mod dispose;
-mod frontier;
 mod hook;
 mod pass;
 mod recovery;

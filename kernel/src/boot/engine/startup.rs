@@ -5,11 +5,10 @@
 
 use std::sync::Arc;
 
-use kernel_core::Phase;
+use kernel_core::{Frontier, Phase};
 use tokio::sync::mpsc;
 use tracing::Level;
 
-use super::frontier::Frontier;
 use super::hook::Hook;
 use super::pass::{Casualty, Pass};
 use super::start::Starting;
@@ -72,7 +71,7 @@ pub(super) async fn bring_up(pass: &Pass, members: &[usize]) {
                 start_rounds(pass, phase, members.iter().map(|&index| vec![index])).await;
             }
             Schedule::Rounds => {
-                let mut frontier = Frontier::starting(&graph.plan, members);
+                let mut frontier = Frontier::starting(graph.plan.nodes(), members);
                 // Each is computed when the one before has ended, so nothing waits for what was
                 // removed.
                 let rounds = std::iter::from_fn(|| frontier.next_round(|i| pass.may_run(i)));
@@ -149,12 +148,12 @@ impl Policy<Ending> for Round {
 }
 
 async fn start_eagerly(pass: &Pass, members: &[usize]) {
-    let mut frontier = Frontier::starting(&pass.graph.plan, members);
+    let mut frontier = Frontier::starting(pass.graph.plan.nodes(), members);
     let (ended, mut ends) = mpsc::unbounded_channel();
     let phase = crate::scope(async move |scope| {
         let mut running = 0;
         loop {
-            let ready = frontier.take_runnable(|index| pass.may_run(index));
+            let ready = frontier.take_ready(|index| pass.may_run(index));
             let launch = |index| (index, Starting::launch(&pass.graph, index));
             for (index, start) in ready.into_iter().map(launch).collect::<Vec<_>>() {
                 running += 1;

@@ -72,12 +72,11 @@ impl Step {
 
     /// Returns the latest that the shutdown lets this step end.
     fn fit_into_shutdown(&mut self) -> Instant {
-        let mut reserve = self.graph.reserve();
-        // The subsystem's own `stop` is still to come.
-        reserve.waiting += usize::from(self.stage == Stage::Drain);
-        self.limit = self.limit.min(reserve.step_end() - self.began);
+        let reserve = self.graph.reserve();
+        let end = if self.stage == Stage::Drain { reserve.drain_end() } else { reserve.step_end() };
+        self.limit = self.limit.min(end - self.began);
         self.awaits_shutdown = false;
-        reserve.step_end()
+        end
     }
 
     pub(super) fn deadline(&self) -> Instant {

@@ -37,6 +37,8 @@ pub(super) struct Stopping {
     life: Arc<Life>,
     occasion: Occasion,
     started: bool,
+    /// Something outlasted the drain, so there is no point in waiting for it again.
+    stuck: bool,
     first_failure: Option<Failure>,
 }
 
@@ -53,7 +55,15 @@ impl Stopping {
             State::Leaving | State::Gone => return None,
         }
         let started = graph.leave(index, &life) == State::Started;
-        Some(Self { graph: graph.clone(), index, life, occasion, started, first_failure: None })
+        Some(Self {
+            graph: graph.clone(),
+            index,
+            life,
+            occasion,
+            started,
+            stuck: false,
+            first_failure: None,
+        })
     }
 
     /// Every failure has been reported when this returns the first.
@@ -71,6 +81,7 @@ impl Stopping {
             let graceful = matches!(form, Form::Long(_)) || life.has_value();
             let mut step = Step::begin(&graph, self.index, Stage::Drain);
             let failure = self.drain(&mut step, life.tasks(), &life.work, graceful).await;
+            self.stuck = failure.is_some() && !life.work.is_idle();
             self.end(&step, failure);
         }
         match form {
@@ -168,7 +179,9 @@ impl Stopping {
     async fn outwait_hook(&self) {
         if !self.life.work.is_idle() {
             self.life.work.cancel();
-            let _ = timeout_at(self.graph.grace(), self.life.work.drained()).await;
+            if !self.stuck {
+                let _ = timeout_at(self.graph.grace(), self.life.work.drained()).await;
+            }
         }
     }
 

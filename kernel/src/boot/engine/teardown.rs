@@ -3,12 +3,11 @@
 use std::panic::Location;
 use std::sync::Arc;
 
-use kernel_core::Phase;
+use kernel_core::{Frontier, Phase};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 use tracing::Span;
 
-use super::frontier::Frontier;
 use super::stop::{Occasion, Stopping};
 use crate::boot::state::graph::Graph;
 use crate::context::Bindings;
@@ -55,12 +54,12 @@ async fn stop_eagerly(
     members: &[usize],
     occasion: Occasion,
 ) -> Option<Failure> {
-    let mut frontier = Frontier::stopping(&graph.plan, members);
+    let mut frontier = Frontier::stopping(graph.plan.nodes(), members);
     let (stopped, mut ends) = mpsc::unbounded_channel();
     let walk = crate::scope(async |scope| {
         let mut first = None;
         for _ in members {
-            for index in frontier.take_ready() {
+            for index in frontier.take_ready(|_| true).into_iter().rev() {
                 let (graph, stopped) = (graph.clone(), stopped.clone());
                 scope.fork(async move {
                     let _ = stopped.send((index, stop(&graph, index, occasion).await));

@@ -48,6 +48,13 @@ impl Reserve {
         self.cutoff.min(self.now + self.spare(5).max(Self::share(self.total)))
     }
 
+    /// The same for the wait for a subsystem's tasks, after which its `stop` is still to come.
+    pub(crate) fn drain_end(self) -> Instant {
+        let left = self.cutoff - self.now;
+        let latest = self.now + left.saturating_sub(Self::share(self.total)).max(left / 2);
+        Self { waiting: self.waiting + 1, ..self }.step_end().min(latest)
+    }
+
     /// When the next subsystem begins to stop, even if this one has not finished. Order is given up
     /// only when so many hang that their shares no longer fit one after another.
     pub(crate) fn turn_end(self) -> Option<Instant> {

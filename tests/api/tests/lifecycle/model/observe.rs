@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use futures_util::future::BoxFuture;
-use kernel::__private::{Constructed, Descriptor, NodeRef, SharedSubsystem, StopFn, SubsystemHooks};
+use kernel::__private::{
+    Constructed, Descriptor, NodeRef, SharedSubsystem, StopFn, SubsystemHooks,
+};
 use kernel::event::EventKind;
 use kernel::prelude::*;
 use kernel::{Declared, Stage, Subsystem};
