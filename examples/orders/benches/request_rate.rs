@@ -7,14 +7,13 @@ use std::time::Instant;
 use anyhow::{Context as _, ensure};
 use axum::Router;
 use kernel::prelude::*;
-use orders::{LogFilter, Routes};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 
 const CLIENTS: usize = 8;
 
 /// Takes the place of `Transport`.
-#[subsystem(phase = Runtime, on_demand, collects = [Routes])]
+#[subsystem(phase = Runtime, on_demand, collects = [Router])]
 #[derive(Providers)]
 struct Servers {
     #[provide]
@@ -33,7 +32,7 @@ impl Lifecycle for Servers {
     async fn start(&mut self, cx: &Start<Self>) -> kernel::Result<()> {
         let [ours, axums] = self.listeners.take().context("started twice")?;
         // `with_state` builds the routes now, and not again for each connection.
-        let router = cx.collect::<Routes>().into_iter().fold(Router::new(), Router::merge);
+        let router = cx.collect::<Router>().into_iter().fold(Router::new(), Router::merge);
         let router: Router = router.with_state(());
         kernel::http::serve(cx, ours, router.clone());
         cx.spawn("axum", async { Ok(axum::serve(axums, router).await?) });
@@ -95,6 +94,6 @@ async fn main() -> kernel::Result<()> {
     let (rounds, count) = if full { (50, 100) } else { (1, 1) };
     let site = tempfile::tempdir()?;
     let database = site.path().join("orders.db").display().to_string();
-    let service = orders::service(LogFilter::detached()).env_vars([("ORDERS_DB__PATH", database)]);
+    let service = orders::service().env_vars([("ORDERS_DB__PATH", database)]);
     Ok(service.select::<Servers>().run(measure(rounds, count)).await?)
 }

@@ -1,4 +1,4 @@
-//! Every setting, with its default. `ORDERS_DB__PATH` sets `db.path`, and so on.
+//! Our settings, with their defaults. `ORDERS_DB__PATH` sets `db.path`, and so on.
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::num::NonZeroU32;
@@ -17,7 +17,6 @@ pub struct Config {
     pub events: Events,
     pub graph: Graph,
     pub http: Http,
-    pub log: Log,
     pub memory: Memory,
 }
 
@@ -100,24 +99,6 @@ impl Default for Http {
     fn default() -> Self {
         Self { addr: (Ipv4Addr::LOCALHOST, 8080).into() }
     }
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Log {
-    pub level: Reloadable<Level>,
-}
-
-#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Level {
-    Off,
-    Error,
-    Warn,
-    #[default]
-    Info,
-    Debug,
-    Trace,
 }
 
 #[derive(Deserialize)]

@@ -6,61 +6,53 @@ use kernel::Restart;
 use kernel::prelude::*;
 use tokio::sync::broadcast::error::RecvError;
 
-use crate::events::{Events, Feed};
-use crate::logging::Logging;
+use crate::events::Events;
 use crate::order::{OrderId, Status};
-use crate::persistence::Persistence;
 use crate::store::OrderStore;
 
-#[subsystem(phase = Runtime, depends_on = [Events, Logging, Persistence])]
+#[subsystem(phase = Runtime)]
 pub struct Flow {
+    #[inject]
     store: Arc<dyn OrderStore>,
-    feed: Feed,
+    #[inject]
+    events: Arc<Events>,
 }
 
-impl Lifecycle for Flow {
-    async fn initialize(cx: &Init<Self>) -> kernel::Result<Self> {
-        Ok(Self { store: cx.get(), feed: cx.get() })
+#[kernel::hooks]
+impl Flow {
+    /// Each step is one transaction, so the task can be cancelled or killed at any point.
+    #[task(restart = Restart::new())]
+    async fn fulfil(&self) -> kernel::Result<()> {
+        // Subscribing first leaves no gap between what the store has and what the feed brings.
+        let mut events = self.events.subscribe();
+        self.resume().await?;
+        loop {
+            match events.recv().await {
+                Ok(event) if event.status == Status::Placed => self.finish(event.order_id).await?,
+                Ok(_) => {}
+                Err(RecvError::Lagged(_)) => self.resume().await?,
+                Err(RecvError::Closed) => return Ok(()),
+            }
+        }
     }
 
-    async fn start(&mut self, cx: &Start<Self>) -> kernel::Result<()> {
-        let (store, feed) = (self.store.clone(), self.feed.clone());
-        // Each step is one transaction, so the task can be cancelled or killed at any point.
-        cx.spawn_supervised("fulfil", Restart::new(), move || work(store.clone(), feed.clone()));
+    /// Finishes the orders that nobody was listening for.
+    async fn resume(&self) -> kernel::Result<()> {
+        loop {
+            let unfinished = self.store.unfinished().await?;
+            if unfinished.is_empty() {
+                return Ok(());
+            }
+            for id in unfinished {
+                self.finish(id).await?;
+            }
+        }
+    }
+
+    async fn finish(&self, id: OrderId) -> kernel::Result<()> {
+        if self.store.fulfil(id).await? {
+            tracing::debug!(order = id, "fulfilled");
+        }
         Ok(())
     }
-}
-
-async fn work(store: Arc<dyn OrderStore>, feed: Feed) -> kernel::Result<()> {
-    // Subscribing first leaves no gap between what the store has and what the feed brings.
-    let mut events = feed.subscribe();
-    resume(&*store).await?;
-    loop {
-        match events.recv().await {
-            Ok(event) if event.status == Status::Placed => fulfil(&*store, event.order_id).await?,
-            Ok(_) => {}
-            Err(RecvError::Lagged(_)) => resume(&*store).await?,
-            Err(RecvError::Closed) => return Ok(()),
-        }
-    }
-}
-
-/// Finishes the orders that nobody was listening for.
-async fn resume(store: &dyn OrderStore) -> kernel::Result<()> {
-    loop {
-        let unfinished = store.unfinished().await?;
-        if unfinished.is_empty() {
-            return Ok(());
-        }
-        for id in unfinished {
-            fulfil(store, id).await?;
-        }
-    }
-}
-
-async fn fulfil(store: &dyn OrderStore, id: OrderId) -> kernel::Result<()> {
-    if store.fulfil(id).await? {
-        tracing::debug!(order = id, "fulfilled");
-    }
-    Ok(())
 }

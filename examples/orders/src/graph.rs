@@ -6,9 +6,9 @@
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Context as _;
-use kernel::Restart;
 use kernel::prelude::*;
 use tokio::fs;
 use tokio::io::AsyncWriteExt;
@@ -16,71 +16,54 @@ use tokio::sync::RwLock;
 
 use crate::config::Config;
 use crate::index::Index;
-use crate::persistence::Persistence;
 use crate::store::OrderStore;
 
-#[subsystem(phase = Services, optional, depends_on = [Config, Persistence])]
-#[derive(Providers)]
 pub struct Graph {
-    #[provide]
-    index: Arc<RwLock<Index>>,
+    pub index: RwLock<Index>,
+    store: Arc<dyn OrderStore>,
     path: PathBuf,
+    refresh_interval: Duration,
 }
 
-impl Lifecycle for Graph {
-    async fn initialize(cx: &Init<Self>) -> kernel::Result<Self> {
-        let Config { graph, db, .. } = cx.of::<Config>();
-        if !graph.enabled {
-            return cx.disable();
-        }
+#[subsystem(optional, when = |config: &Config| config.graph.enabled)]
+impl Graph {
+    async fn new(config: &Config, store: Arc<dyn OrderStore>) -> kernel::Result<Self> {
+        let Config { graph, db, .. } = config;
         let path = graph.index_path.clone().unwrap_or(db.path.with_added_extension("graph"));
-        Ok(Self { index: Arc::default(), path })
-    }
-
-    async fn start(&mut self, cx: &Start<Self>) -> kernel::Result<()> {
-        let store: Arc<dyn OrderStore> = cx.get();
-        let saved = load(&self.path).await.with_context(|| {
-            format!("cannot load the index {}; delete it to rebuild it", self.path.display())
+        let mut index = load(&path).await.with_context(|| {
+            format!("cannot load the index {}; delete it to rebuild it", path.display())
         })?;
         // An index can be ahead of a database that was restored from a backup.
-        if store.order(saved.last_order()).await?.is_some() {
-            *self.index.write().await = saved;
+        if store.order(index.last_order()).await?.is_none() {
+            index = Index::default();
         }
-        catch_up(&*store, &self.index).await?;
-
-        let index = self.index.clone();
-        cx.spawn_supervised("refresh", Restart::new(), move || {
-            refresh(store.clone(), index.clone())
-        });
-        Ok(())
+        let refresh_interval = graph.refresh_interval;
+        let graph = Self { index: RwLock::new(index), store, path, refresh_interval };
+        graph.refresh().await?;
+        Ok(graph)
     }
 
-    async fn stop(self, _: &Stop<Self>) -> kernel::Result<()> {
+    #[every(self.refresh_interval)]
+    async fn refresh(&self) -> kernel::Result<()> {
+        loop {
+            let last = self.index.read().await.last_order();
+            let orders = self.store.orders_after(last).await?;
+            if orders.is_empty() {
+                return Ok(());
+            }
+            let mut index = self.index.write().await;
+            orders.iter().for_each(|order| index.add(order));
+        }
+    }
+
+    #[stop]
+    async fn close(&self) -> kernel::Result<()> {
         let bytes = serde_json::to_vec(&*self.index.read().await)?;
         // Only the next start is the slower for it, which is no reason to fail this run.
         if let Err(error) = save(&self.path, &bytes).await {
             tracing::warn!(%error, path = %self.path.display(), "cannot save the index");
         }
         Ok(())
-    }
-}
-
-async fn refresh(store: Arc<dyn OrderStore>, index: Arc<RwLock<Index>>) -> kernel::Result<()> {
-    loop {
-        tokio::time::sleep(Config::with(|config| config.graph.refresh_interval)).await;
-        catch_up(&*store, &index).await?;
-    }
-}
-
-async fn catch_up(store: &dyn OrderStore, index: &RwLock<Index>) -> kernel::Result<()> {
-    loop {
-        let last = index.read().await.last_order();
-        let orders = store.orders_after(last).await?;
-        if orders.is_empty() {
-            return Ok(());
-        }
-        let mut index = index.write().await;
-        orders.iter().for_each(|order| index.add(order));
     }
 }
 

@@ -7,10 +7,8 @@ mod events;
 mod flow;
 mod graph;
 mod index;
-mod logging;
 mod memory;
 mod order;
-mod persistence;
 mod problem;
 mod routes;
 mod sqlite;
@@ -19,11 +17,10 @@ mod transport;
 
 use kernel::prelude::*;
 
-pub use logging::LogFilter;
-pub use routes::Routes;
 pub use transport::TransportContext;
 
 /// The service, before its command line has had a say.
-pub fn service(log: LogFilter) -> kernel::Builder {
-    Kernel::builder().policy(FailurePolicy::Degrade).env_prefix("ORDERS").input(log)
+pub fn service() -> kernel::Builder {
+    // Nothing here is slow to start, and rounds make the log and the report easy to follow.
+    Kernel::service("orders").schedule(Schedule::Rounds)
 }

@@ -1,11 +1,10 @@
-//! The command line. Signals, shutdown and the exit status are the kernel's.
+//! The command line. Logs, signals, shutdown and the exit status are the kernel's.
 
 use std::net::SocketAddr;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::Parser;
-use orders::LogFilter;
 
 /// Takes orders over HTTP and fulfils them.
 ///
@@ -29,11 +28,7 @@ struct Cli {
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
-    let mut service = orders::service(LogFilter::install())
-        .optional_config_file("orders.toml")
-        .watch_config()
-        .drain_delay(cli.drain_delay)
-        .systemd();
+    let mut service = orders::service().watch_config().drain_delay(cli.drain_delay);
     if let Some(addr) = cli.probes {
         service = service.probes(addr);
     }

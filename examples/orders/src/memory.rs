@@ -15,6 +15,7 @@ use tokio::sync::Semaphore;
 use crate::config::Config;
 use crate::problem::Problem;
 
+/// In the long form, since a constructor here would put off the `initialize` of `Transport`.
 #[subsystem(phase = Foundation, depends_on = [Config])]
 #[derive(Providers)]
 pub struct Memory {

@@ -1,15 +1,17 @@
 //! The order store on embedded SQLite.
 
 use std::fs::{File, TryLockError};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use anyhow::{anyhow, ensure};
+use anyhow::{anyhow, bail, ensure};
+use kernel::prelude::*;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions};
 use sqlx::{SqliteConnection, SqlitePool};
 use tokio::sync::watch;
 
+use crate::config::Config;
 use crate::order::{Basket, Item, Order, OrderEvent, OrderId, Status};
 use crate::store::{OrderStore, Reply};
 
@@ -19,7 +21,6 @@ const READERS: u32 = 4;
 const PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct SqliteStore {
-    path: PathBuf,
     /// One connection. SQLite has one writer at a time, and a queue is fairer than its busy loop.
     writer: SqlitePool,
     readers: SqlitePool,
@@ -28,9 +29,11 @@ pub struct SqliteStore {
     write_failed: AtomicBool,
 }
 
+#[subsystem(name = "Persistence", implements = [dyn OrderStore])]
 impl SqliteStore {
-    /// Opens nothing yet.
-    pub fn new(path: &Path) -> Self {
+    /// Dependents are built after this, so they find the schema up to date.
+    async fn new(config: &Config) -> kernel::Result<Self> {
+        let path = &config.db.path;
         let options = SqliteConnectOptions::new().filename(path).busy_timeout(PATIENCE);
         let pool = |size, options| {
             SqlitePoolOptions::new()
@@ -41,33 +44,33 @@ impl SqliteStore {
                 .connect_lazy_with(options)
         };
         let writing = options.clone().create_if_missing(true).journal_mode(SqliteJournalMode::Wal);
-        Self {
-            path: path.to_owned(),
+        let store = Self {
             writer: pool(1, writing),
             readers: pool(READERS, options.read_only(true)),
             writes: watch::Sender::new(()),
             write_failed: AtomicBool::new(false),
+        };
+        if let Err(error) = store.migrate(path).await {
+            store.close().await;
+            // Not `context`: sqlx's errors already quote their sources, which would be repeated.
+            bail!("cannot open the database {}: {error}", path.display());
         }
+        Ok(store)
     }
 
     /// Creates the database if need be, and brings its schema up to date.
-    pub async fn migrate(&self) -> kernel::Result<()> {
-        let migrate = async {
-            let _lock = self.migration_lock().await?;
-            // However it is spelled, a database in memory cannot have a write-ahead log.
-            let mode: String =
-                sqlx::query_scalar("PRAGMA journal_mode").fetch_one(&self.writer).await?;
-            ensure!(mode == "wal", "`db.path` must be a path on disk");
-            anyhow::Ok(sqlx::migrate!().run(&self.writer).await?)
-        };
-        // Not `context`: sqlx's errors already quote their sources, which would then be repeated.
-        let path = self.path.display();
-        migrate.await.map_err(|error| anyhow!("cannot open the database {path}: {error}"))
+    async fn migrate(&self, path: &Path) -> kernel::Result<()> {
+        let _lock = Self::migration_lock(path).await?;
+        // However it is spelled, a database in memory cannot have a write-ahead log.
+        let mode: String =
+            sqlx::query_scalar("PRAGMA journal_mode").fetch_one(&self.writer).await?;
+        ensure!(mode == "wal", "`db.path` must be a path on disk");
+        Ok(sqlx::migrate!().run(&self.writer).await?)
     }
 
     /// sqlx takes no lock on SQLite, so two roles starting together would both migrate.
-    async fn migration_lock(&self) -> std::io::Result<File> {
-        let path = self.path.with_added_extension("lock");
+    async fn migration_lock(database: &Path) -> std::io::Result<File> {
+        let path = database.with_added_extension("lock");
         let file = tokio::fs::File::create(path).await?.into_std().await;
         loop {
             match file.try_lock() {
@@ -82,7 +85,8 @@ impl SqliteStore {
     }
 
     /// Whether the database can be read and written. A full disk still lets it be read.
-    pub async fn check(&self) -> kernel::Result<()> {
+    #[check("5s", timeout = "3s")]
+    async fn database(&self) -> kernel::Result<()> {
         self.last_sequence().await?;
         if self.write_failed.load(Ordering::Relaxed) {
             // More than any order takes, so that the next one fits.
@@ -96,7 +100,7 @@ impl SqliteStore {
         Ok(())
     }
 
-    /// Runs a write, and leaves word of a failure for [`check`](Self::check).
+    /// Runs a write, and leaves word of a failure for the [health check](Self::database).
     fn write<'a, T>(
         &'a self,
         write: impl Future<Output = kernel::Result<T>> + Send + 'a,
@@ -107,7 +111,8 @@ impl SqliteStore {
     }
 
     /// The writer closes last, which folds the write-ahead log into the database.
-    pub async fn close(&self) {
+    #[stop]
+    async fn close(&self) {
         self.readers.close().await;
         self.writer.close().await;
     }

@@ -13,6 +13,7 @@ pub type Reply<'a, T> = Pin<Box<dyn Future<Output = kernel::Result<T>> + Send + 
 ///
 /// A write is atomic and durable once it returns. Lists are oldest first and come a page at a
 /// time: ask again until one is empty.
+#[kernel::interface]
 pub trait OrderStore: Send + Sync {
     /// Stores an order and its `placed` event.
     fn place(&self, basket: Basket) -> Reply<'_, OrderId>;

@@ -12,13 +12,13 @@ use kernel::prelude::*;
 use tokio::net::TcpListener;
 
 use crate::config::Config;
-use crate::logging::Logging;
 use crate::memory::{self, Budget, Memory};
 use crate::problem::Problem;
-use crate::routes::Routes;
 
 /// Collecting the routes puts it after them: it is the last up and the first down.
-#[subsystem(phase = Runtime, depends_on = [Config, Logging, Memory], collects = [Routes])]
+///
+/// It is not `kernel::http::Web`, because it binds early and puts one layer around every route.
+#[subsystem(phase = Runtime, depends_on = [Config, Memory], collects = [Router])]
 #[derive(Providers)]
 pub struct Transport {
     /// The address that was bound, which tells the port when the config asked for port 0.
@@ -36,7 +36,7 @@ impl Lifecycle for Transport {
     }
 
     async fn start(&mut self, cx: &Start<Self>) -> kernel::Result<()> {
-        let router = (cx.collect::<Routes>().into_iter())
+        let router = (cx.collect::<Router>().into_iter())
             .fold(Router::new(), Router::merge)
             .fallback(async || Problem::not_found("no such route"))
             .method_not_allowed_fallback(async || {

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use axum::extract::Path;
 use axum::extract::rejection::{JsonRejection, PathRejection};
+use axum::extract::{Path, State};
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::{get, post};
@@ -12,32 +12,25 @@ use kernel::prelude::*;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::Routes;
 use crate::order::{Basket, Item, Order, OrderEvent, OrderId};
-use crate::persistence::{Persistence, PersistenceContext};
 use crate::problem::Problem;
 use crate::store::OrderStore;
 
-#[subsystem(phase = Runtime, depends_on = [Persistence], contributes = [Routes])]
-struct OrderRoutes;
+type Store = Arc<dyn OrderStore>;
 
-impl Lifecycle for OrderRoutes {
-    async fn initialize(_: &Init<Self>) -> kernel::Result<Self> {
-        Ok(Self)
-    }
+#[subsystem(phase = Runtime)]
+struct OrderRoutes(#[inject] Store);
 
-    async fn start(&mut self, cx: &Start<Self>) -> kernel::Result<()> {
-        let router = Router::new()
+#[kernel::hooks]
+impl OrderRoutes {
+    #[contribute]
+    fn routes(&self) -> Router {
+        Router::new()
             .route("/orders", post(place))
             .route("/orders/{id}", get(show))
-            .route("/orders/{id}/history", get(history));
-        cx.contribute(Routes::new(router));
-        Ok(())
+            .route("/orders/{id}/history", get(history))
+            .with_state(self.0.clone())
     }
-}
-
-fn store() -> Arc<dyn OrderStore> {
-    PersistenceContext::with(|persistence| persistence.store.clone())
 }
 
 fn no_such_order(id: OrderId) -> Problem {
@@ -50,15 +43,21 @@ struct NewOrder {
     items: Vec<Item>,
 }
 
-async fn place(body: Result<Json<NewOrder>, JsonRejection>) -> Result<impl IntoResponse, Problem> {
-    let id = store().place(Basket::new(body?.0.items)?).await?;
+async fn place(
+    State(store): State<Store>,
+    body: Result<Json<NewOrder>, JsonRejection>,
+) -> Result<impl IntoResponse, Problem> {
+    let id = store.place(Basket::new(body?.0.items)?).await?;
     let location = [(header::LOCATION, format!("/orders/{id}"))];
     Ok((StatusCode::CREATED, location, Json(json!({ "id": id }))))
 }
 
-async fn show(id: Result<Path<OrderId>, PathRejection>) -> Result<Json<Order>, Problem> {
+async fn show(
+    State(store): State<Store>,
+    id: Result<Path<OrderId>, PathRejection>,
+) -> Result<Json<Order>, Problem> {
     let Path(id) = id?;
-    store().order(id).await?.map(Json).ok_or_else(|| no_such_order(id))
+    store.order(id).await?.map(Json).ok_or_else(|| no_such_order(id))
 }
 
 #[derive(Serialize)]
@@ -68,12 +67,15 @@ struct History {
 }
 
 /// Both reads run at once. If one fails, or the client leaves, the other is cancelled.
-async fn history(id: Result<Path<OrderId>, PathRejection>) -> Result<Json<History>, Problem> {
+async fn history(
+    State(store): State<Store>,
+    id: Result<Path<OrderId>, PathRejection>,
+) -> Result<Json<History>, Problem> {
     let Path(id) = id?;
     let (order, events) = kernel::scope(async |s| {
-        // Nothing is passed in: each child finds the store in the context that it inherits.
-        let order = s.fork(async move { store().order(id).await });
-        let events = s.fork(async move { store().history(id).await });
+        let (for_order, for_events) = (store.clone(), store.clone());
+        let order = s.fork(async move { for_order.order(id).await });
+        let events = s.fork(async move { for_events.history(id).await });
         Ok((order.await, events.await))
     })
     .await?;

@@ -46,10 +46,7 @@ fn a_database_that_cannot_be_opened_rolls_the_boot_back() {
         let cause = format!("`Persistence` failed to start: cannot open the database {path}: ");
         assert!(output.lines().last().unwrap().contains(&cause), "{output}");
         assert!(!output.contains("listening") && !output.contains("panicked"), "{output}");
-        assert_in_order(
-            &output,
-            &["discarded Transport", "discarded Persistence", "stopped Memory"],
-        );
+        assert_in_order(&output, &["discarded Transport", "stopped Memory"]);
     }
 }
 

@@ -24,7 +24,7 @@ fn plan_and_check_answer_without_running_anything() {
     let site = Site::new();
     let (status, plan) = site.run(&["--plan", "--only", "FLOW"], &[]);
     assert!(status.success() && !plan.contains("Transport"), "{plan}");
-    assert_in_order(&plan, &["Logging", "Persistence", "Events", "Flow"]);
+    assert_in_order(&plan, &["Persistence", "Events", "Flow"]);
 
     let (status, origins) = site.run(&["--check"], &[("ORDERS_DB__PATH", "hidden.db")]);
     assert!(status.success() && !origins.contains("hidden.db"), "{origins}");

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use anyhow::ensure;
 use kernel::prelude::*;
 use kernel::testing::{Case, Outcome, Rehearsal};
-use orders::{LogFilter, TransportContext};
+use orders::TransportContext;
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{ConnectOptions, Connection};
 
@@ -18,7 +18,7 @@ async fn the_service_survives_or_rolls_back_every_failure() {
     let accepted = AtomicU32::new(0);
 
     let report = Rehearsal::new(|| {
-        orders::service(LogFilter::detached())
+        orders::service()
             .env_vars([("ORDERS_DB__PATH", &*database), ("ORDERS_HTTP__ADDR", "127.0.0.1:0")])
     })
     .exercise(async |_: &Case| {

@@ -129,7 +129,10 @@ fn follow_level(
             let level = changes.next().await;
             match &control {
                 // It fails only once the subscriber is gone, and a global one never is.
-                Some(control) => drop(control.reload(targets(&level))),
+                Some(control) => {
+                    let _ = control.reload(targets(&level));
+                    tracing::debug!(target: "kernel", "log level applied");
+                }
                 None => tracing::warn!(target: "kernel", "`log.level` changed, but RUST_LOG wins"),
             }
         }
