@@ -71,7 +71,6 @@ impl Owner {
 
     /// A handle to the same owner whose tasks run on `runtime`. If that shuts down, or has done so,
     /// they end as [`TaskEnd::Cancelled`], except for a blocking closure that is already running.
-    #[allow(dead_code)]
     pub(crate) fn on(&self, runtime: Handle) -> Self {
         Self { branch: self.branch.clone(), runtime: Some(runtime) }
     }

@@ -148,3 +148,27 @@ async fn the_tree_seen_from_a_nested_scope_starts_at_the_outermost() {
     let names: Vec<_> = tree.nodes().iter().map(|node| node.name()).collect();
     assert_eq!(names, ["outer", "child", "inner"]);
 }
+
+#[tokio::test]
+async fn children_of_one_line_keep_their_own_names_and_order_as_others_come_and_go() {
+    let ended = scope(async |s| {
+        let handles = ["a", "b", "c", "d", "e", "f"].map(|name| (name, s.named(name)));
+        let mut random = fastrand::Rng::with_seed(7);
+        let mut live = Vec::new();
+        for _ in 0..500 {
+            let (name, handle) = &handles[random.usize(..handles.len())];
+            let (release, released) = tokio::sync::oneshot::channel::<()>();
+            live.push((*name, release, handle.fork(async { Ok(released.await?) })));
+            while live.len() > random.usize(..20) {
+                let (_, release, fork) = live.remove(random.usize(..live.len()));
+                release.send(()).unwrap();
+                fork.await;
+            }
+            let tree = s.tree();
+            let shown: Vec<_> = tree.nodes()[1..].iter().map(|node| node.name()).collect();
+            assert_eq!(shown, live.iter().map(|(name, ..)| *name).collect::<Vec<_>>());
+        }
+        Ok(s.cancel())
+    });
+    ended.await.unwrap();
+}
