@@ -63,7 +63,8 @@ fn compare<T: Value>((children, label): (usize, &str)) -> Result<()> {
         if children == 3 {
             table::ratio(title, &ours, stack, Some(0.8), &[set, raw]);
         } else {
-            table::ratio(title, &ours, set, Some(1.0), &[stack, raw]);
+            let limit = if children < 1_000_000 { 1.0 } else { 1.1 };
+            table::ratio(title, &ours, set, Some(limit), &[stack, raw]);
         }
     }
     Ok(())

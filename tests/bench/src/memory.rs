@@ -32,7 +32,7 @@ fn compare<T: Value>(note: &str) -> Result<()> {
             flavor.run(bytes_per_child(cancel::join_set::<T>(snapshot))),
             flavor.run(with_request(bytes_per_child(cancel::hand_written::<T>(snapshot)))),
         ];
-        row((&format!("Bytes per parked child{note}"), flavor.name), bytes, 0, 400.0);
+        row((&format!("Bytes per parked child{note}"), flavor.name), bytes, 0, 256.0);
     }
     Ok(())
 }

@@ -22,6 +22,7 @@ on_both_runtimes!(
     a_dropped_outermost_scope_cancels_its_children,
     a_child_forks_siblings_through_a_clone,
     a_chain_of_20_000_scopes_is_cancelled_and_drained,
+    a_wide_scope_drops_every_child_and_every_value,
 );
 
 async fn the_body_borrows_and_the_scope_waits_for_unawaited_children() {
@@ -194,4 +195,21 @@ async fn a_chain_of_20_000_scopes_is_cancelled_and_drained() {
     });
     assert_eq!(failed.await.unwrap_err().to_string(), "40003 nodes");
     assert_eq!(census.alive(), 0);
+}
+
+async fn a_wide_scope_drops_every_child_and_every_value() {
+    let census = Census::default();
+    let ended = scope(async |s| {
+        let mut kept = Vec::new();
+        for index in 0..1_000 {
+            s.fork(census.parked());
+            let fork = s.fork(std::future::ready(Ok(census.clone())));
+            kept.extend((index % 2 == 0).then_some(fork));
+        }
+        let values = futures_util::future::join_all(kept).await;
+        s.cancel();
+        Ok(values)
+    });
+    let values = ended.await.unwrap();
+    assert_eq!((values.len(), census.alive()), (500, 500));
 }

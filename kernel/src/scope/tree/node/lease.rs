@@ -39,6 +39,12 @@ impl Lease {
         if self.has_node { self.nearest()?.parent() } else { self.nearest() }
     }
 
+    /// Less than the most members that the parent has had at once.
+    #[inline]
+    pub(in crate::scope) fn key(&self) -> u32 {
+        self.key
+    }
+
     /// Whether this is the lease of `scope`'s body.
     #[inline]
     pub(in crate::scope) fn is_body_of(&self, scope: &Arc<Node>) -> bool {
