@@ -17,6 +17,36 @@ pub(crate) async fn catch_panic<F: Future>(future: F) -> std::thread::Result<F::
     .await
 }
 
+/// Panics by which a library reports an ordinary error, as axum does for routes that clash.
+#[cfg(feature = "http")]
+pub(crate) mod expected {
+    use std::cell::Cell;
+    use std::panic::{self, AssertUnwindSafe};
+
+    thread_local! {
+        static IS_EXPECTED: Cell<bool> = const { Cell::new(false) };
+    }
+
+    /// Gives the message of a panic in `work` as an error.
+    pub(crate) fn catch<T>(work: impl FnOnce() -> T) -> Result<T, String> {
+        IS_EXPECTED.set(true);
+        let result = panic::catch_unwind(AssertUnwindSafe(work));
+        IS_EXPECTED.set(false);
+        result.map_err(|payload| super::panic_message(&*payload).to_owned())
+    }
+
+    /// Keeps such panics from the current panic hook. Only for code that owns the process.
+    pub(crate) fn hide_from_hook() {
+        let hook = panic::take_hook();
+        panic::set_hook(Box::new(move |panic| {
+            // Where a panic aborts, the hook's message is the only one.
+            if !IS_EXPECTED.get() || cfg!(panic = "abort") {
+                hook(panic);
+            }
+        }));
+    }
+}
+
 pub(crate) fn panic_message(payload: &(dyn Any + Send)) -> &str {
     let owned = || payload.downcast_ref::<String>().map(String::as_str);
     payload.downcast_ref::<&str>().copied().or_else(owned).unwrap_or("(not a message)")

@@ -90,6 +90,9 @@ impl Builder {
         // On this thread and outside async code, since a `setup` or its guard may block.
         let entered = runtime.enter();
         let mut builder = self.load_ahead(output);
+        // After the logger and each `setup`, which may have set a hook.
+        #[cfg(feature = "http")]
+        crate::unwind::expected::hide_from_hook();
         let guards = std::mem::take(&mut builder.guards);
         watchdog.set_shutdown_timeout(builder.settings.shutdown_timeout);
         let ending = runtime.block_on(work(builder));

@@ -6,15 +6,22 @@ use std::time::Duration;
 use crate::config::invalid;
 use crate::http::server::{IDLE_TIMEOUT, Server};
 
+/// The HTTP server.
 #[crate::config(crate = crate, unregistered, section = "http", validate = WebConfig::validate)]
 #[derive(Clone, serde::Deserialize)]
 #[serde(default)]
 pub(super) struct WebConfig {
+    /// The host and port to listen on, unless systemd has passed a socket.
     pub(super) addr: String,
+    /// Closes a connection that has had no request in flight for this long.
     idle_timeout: Duration,
+    /// The cap on connections. By default, three quarters of the limit on open files.
     max_connections: Option<usize>,
+    /// In a shutdown or a restart, cancels the requests that are left after this long.
     pub(super) drain_timeout: Option<Duration>,
+    /// In a shutdown or a restart, ends streams after this long.
     pub(super) stream_timeout: Duration,
+    /// For this long after a subsystem went down, requests for its routes wait for it.
     pub(super) restart_wait: Duration,
 }
 

@@ -98,7 +98,7 @@ impl Web {
     /// `None` if it listens only on Unix sockets from systemd, or on nothing because every
     /// contributor is left out of the plan.
     ///
-    /// ```
+    /// ```standalone_crate
     /// use kernel::http::Web;
     /// use kernel::prelude::*;
     ///

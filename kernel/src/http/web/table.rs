@@ -1,6 +1,5 @@
 //! All contributed routers together: whether they clash, and which one a request is for.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use anyhow::anyhow;
@@ -9,7 +8,7 @@ use http::{HeaderValue, Request};
 
 use super::mount::Mount;
 use super::outline::Outline;
-use crate::unwind::panic_message;
+use crate::unwind::expected;
 use crate::{Error, Result};
 
 #[derive(Default)]
@@ -32,9 +31,7 @@ impl Table {
         for at in 0..mounts.len() {
             routes = try_merge(routes, outline(at)).map_err(|problem| {
                 let clashes = |&other: &usize| try_merge(outline(other), outline(at)).is_err();
-                // If it is none of the others, it is the last: that spares a second panic.
-                let last = at.saturating_sub(1);
-                let other = (0..last).find(clashes).unwrap_or(last);
+                let other = (0..at).find(clashes).unwrap_or(at);
                 let help = "give each route to one router, or `nest` a router under a prefix";
                 clash(&mounts[other], &mounts[at], &problem, help)
             })?;
@@ -84,8 +81,7 @@ fn choose_fallback(mounts: &[Arc<Mount>]) -> Result<Option<usize>> {
 }
 
 fn try_merge(left: Outline, right: Outline) -> Result<Outline, String> {
-    catch_unwind(AssertUnwindSafe(|| left.merge(right)))
-        .map_err(|payload| panic_message(&*payload).to_owned())
+    expected::catch(|| left.merge(right))
 }
 
 fn clash(one: &Mount, other: &Mount, problem: &str, help: &str) -> Error {
