@@ -1,4 +1,4 @@
-//! The request rate of `kernel::http::serve` against `axum::serve`, over the loopback interface.
+//! The request rate of `kernel::http::serve` and of `Web` against `axum::serve`, over the loopback interface.
 //!
 //! The handler does nothing and the client little, so that the server's own cost shows.
 
@@ -11,6 +11,7 @@ use anyhow::Result;
 use axum::serve::ListenerExt;
 use axum::{Router, routing::get};
 use kernel::App;
+use kernel::http::Web;
 use kernel::prelude::*;
 use tokio::net::TcpListener;
 
@@ -23,15 +24,22 @@ const BODY: &str = "hello\n";
 
 pub fn run() -> Result<()> {
     for flavor in Flavor::both()? {
-        let (app, servers) = flavor.run(start_both())?;
-        compare::<Http1>("HTTP/1.1", &flavor, servers);
-        compare::<Http2>("HTTP/2", &flavor, servers);
+        let (app, [serve, web, axum]) = flavor.run(start_all())?;
+        compare::<Http1>("HTTP/1.1", &flavor, [serve, axum], Some(0.97));
+        compare::<Http2>("HTTP/2", &flavor, [serve, axum], Some(0.97));
+        compare::<Http1>("HTTP/1.1, `Web`", &flavor, [web, axum], None);
+        compare::<Http2>("HTTP/2, `Web`", &flavor, [web, axum], None);
         flavor.run(async move { app.shutdown().await })?;
     }
     Ok(())
 }
 
-fn compare<C: Connection>(protocol: &str, flavor: &Flavor, servers: [SocketAddr; 2]) {
+fn compare<C: Connection>(
+    case: &str,
+    flavor: &Flavor,
+    servers: [SocketAddr; 2],
+    target: Option<f64>,
+) {
     let turn = |server| {
         let load = async move { tokio::task::spawn_blocking(move || load::<C>(server)).await };
         flavor.run(load).expect("the client does not panic").expect("every request is answered")
@@ -40,14 +48,17 @@ fn compare<C: Connection>(protocol: &str, flavor: &Flavor, servers: [SocketAddr;
         interleave(Duration::from_secs(5), [&|| turn(servers[0]), &|| turn(servers[1])]);
     let rates = axum.over(&ours);
     let (low, median, high) = (rates.quantile(0.25), rates.median(), rates.quantile(0.75));
-    let met = (median * 100.0).round() >= 97.0;
+    let verdict = target.map(|target| {
+        let met = (median * 100.0).round() >= (target * 100.0).round();
+        format!("at least {target}x: {}", if met { "met" } else { "**missed**" })
+    });
     table::row([
-        &format!("Request rate, {protocol}"),
+        &format!("Request rate, {case}"),
         flavor.name,
         &format!("{:.0}/s", ours.median().recip()),
         &format!("`axum::serve` {:.0}/s", axum.median().recip()),
         &format!("{median:.2}x ({low:.2}-{high:.2})"),
-        &format!("at least 0.97x: {}", if met { "met" } else { "**missed**" }),
+        &verdict.unwrap_or_default(),
         "",
     ]);
 }
@@ -74,18 +85,41 @@ impl Lifecycle for Api {
     }
 }
 
-/// Both servers set `TCP_NODELAY` and wait for a graceful shutdown.
-async fn start_both() -> Result<(App, [SocketAddr; 2])> {
+struct Pages;
+
+#[subsystem(on_demand)]
+impl Pages {
+    fn new() -> Self {
+        Self
+    }
+
+    #[contribute]
+    fn measured(&self) -> Router {
+        router()
+    }
+
+    /// With only one router, `Web` would not have to choose.
+    #[contribute]
+    fn other(&self) -> Router {
+        Router::new().route("/other", get(async || BODY))
+    }
+}
+
+/// Every server sets `TCP_NODELAY` and waits for a graceful shutdown.
+async fn start_all() -> Result<(App, [SocketAddr; 3])> {
     let ours = TcpListener::bind("127.0.0.1:0").await?;
     let theirs = TcpListener::bind("127.0.0.1:0").await?;
-    let addresses = [ours.local_addr()?, theirs.local_addr()?];
-    let app = Kernel::builder().select::<Api>().input(Socket(Some(ours).into())).boot().await?;
+    let (serve, axum) = (ours.local_addr()?, theirs.local_addr()?);
+    let builder = Kernel::builder().select::<Api>().input(Socket(Some(ours).into()));
+    let app =
+        builder.select::<Web>().select::<Pages>().set("http.addr", "127.0.0.1:0").boot().await?;
+    let web = app.enter(async { Web::current().local_addr() }).await.expect("it has bound a port");
 
     let theirs = theirs.tap_io(|stream| stream.set_nodelay(true).expect("the peer is there"));
     let handle = app.handle();
     let stopped = async move { drop(handle.wait().await) };
     tokio::spawn(axum::serve(theirs, router()).with_graceful_shutdown(stopped).into_future());
-    Ok((app, addresses))
+    Ok((app, [serve, web, axum]))
 }
 
 /// The seconds per request, with one in flight on each connection. Connecting is not timed.
