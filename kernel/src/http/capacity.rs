@@ -118,10 +118,11 @@ impl Connections {
 impl Connection {
     fn idle_for(&mut self, now: Instant) -> Duration {
         let requests = self.activity.requests();
-        self.idle = self.activity.is_evictable().then(|| match self.idle {
-            Some((before, since)) if before == requests => (before, since),
-            _ => (requests, now),
-        });
+        self.idle = match self.idle {
+            _ if !self.activity.is_evictable() => None,
+            Some((before, since)) if before == requests => Some((before, since)),
+            _ => Some((requests, now)),
+        };
         self.idle.map_or(Duration::ZERO, |(_, since)| now - since)
     }
 }
