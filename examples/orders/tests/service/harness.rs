@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::net::TcpStream;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitStatus};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
@@ -37,6 +37,16 @@ impl Site {
     }
 
     pub fn spawn(&self, args: &[&str], variables: &[(&str, &str)]) -> Service {
+        self.spawn_with(args, variables, None)
+    }
+
+    /// Without `stderr`, that goes to [`Service::log`].
+    pub fn spawn_with(
+        &self,
+        args: &[&str],
+        variables: &[(&str, &str)],
+        stderr: Option<Stdio>,
+    ) -> Service {
         let log = self.path(&format!("{}.log", fastrand::u64(..)));
         let output = File::create(&log).unwrap();
         let child = Command::new(env!("CARGO_BIN_EXE_orders"))
@@ -46,7 +56,7 @@ impl Site {
             .env("ORDERS_HTTP__ADDR", "127.0.0.1:0")
             .envs(variables.iter().copied())
             .stdout(output.try_clone().unwrap())
-            .stderr(output)
+            .stderr(stderr.unwrap_or(output.into()))
             .spawn()
             .unwrap();
         Service { child, log }

@@ -1,7 +1,10 @@
 //! Flags, probes, the config file and its reload.
 
 use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
+use std::sync::mpsc;
+use std::time::Duration;
 
 use crate::harness::{Client, Site, assert_in_order, eventually};
 
@@ -91,4 +94,30 @@ fn probes_follow_the_boot_and_the_drain_while_requests_are_still_served() {
     service.signal(libc::SIGTERM);
     eventually("not ready", || (states() == (200, 503)).then_some(()));
     client.fulfilled(client.place(&["tea"]));
+}
+
+#[test]
+fn every_stop_runs_on_sigterm_though_stderr_is_a_full_pipe() {
+    let site = Site::new();
+    let (reader, mut pipe) = std::io::pipe().unwrap();
+    let args = ["--shutdown-report-file", "stop.txt"];
+    let mut service = site.spawn_with(&args, &[], Some(pipe.try_clone().unwrap().into()));
+    let mut lines = BufReader::new(reader).lines().map(Result::unwrap);
+    let address =
+        lines.find_map(|line| Some(line.split_once("listening on http://")?.1.to_owned()));
+    let client = Client::new(address.unwrap());
+    eventually("readiness", || (client.get("/readyz").0 == 200).then_some(()));
+    client.fulfilled(client.place(&["tea"]));
+
+    // A byte at a time, so that no room is left for a short line.
+    let (progress, wrote) = mpsc::channel();
+    std::thread::spawn(move || while pipe.write_all(b"x").is_ok() && progress.send(()).is_ok() {});
+    wrote.recv().unwrap();
+    while wrote.recv_timeout(Duration::from_millis(500)).is_ok() {}
+
+    service.stop();
+    let report = fs::read_to_string(site.path("stop.txt")).unwrap();
+    assert_in_order(&report, &["Flow", "Persistence"]);
+    // SQLite removes its write-ahead log when the last connection is closed in order.
+    assert!(!site.path("orders.db-wal").exists(), "{report}");
 }

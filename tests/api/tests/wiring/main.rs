@@ -9,6 +9,7 @@ mod interfaces;
 mod marks;
 mod mixed;
 mod roles;
+mod service;
 mod switches;
 
 use std::sync::{Arc, Mutex};

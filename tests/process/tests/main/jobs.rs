@@ -58,3 +58,11 @@ fn a_job_leaves_the_service_its_probe_port_and_does_not_drain() {
     command.env("SHOP_KERNEL__DRAIN_DELAY", "1h").env("SHOP_KERNEL__SHUTDOWN_TIMEOUT", "2h");
     assert_eq!(Process::spawn(&mut command).wait().status.code(), Some(0));
 }
+
+#[test]
+fn a_job_takes_an_interface_and_fails_rather_than_outlive_its_implementer() {
+    let ended = Process::spawn(&mut shop(&[("ENTRY", "restarting-job")])).wait();
+    assert!(ended.stdout.contains(&"price 3".to_owned()), "{ended:#?}");
+    assert_eq!(ended.status.code(), Some(1));
+    ended.assert_stderr_has(&["`Cache` went down, and the job was using it"]);
+}

@@ -242,3 +242,14 @@ fn a_service_reports_once_unless_told_not_to() {
         assert_eq!(manager.queued().concat().matches("READY=1").count(), expected, "{entry}");
     }
 }
+
+#[test]
+fn the_status_says_what_is_down_until_it_is_back() {
+    let manager = Manager::new();
+    let mut command = shop(&[("ENTRY", "maintenance")]);
+    let process = Process::spawn(command.env("NOTIFY_SOCKET", &manager.name));
+    while !manager.until("").concat().ends_with("STATUS=Not ready; down: Cache\n") {}
+    process.signal(SIGHUP);
+    manager.until("RELOADING=1");
+    manager.until("STATUS=Running\n");
+}

@@ -9,13 +9,29 @@ use kernel::event::EventKind;
 use kernel::prelude::*;
 use kernel::{Builder, Handle};
 
-use crate::subsystems::{Script, StoreContext};
+use crate::subsystems::{Cache, Prices, Script, StoreContext};
 
 fn service() -> Builder {
     Kernel::service("shop").on_event(|event| match event.kind() {
         EventKind::Ready => println!("ready"),
         EventKind::Finished { .. } => println!("finished"),
         _ => {}
+    })
+}
+
+/// Holds `Cache` down from the end of the boot until a reload.
+fn maintenance() -> Builder {
+    let builder = service().with::<Cache>();
+    let kernel = builder.handle();
+    builder.on_event(move |event| {
+        let kernel = kernel.clone();
+        match event.kind() {
+            EventKind::Ready => drop(tokio::spawn(async move { kernel.stop::<Cache>().await })),
+            EventKind::Reloaded { .. } => {
+                drop(tokio::spawn(async move { kernel.start::<Cache>().await }))
+            }
+            _ => {}
+        }
     })
 }
 
@@ -70,6 +86,12 @@ fn main() -> ExitCode {
             ExitCode::SUCCESS
         }
         "job" => service().main_job(job),
+        "maintenance" => maintenance().main(),
+        "restarting-job" => service().main_job(async |prices: Arc<dyn Prices>, kernel: Handle| {
+            println!("price {}", prices.of("tea"));
+            kernel.restart::<Cache>().await?;
+            std::future::pending().await
+        }),
         "empty-job" => service().main_job(async || Ok(())),
         "closure-job" => service().main_job(async |script: &Script, store: Arc<StoreContext>| {
             tokio::fs::metadata(".").await?;

@@ -1,4 +1,4 @@
-//! Two subsystems, which do what `[script]` says.
+//! Subsystems that do what `[script]` says.
 
 use std::fmt;
 use std::time::Duration;
@@ -91,5 +91,25 @@ impl Lifecycle for Front {
             }
         });
         Ok(())
+    }
+}
+
+#[kernel::interface]
+pub trait Prices: Send + Sync {
+    fn of(&self, item: &str) -> usize;
+}
+
+pub struct Cache;
+
+#[subsystem(on_demand, restart, implements = [dyn Prices])]
+impl Cache {
+    fn new() -> Self {
+        Self
+    }
+}
+
+impl Prices for Cache {
+    fn of(&self, item: &str) -> usize {
+        item.len()
     }
 }

@@ -1,0 +1,143 @@
+//! `[kernel]` and `[log]`.
+
+use std::time::Duration;
+
+use kernel::prelude::*;
+use kernel::{Builder, Cause, ErrorKind};
+use tokio::time::Instant;
+
+use super::service;
+
+struct SlowCache;
+
+#[subsystem(start_timeout = "7s")]
+impl SlowCache {
+    async fn new() -> Self {
+        std::future::pending().await
+    }
+}
+
+#[subsystem(phase = Services, on_demand)]
+struct SlowInit;
+
+impl Lifecycle for SlowInit {
+    async fn initialize(_: &Init<Self>) -> kernel::Result<Self> {
+        std::future::pending().await
+    }
+}
+
+struct SlowStop;
+
+#[subsystem(on_demand)]
+impl SlowStop {
+    fn new() -> Self {
+        Self
+    }
+
+    #[stop]
+    async fn hang(&self) {
+        std::future::pending().await
+    }
+}
+
+fn shop(variables: &[(&str, &str)]) -> Builder {
+    registry!(service(variables); SlowCache, SlowInit, SlowStop)
+}
+
+async fn missed_deadline(builder: Builder) -> u64 {
+    let error = builder.run(async { Ok(()) }).await.unwrap_err();
+    let Cause::Timeout(limit) = error.failures()[0].cause() else { panic!("{error}") };
+    limit.as_secs()
+}
+
+#[tokio::test(start_paused = true)]
+async fn config_wins_over_the_attribute_and_a_name_over_the_rest() {
+    let all = ("MY_SHOP_KERNEL__START_TIMEOUT", "3s");
+    let one = ("MY_SHOP_KERNEL__SUBSYSTEMS__SLOW_CACHE__START_TIMEOUT", "2m");
+    let another = ("MY_SHOP_KERNEL__SUBSYSTEMS__SLOWSTOP__START_TIMEOUT", "1s");
+    assert_eq!(missed_deadline(shop(&[another])).await, 7);
+    assert_eq!(missed_deadline(shop(&[all, another])).await, 3);
+    assert_eq!(missed_deadline(shop(&[all, one])).await, 120);
+    // However each of them spells the name.
+    let flagged = shop(&[one]).set("kernel.subsystems.SlowCache.start_timeout", "5s");
+    assert_eq!(missed_deadline(flagged).await, 5);
+}
+
+#[tokio::test(start_paused = true)]
+async fn every_deadline_can_be_set() {
+    let code =
+        || shop(&[]).init_timeout(Duration::from_secs(9)).stop_timeout(Duration::from_secs(9));
+    for key in ["kernel.init_timeout", "kernel.subsystems.SlowInit.init_timeout"] {
+        assert_eq!(missed_deadline(code().select::<SlowInit>().set(key, "2s")).await, 2);
+    }
+    for key in ["kernel.stop_timeout", "kernel.subsystems.SlowStop.stop_timeout"] {
+        assert_eq!(missed_deadline(code().select::<SlowStop>().set(key, "2s")).await, 2);
+    }
+    let builder = code().select::<SlowStop>().set("kernel.shutdown_timeout", "4s");
+    assert!(missed_deadline(builder).await <= 4);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_drain_delay_can_be_set() {
+    let builder = shop(&[("MY_SHOP_KERNEL__DRAIN_DELAY", "6s")]).select::<super::Till>();
+    let app =
+        builder.set("till.number", 1).drain_delay(Duration::from_secs(1)).boot().await.unwrap();
+    let began = Instant::now();
+    app.shutdown().await.unwrap();
+    assert_eq!(began.elapsed().as_secs(), 6);
+}
+
+#[test]
+fn a_bad_value_is_a_config_error_with_its_place_and_the_nearest_name() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("shop.toml");
+    for (line, problem) in [
+        ("log.level = 'inof'", "`log.level`: unknown level; did you mean `info`?"),
+        ("log.level = 'Warning'", "`log.level`: unknown level; did you mean `warn`?"),
+        ("log.level = 'info,sqlx=debg'", "`log.level`: unknown level; did you mean `debug`?"),
+        ("log.level = 'sqlx='", "`log.level`: unknown level; expected one of `off`, `error`"),
+        ("log.level = '=info'", "`log.level`: expected a target and a level"),
+        ("log.format = 'jsno'", "`log.format`: unknown format; did you mean `json`?"),
+        ("log.format = 'logfmt'", "`log.format`: unknown format; expected `text` or `json`"),
+        ("kernel.probes = ':9090'", "`kernel.probes`: expected a host and a port"),
+        ("kernel.probes = 'http://a:1'", "`kernel.probes`: expected a host and a port"),
+        ("kernel.probes = 'a:70000'", "`kernel.probes`: expected a host and a port"),
+        ("kernel.stop_timeout = 'soon'", "`kernel.stop_timeout`: "),
+        ("kernel.shutdown_timeout = '0s'", "`kernel.shutdown_timeout`: must be longer than zero"),
+        ("kernel.drain_delay = '25s'", "`kernel.drain_delay`: must be shorter than"),
+        ("kernel.subsystems.SlowCache.stop_timeout = '0s'", "must be longer than zero"),
+        (
+            "kernel.subsystems.SlowCahce.start_timeout = '1s'",
+            "`kernel.subsystems.SlowCahce`: unknown subsystem; did you mean `SlowCache`?",
+        ),
+    ] {
+        std::fs::write(&file, format!("\n{line}")).unwrap();
+        let error = shop(&[]).config_file(&file).check().unwrap_err();
+        let text = error.to_string();
+        assert_eq!(error.kind(), ErrorKind::Config);
+        assert!(text.contains("shop.toml:2:") && text.contains(problem), "{line}: {text}");
+    }
+
+    let variable = "MY_SHOP_KERNEL__SUBSYSTEMS__SLOWCAHCE__STOP_TIMEOUT";
+    let text = shop(&[(variable, "1s")]).check().unwrap_err().to_string();
+    assert!(text.contains(variable) && text.contains("did you mean `SlowCache`?"), "{text}");
+}
+
+#[test]
+fn a_misspelled_key_is_treated_as_in_any_other_section() {
+    for (key, meant) in [
+        ("log.levle", "level"),
+        ("kernel.drain_dealy", "drain_delay"),
+        ("kernel.subsystems.SlowCache.stop_timout", "stop_timeout"),
+    ] {
+        let origins = shop(&[]).set(key, "1s").check().unwrap();
+        assert!(origins.warnings()[0].ends_with(&format!("did you mean `{meant}`?")), "{origins}");
+        assert!(shop(&[]).set(key, "1s").strict_config().check().is_err());
+    }
+}
+
+#[test]
+fn a_plain_builder_does_not_read_them() {
+    let builder = registry!(Kernel::builder(); SlowCache).set("log.level", "inof");
+    assert!(builder.check().unwrap().warnings()[0].contains("unknown key"));
+}
