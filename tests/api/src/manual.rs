@@ -17,6 +17,7 @@ pages! {
     recovery = "docs/recovery.md",
     reports = "docs/reports.md",
     scopes = "docs/scopes.md",
+    service = "docs/service.md",
     testing = "docs/testing.md",
     wiring = "docs/wiring.md",
 }

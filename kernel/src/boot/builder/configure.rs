@@ -7,6 +7,15 @@ use super::Builder;
 
 impl Builder {
     /// Reads a TOML file, over the files named before it. It is an error if it is missing.
+    ///
+    /// ```no_run
+    /// # use kernel::prelude::*;
+    /// Kernel::builder()
+    ///     .config_file("/etc/shop/shop.toml")
+    ///     .optional_config_file("local.toml")
+    ///     .profile("staging")
+    ///     .main();
+    /// ```
     pub fn config_file(mut self, path: impl Into<PathBuf>) -> Self {
         self.sources.files.push((path.into(), true));
         self
@@ -45,6 +54,15 @@ impl Builder {
 
     /// Reads these variables in place of the process's, so that tests can run in parallel. The
     /// names include the [prefix](Self::env_prefix). Calls add up.
+    ///
+    /// ```
+    /// # use kernel::prelude::*;
+    /// # #[config(section = "db")]
+    /// # #[derive(serde::Deserialize)]
+    /// # struct DbConfig { pool: u32 }
+    /// let builder = Kernel::builder().env_prefix("SHOP").env_vars([("SHOP_DB__POOL", "8")]);
+    /// assert!(builder.check().is_ok());
+    /// ```
     pub fn env_vars(
         mut self,
         variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
@@ -56,6 +74,19 @@ impl Builder {
 
     /// Sets a key such as `db.url` over every other source. The value is text, converted as a
     /// variable's is. The last call for a key counts.
+    ///
+    /// ```
+    /// # use kernel::prelude::*;
+    /// # #[config(section = "db")]
+    /// # #[derive(serde::Deserialize)]
+    /// # struct DbConfig { pool: u32 }
+    /// # #[tokio::main]
+    /// # async fn main() -> kernel::Result<()> {
+    /// let pool = Kernel::builder().set("db.pool", 8).run(async { Ok(DbConfig::current().pool) });
+    /// assert_eq!(pool.await?, 8);
+    /// # Ok(())
+    /// # }
+    /// ```
     pub fn set(mut self, key: impl Into<String>, value: impl ToString) -> Self {
         self.sources.overrides.push((key.into(), value.to_string()));
         self
@@ -63,6 +94,16 @@ impl Builder {
 
     /// Makes an unknown key an error instead of a warning. A variable that only shares the prefix
     /// is still no error.
+    ///
+    /// ```
+    /// # use kernel::prelude::*;
+    /// # #[config(section = "db")]
+    /// # #[derive(serde::Deserialize)]
+    /// # struct DbConfig { pool: u32 }
+    /// let builder = Kernel::builder().set("db.pool", 8).set("db.poll", 1);
+    /// assert!(builder.check().is_ok());
+    /// assert!(builder.strict_config().check().is_err());
+    /// ```
     pub fn strict_config(mut self) -> Self {
         self.sources.strict = true;
         self

@@ -38,11 +38,9 @@ impl Builder {
     ///
     /// ```
     /// # use kernel::prelude::*;
-    /// # #[subsystem(phase = Services)]
     /// # struct Billing;
-    /// # impl Lifecycle for Billing {
-    /// #     async fn initialize(_: &Init<Self>) -> kernel::Result<Self> { Ok(Self) }
-    /// # }
+    /// # #[subsystem]
+    /// # impl Billing { fn new() -> Self { Self } }
     /// let plan = Kernel::builder().plan()?;
     /// let names: Vec<_> = plan.subsystems().map(|subsystem| subsystem.name()).collect();
     /// assert_eq!(names, ["Billing"]);
@@ -105,7 +103,9 @@ impl Builder {
     /// `snapshot` is called only for a plan that has roles.
     fn plan_from<'a>(&self, snapshot: &dyn Fn() -> &'a Snapshot) -> Result<Plan, KernelError> {
         let catalogue = self.catalogue.clone().unwrap_or_else(kernel_core::registered);
-        let known = catalogue.iter().copied().filter(|node| node.kind == Kind::Config);
+        // What `with` adds, and its config, need not be registered.
+        let added = self.selection.added.iter().flat_map(|added| added.dependencies());
+        let known = catalogue.iter().copied().chain(added).filter(|node| node.kind == Kind::Config);
         let known = self.with_built_in(known);
         let mut tested = self.supplied.clone();
         let mut undecided = None;

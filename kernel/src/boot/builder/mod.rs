@@ -31,13 +31,21 @@ use crate::error::KernelError;
 use crate::event::Event;
 use crate::policy::{FailurePolicy, Schedule};
 
-/// The entry point: [`Kernel::builder`].
+/// The entry point: [`Kernel::builder`], or `Kernel::service` with the `service` feature.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Kernel;
 
 impl Kernel {
     /// A kernel of everything registered that is not `on_demand`, with no config sources.
+    ///
+    /// ```no_run
+    /// use kernel::prelude::*;
+    ///
+    /// fn main() -> ExitCode {
+    ///     Kernel::builder().config_file("shop.toml").env_prefix("SHOP").main()
+    /// }
+    /// ```
     pub fn builder() -> Builder {
         Builder {
             handle: Handle::new(),
@@ -59,10 +67,26 @@ impl Kernel {
     }
 }
 
-/// Describes one kernel. End with [`main`](Self::main), [`run`](Self::run) or
-/// [`boot`](Self::boot).
+/// Describes one kernel. End with [`main`](Self::main), [`main_job`](Self::main_job),
+/// [`run`](Self::run) or [`boot`](Self::boot).
 ///
 /// All state belongs to that kernel, so many can run at once in one process.
+///
+/// ```no_run
+/// use std::time::Duration;
+/// use kernel::prelude::*;
+/// use kernel::{FailurePolicy, Schedule};
+///
+/// fn main() -> ExitCode {
+///     Kernel::builder()
+///         .schedule(Schedule::Eager)
+///         .policy(FailurePolicy::Degrade)
+///         .start_timeout(Duration::from_secs(30))
+///         .drain_delay(Duration::from_secs(5))
+///         .shutdown_timeout(Duration::from_secs(55))
+///         .main()
+/// }
+/// ```
 #[must_use = "a builder does nothing until `main`, `run` or `boot`"]
 pub struct Builder {
     pub(crate) settings: Settings,
@@ -87,7 +111,7 @@ pub struct Builder {
     catalogue: Option<Vec<&'static Descriptor>>,
 }
 
-/// An adapter's task, which lives from before the config until the end of the shutdown.
+/// An adapter's task, which lives from before the first hook until the end of the shutdown.
 pub(crate) struct Companion {
     pub(crate) name: &'static str,
     pub(crate) set_up: Box<dyn FnOnce(Handle) -> crate::Result<BoxFuture<'static, ()>> + Send>,
@@ -140,6 +164,15 @@ impl Builder {
     }
 
     /// Adjusts the multi-threaded runtime that [`main`](Self::main) builds.
+    ///
+    /// ```no_run
+    /// # use kernel::prelude::*;
+    /// Kernel::builder()
+    ///     .runtime(|runtime| {
+    ///         runtime.worker_threads(2).thread_name("shop");
+    ///     })
+    ///     .main();
+    /// ```
     pub fn runtime(
         mut self,
         configure: impl FnOnce(&mut tokio::runtime::Builder) + Send + 'static,
@@ -151,12 +184,36 @@ impl Builder {
     /// Calls `listener` with every event, in order. It runs on a thread of its own, and the kernel
     /// waits for it only briefly: one that is slow falls behind, and past 16,384 events
     /// [misses the oldest](Handle::dropped_events).
+    ///
+    /// ```no_run
+    /// # use kernel::prelude::*;
+    /// use kernel::event::EventKind;
+    ///
+    /// Kernel::builder()
+    ///     .on_event(|event| {
+    ///         if let EventKind::Ready = event.kind() {
+    ///             println!("ready after {:?}", event.at());
+    ///         }
+    ///     })
+    ///     .main();
+    /// ```
     pub fn on_event(mut self, listener: impl Fn(&Event) + Send + Sync + 'static) -> Self {
         self.listeners.push(Arc::new(listener));
         self
     }
 
     /// The handle of the kernel that this will boot.
+    ///
+    /// ```no_run
+    /// # use kernel::prelude::*;
+    /// let builder = Kernel::builder();
+    /// let handle = builder.handle();
+    /// std::thread::spawn(move || {
+    ///     let _ = std::io::stdin().read_line(&mut String::new());
+    ///     handle.request_shutdown();
+    /// });
+    /// builder.main();
+    /// ```
     pub fn handle(&self) -> Handle {
         self.handle.clone()
     }

@@ -12,11 +12,14 @@ impl Builder {
     ///
     /// ```
     /// # use kernel::prelude::*;
-    /// #[subsystem(phase = Services, on_demand)]
     /// struct Profiler;
-    /// # impl Lifecycle for Profiler {
-    /// #     async fn initialize(_: &Init<Self>) -> kernel::Result<Self> { Ok(Self) }
-    /// # }
+    ///
+    /// #[subsystem(on_demand)]
+    /// impl Profiler {
+    ///     fn new() -> Self {
+    ///         Self
+    ///     }
+    /// }
     ///
     /// let plan = Kernel::builder().with::<Profiler>().plan()?;
     /// assert!(plan.subsystem("Profiler").is_some());
@@ -29,19 +32,54 @@ impl Builder {
 
     /// Boots only the selected roots and what they depend on, want or collect from. Call it once
     /// for each root.
+    ///
+    /// ```
+    /// # use kernel::prelude::*;
+    /// # struct Api;
+    /// # #[subsystem]
+    /// # impl Api { fn new() -> Self { Self } }
+    /// # struct Worker;
+    /// # #[subsystem]
+    /// # impl Worker { fn new() -> Self { Self } }
+    /// let plan = Kernel::builder().select::<Worker>().plan()?;
+    /// assert!(plan.subsystem("Worker").is_some() && plan.subsystem("Api").is_none());
+    /// # kernel::Result::<()>::Ok(())
+    /// ```
     pub fn select<S: Node>(mut self) -> Self {
         self.selection.roots.push(Target::Node(S::DESCRIPTOR.get()));
         self
     }
 
     /// [`select`](Self::select) by name, in any letter case. An unknown one is an error of the
-    /// plan.
+    /// plan. Under `Kernel::service` the root is mandatory, even if it is `optional`.
+    ///
+    /// ```
+    /// # use kernel::prelude::*;
+    /// # struct Worker;
+    /// # #[subsystem]
+    /// # impl Worker { fn new() -> Self { Self } }
+    /// assert!(Kernel::builder().select_named("worker").plan().is_ok());
+    /// assert!(Kernel::builder().select_named("wroker").plan().is_err());
+    /// ```
     pub fn select_named(mut self, name: impl Into<String>) -> Self {
         self.selection.roots.push(Target::Named(name.into()));
         self
     }
 
     /// Leaves out an optional subsystem and everything that `depends_on` it.
+    ///
+    /// ```
+    /// # use kernel::prelude::*;
+    /// # struct Api;
+    /// # #[subsystem]
+    /// # impl Api { fn new() -> Self { Self } }
+    /// # struct Cache;
+    /// # #[subsystem(optional)]
+    /// # impl Cache { fn new() -> Self { Self } }
+    /// let plan = Kernel::builder().without::<Cache>().plan()?;
+    /// assert_eq!(plan.left_out()[0].name(), "Cache");
+    /// # kernel::Result::<()>::Ok(())
+    /// ```
     pub fn without<S: Optional + Node>(mut self) -> Self {
         self.selection.without.push(Target::Node(S::DESCRIPTOR.get()));
         self
@@ -57,6 +95,14 @@ impl Builder {
     /// Makes it an error of the plan if no subsystem of this name was linked in.
     ///
     /// A crate that is named only in `Cargo.toml` registers nothing, and nothing else would say so.
+    ///
+    /// ```
+    /// # use kernel::prelude::*;
+    /// # struct Api;
+    /// # #[subsystem]
+    /// # impl Api { fn new() -> Self { Self } }
+    /// assert!(Kernel::builder().expect_subsystem("Billing").plan().is_err());
+    /// ```
     pub fn expect_subsystem(mut self, name: impl Into<String>) -> Self {
         self.selection.expected.push(name.into());
         self
@@ -64,6 +110,27 @@ impl Builder {
 
     /// Supplies a config or a subsystem's context, so that the real one never runs. Under
     /// [`select`](Self::select), neither does what only it needed. The last value of a type counts.
+    ///
+    /// ```
+    /// # use kernel::prelude::*;
+    /// struct Db {
+    ///     url: &'static str,
+    /// }
+    ///
+    /// #[subsystem]
+    /// impl Db {
+    ///     fn new() -> Self {
+    ///         Self { url: "postgres://production" }
+    ///     }
+    /// }
+    ///
+    /// # #[tokio::main]
+    /// # async fn main() -> kernel::Result<()> {
+    /// let builder = Kernel::builder().replace(Db { url: "postgres://test" });
+    /// assert_eq!(builder.run(async { Ok(Db::current().url) }).await?, "postgres://test");
+    /// # Ok(())
+    /// # }
+    /// ```
     pub fn replace<C: Replacement>(mut self, value: C) -> Self {
         let node = C::REPLACES.get();
         self.selection.replaced.push(node);
@@ -73,6 +140,14 @@ impl Builder {
     }
 
     /// Supplies the value of an [`#[input]`](macro@crate::input).
+    ///
+    /// ```no_run
+    /// # use kernel::prelude::*;
+    /// #[kernel::input]
+    /// struct Version(&'static str);
+    ///
+    /// Kernel::builder().input(Version(env!("CARGO_PKG_VERSION"))).main();
+    /// ```
     pub fn input<I: Input>(self, value: I) -> Self {
         self.replace(value)
     }

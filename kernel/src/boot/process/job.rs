@@ -32,8 +32,9 @@ impl Builder {
     /// ```no_run
     /// # use std::sync::Arc;
     /// # use kernel::prelude::*;
-    /// # #[kernel::input]
     /// # struct Db;
+    /// # #[subsystem]
+    /// # impl Db { fn new() -> Self { Self } }
     /// # impl Db { async fn migrate(&self) -> std::io::Result<()> { Ok(()) } }
     /// fn main() -> ExitCode {
     ///     Kernel::builder().main_job(async |db: Arc<Db>| {
