@@ -205,7 +205,7 @@ impl std::error::Error for Failure {}
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// No plan could be made. No user code ran.
+    /// No plan could be made. No subsystem was initialized.
     Plan,
     /// A config could not be resolved. No subsystem was initialized.
     Config,

@@ -32,7 +32,7 @@ use flags::Flags;
 /// | `--profile NAME`, `--strict-config` | Chooses the config profile, or refuses unknown keys |
 /// | `--only A,B`, `--without A,B` | Chooses subsystems by name, in any letter case |
 /// | `--policy`, `--schedule` | Overrides the builder's |
-/// | `--plan [FORMAT]` | Prints the plan and exits, running no user code |
+/// | `--plan [FORMAT]` | Prints the plan and exits, running no subsystem |
 /// | `--check` | Resolves the plan and the config, lists each key's source, and exits |
 /// | `--report [FORMAT]`, `--report-file PATH` | Writes the boot report |
 /// | `--shutdown-report [FORMAT]`, `--shutdown-report-file PATH` | Writes the shutdown report |

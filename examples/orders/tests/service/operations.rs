@@ -1,7 +1,7 @@
 //! Flags, probes, the config file and its reload.
 
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader, Write};
+use std::io::Write;
 use std::net::TcpListener;
 use std::sync::mpsc;
 use std::time::Duration;
@@ -99,14 +99,10 @@ fn probes_follow_the_boot_and_the_drain_while_requests_are_still_served() {
 #[test]
 fn every_stop_runs_on_sigterm_though_stderr_is_a_full_pipe() {
     let site = Site::new();
-    let (reader, mut pipe) = std::io::pipe().unwrap();
+    let (_unread, mut pipe) = std::io::pipe().unwrap();
     let args = ["--shutdown-report-file", "stop.txt"];
     let mut service = site.spawn_with(&args, &[], Some(pipe.try_clone().unwrap().into()));
-    let mut lines = BufReader::new(reader).lines().map(Result::unwrap);
-    let address =
-        lines.find_map(|line| Some(line.split_once("listening on http://")?.1.to_owned()));
-    let client = Client::new(address.unwrap());
-    eventually("readiness", || (client.get("/readyz").0 == 200).then_some(()));
+    let client = service.ready();
     client.fulfilled(client.place(&["tea"]));
 
     // A byte at a time, so that no room is left for a short line.
