@@ -16,13 +16,13 @@ blocks() {
 
 boots() {
     cargo build --quiet
-    VISITS_ADDR=127.0.0.1:0 "$CARGO_TARGET_DIR/debug/visits" > log 2>&1 &
+    VISITS_HTTP__ADDR=127.0.0.1:0 "$CARGO_TARGET_DIR/debug/visits" > log 2>&1 &
     local pid=$!
     for _ in $(seq 100); do grep -q ' ready' log && break; sleep 0.1; done
     kill -TERM "$pid"
     wait "$pid"
     cat log
-    # Only an ordered stop after a whole boot saves the count.
+    grep -q 'stopped Store' log
     test "$(cat visits.txt)" = 0
     rm visits.txt
 }

@@ -8,6 +8,7 @@ mod logs;
 mod service;
 mod signals;
 mod systemd;
+mod tutorial;
 
 use std::process::Command;
 
