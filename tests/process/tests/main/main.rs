@@ -1,14 +1,16 @@
-//! What `Builder::main` promises about signals, deadlines and the exit status.
+//! What a program promises as a process: signals, deadlines, flags, sockets and the exit status.
 
 #![cfg(unix)]
 
 mod endings;
+mod flags;
 mod jobs;
 mod logs;
 mod service;
 mod signals;
 mod systemd;
 mod tutorial;
+mod web;
 
 use std::process::Command;
 
