@@ -9,6 +9,7 @@ use kernel::Kernel;
 use tokio_graceful_shutdown::{SubsystemBuilder, SubsystemHandle, Toplevel};
 
 use crate::catalogue::{self, Catalogue, Empty, WithHooks};
+use crate::constructed::constructors;
 use crate::generate::Graph;
 use crate::measure::{Flavor, interleave};
 use crate::{alloc, table};
@@ -21,13 +22,25 @@ pub fn run() -> Result<()> {
             compare(&flavor, shape, &small, &large);
         }
     }
-    let with_hooks = catalogue::of::<WithHooks>(&Graph::independent(1_000));
-    for flavor in Flavor::both()? {
-        let ours = || flavor.run(boot_and_stop(with_hooks.clone()));
-        let peer = || flavor.run(ordered_peer(with_hooks.len()));
-        let [ours, peer] = interleave(Duration::from_secs(1), [&ours, &peer]);
-        let title = ("Boot and stop 1,000, each with a `start` and a `stop`", flavor.name);
-        table::ratio(title, &ours, ("tokio-graceful-shutdown", &peer), None, &[]);
+    let graph = Graph::independent(1_000);
+    let forms = [
+        ("each with a `start` and a `stop`", catalogue::of::<WithHooks>(&graph)),
+        ("constructors", constructors::<false>(&graph)),
+    ];
+    for (form, catalogue) in forms {
+        for flavor in Flavor::both()? {
+            let ours = || flavor.run(boot_and_stop(catalogue.clone()));
+            let peer = || flavor.run(ordered_peer(catalogue.len()));
+            let [ours, peer] = interleave(Duration::from_secs(1), [&ours, &peer]);
+            let work = format!("Boot and stop 1,000, {form}");
+            table::ratio(
+                (&work, flavor.name),
+                &ours,
+                ("tokio-graceful-shutdown", &peer),
+                None,
+                &[],
+            );
+        }
     }
     Ok(())
 }

@@ -29,7 +29,7 @@ impl<T: Default + Send + Sync + 'static> Lifecycle for Empty<T> {
     }
 }
 
-/// A subsystem that writes out all three hooks, so that each has to be run against its deadline.
+/// A subsystem that writes out all three hooks.
 pub struct WithHooks;
 
 impl Declared for WithHooks {
@@ -54,28 +54,41 @@ impl Lifecycle for WithHooks {
     }
 }
 
-/// Describes `S` as a Services subsystem whose name is its index.
-pub fn describe<S: Lifecycle + Send + 'static>(
-    index: usize,
-    depends_on: Vec<NodeRef>,
-) -> &'static Descriptor {
+fn long_form<S: Lifecycle + Send + 'static>() -> Descriptor {
+    Descriptor {
+        context: TypeId::of::<S::Context>,
+        hooks: || &const { SubsystemHooks::of::<S>() },
+        ..Descriptor::BLANK
+    }
+}
+
+/// Makes `template` a Services subsystem whose name is its index.
+fn place(template: Descriptor, index: usize, depends_on: Vec<NodeRef>) -> &'static Descriptor {
     Box::leak(Box::new(Descriptor {
         name: format!("{index:05}").leak(),
         module: module_path!(),
         phase: Phase::Services,
         depends_on: depends_on.leak(),
-        context: TypeId::of::<S::Context>,
-        hooks: || &const { SubsystemHooks::of::<S>() },
-        ..Descriptor::BLANK
+        ..template
     }))
+}
+
+/// An `S` with no dependencies.
+pub fn describe<S: Lifecycle + Send + 'static>(index: usize) -> &'static Descriptor {
+    place(long_form::<S>(), index, Vec::new())
 }
 
 /// One `S` for each node of `graph`.
 pub fn of<S: Lifecycle + Send + 'static>(graph: &Graph) -> Catalogue {
+    like(graph, long_form::<S>)
+}
+
+/// One subsystem like `template` for each node of `graph`.
+pub fn like(graph: &Graph, template: fn() -> Descriptor) -> Catalogue {
     let mut catalogue = Catalogue::new();
     for (index, edges) in graph.0.iter().enumerate() {
         let depends_on = edges.iter().map(|&edge| NodeRef::new(catalogue[edge])).collect();
-        catalogue.push(describe::<S>(index, depends_on));
+        catalogue.push(place(template(), index, depends_on));
     }
     catalogue
 }

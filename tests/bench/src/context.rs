@@ -37,7 +37,7 @@ fn add<T: Context + Default>(bindings: Bindings) -> Bindings {
 }
 
 fn provider<T: Context + Default>(index: usize) -> &'static Descriptor {
-    describe::<Empty<T>>(index, Vec::new())
+    describe::<Empty<T>>(index)
 }
 
 pub fn run() -> Result<()> {

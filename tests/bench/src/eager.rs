@@ -33,27 +33,34 @@ impl Lifecycle for Sleeper {
 }
 
 /// One in each layer is slow, so that a schedule with barriers is far off the critical path.
-fn nap(node: usize) -> Duration {
+pub fn nap(node: usize) -> Duration {
     let quick = fastrand::Rng::with_seed(node as u64).u64(10..60);
     Duration::from_millis(if node.is_multiple_of(10) { 250 } else { quick })
 }
 
 pub fn run() -> Result<()> {
     let graph = Graph::layered(40);
-    let (path, catalogue) = (critical_path(&graph), catalogue::of::<Sleeper>(&graph));
+    let catalogue = catalogue::of::<Sleeper>(&graph);
     for flavor in Flavor::both()? {
-        let [eager, rounds, ideal] = interleave(
-            Duration::ZERO,
-            [
-                &|| flavor.run(time_to_ready(catalogue.clone(), Schedule::Eager)),
-                &|| flavor.run(time_to_ready(catalogue.clone(), Schedule::Rounds)),
-                &|| path.as_secs_f64(),
-            ],
-        );
-        let title = ("Eager start of 40 sleeps", flavor.name);
-        table::ratio(title, &eager, ("critical path", &ideal), Some(1.02), &[("rounds", &rounds)]);
+        compare_with_critical_path(&flavor, "40 in the long form", &graph, &catalogue);
     }
     Ok(())
+}
+
+/// Each node of `catalogue` takes its [`nap`] to start.
+pub fn compare_with_critical_path(
+    flavor: &Flavor,
+    what: &str,
+    graph: &Graph,
+    catalogue: &Catalogue,
+) {
+    let path = critical_path(graph);
+    let [eager, ideal] = interleave(
+        Duration::ZERO,
+        [&|| flavor.run(time_to_ready(catalogue.clone())), &|| path.as_secs_f64()],
+    );
+    let work = format!("Time to ready under `Eager`, {what}");
+    table::ratio((&work, flavor.name), &eager, ("critical path", &ideal), None, &[]);
 }
 
 fn critical_path(graph: &Graph) -> Duration {
@@ -64,9 +71,10 @@ fn critical_path(graph: &Graph) -> Duration {
     ends.into_iter().max().unwrap_or_default()
 }
 
-async fn time_to_ready(catalogue: Catalogue, schedule: Schedule) -> f64 {
+async fn time_to_ready(catalogue: Catalogue) -> f64 {
     let began = Instant::now();
-    let app = Kernel::builder().__catalogue(catalogue).schedule(schedule).boot().await.unwrap();
+    let app =
+        Kernel::builder().__catalogue(catalogue).schedule(Schedule::Eager).boot().await.unwrap();
     let elapsed = began.elapsed();
     app.shutdown().await.unwrap();
     elapsed.as_secs_f64()

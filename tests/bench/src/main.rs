@@ -8,6 +8,7 @@ mod boot;
 mod cancel;
 mod catalogue;
 mod compile;
+mod constructed;
 mod context;
 mod eager;
 mod fork;
@@ -31,6 +32,7 @@ const SUITES: &[(&str, Suite)] = &[
     ("serve", serve::run),
     ("boot", boot::run),
     ("eager", eager::run),
+    ("constructed", constructed::run),
     ("compile", compile::run),
     ("compile-large", compile::run_large),
 ];
