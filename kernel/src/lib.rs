@@ -1,40 +1,66 @@
 //! Compile-time dependency wiring and structured start-up for tokio services.
 //!
-//! Mark structs with [`#[subsystem]`](macro@subsystem) and implement [`Lifecycle`]. The compiler
-//! checks their dependencies, and a [`Kernel`] starts them in order and stops them in reverse.
+//! # A tour
 //!
-//! ```no_run
+//! A [subsystem](macro@subsystem) is a type with a constructor, whose parameters are its
+//! dependencies: [configs](macro@config) and other subsystems. The compiler checks them.
+//! [Marks](mod@hooks) give it tasks, health checks and a way to stop. A [`Kernel`] builds everything in
+//! order, and stops it in reverse.
+//!
+//! ```
+//! use std::sync::Arc;
 //! use kernel::prelude::*;
 //!
-//! #[subsystem(phase = Foundation)]
-//! #[derive(Providers)]
+//! #[config(section = "ledger")]
+//! #[derive(serde::Deserialize)]
+//! struct LedgerConfig {
+//!     currency: String,
+//! }
+//!
 //! struct Ledger {
-//!     #[provide]
-//!     currency: &'static str,
+//!     currency: String,
 //! }
 //!
-//! impl Lifecycle for Ledger {
-//!     async fn initialize(_: &Init<Self>) -> kernel::Result<Self> {
-//!         Ok(Self { currency: "EUR" })
+//! #[subsystem]
+//! impl Ledger {
+//!     async fn new(config: &LedgerConfig) -> kernel::Result<Self> {
+//!         Ok(Self { currency: config.currency.clone() })
 //!     }
+//!
+//!     #[every("1h")]
+//!     async fn settle(&self) {}
+//!
+//!     #[stop] // after `Billing` has stopped
+//!     async fn close(&self) {}
 //! }
 //!
-//! #[subsystem(phase = Services, depends_on = [Ledger])]
-//! struct Billing;
-//!
-//! impl Lifecycle for Billing {
-//!     async fn initialize(cx: &Init<Self>) -> kernel::Result<Self> {
-//!         println!("billing in {}", cx.of::<Ledger>().currency);
-//!         Ok(Self)
-//!     }
+//! #[subsystem] // with no constructor to write
+//! struct Billing {
+//!     #[inject]
+//!     ledger: Arc<Ledger>,
 //! }
 //!
-//! fn main() -> ExitCode {
-//!     Kernel::builder().main()
-//! }
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> kernel::Result<()> {
+//! let kernel = Kernel::builder().set("ledger.currency", "EUR");
+//! let currency = kernel.run(async { Ok(Billing::current().ledger.currency.clone()) }).await?;
+//! assert_eq!(currency, "EUR");
+//! # Ok(()) }
 //! ```
 //!
-//! [`scope`](mod@scope) and [`context`] also work without a kernel.
+//! [`run`](Builder::run) and [`boot`](Builder::boot) suit tests. A program ends with
+//! [`main`](Builder::main), which owns the runtime, the signals and the exit code, and usually begins
+//! with `Kernel::service`, which adds config sources, flags and logs.
+//!
+//! | To | See |
+//! |---|---|
+//! | Depend on a trait, or on what may be absent | [`interface`], [`Wanted`] |
+//! | Gather values from many subsystems | [`Collected`] |
+//! | Spawn tasks that marks cannot describe | [`TaskBuilder`] |
+//! | Retry a constructor, or rebuild a subsystem | [`Restart`], [`Handle::restart`] |
+//! | Initialize and start in two passes | [`Lifecycle`] |
+//! | Watch a kernel | [`Handle`], [`health`], [`event`], [`report`] |
+//! | Fork tasks and bind values, with or without a kernel | [`scope`](mod@scope), [`context`] |
 //!
 //! # Features
 //! None is on by default.
@@ -45,6 +71,7 @@
 //! | `http`, `websocket` | The `http` module, and its WebSocket helper |
 //! | `cli` | The `cli` module: flags for clap |
 //! | `systemd`, `watch`, `metrics` | `Builder::systemd`, `watch_config` and `metrics` |
+//! | `schema` | A reference, a sample file and a JSON Schema of the configs |
 //! | `json` | The JSON and trace forms of the reports |
 //! | `testing` | The `testing` module: fault injection and rehearsal |
 

@@ -132,9 +132,16 @@ fn every_relative_link_leads_somewhere() {
 }
 
 #[test]
+fn the_readme_opens_with_the_service_of_the_tutorial() {
+    let readme = read_to_string(root().join("README.md")).unwrap();
+    let shown = readme.split("```rust,no_run\n").nth(1).unwrap().split("```").next().unwrap();
+    assert_eq!(shown, read_to_string(root().join("examples/visits/src/main.rs")).unwrap());
+}
+
+#[test]
 fn the_readme_shows_a_real_compile_error() {
     let readme = read_to_string(root().join("README.md")).unwrap();
     let shown = readme.split("```text\n").nth(1).unwrap().split("```").next().unwrap();
-    let snapshot = read_to_string(root().join("ui-tests/tests/cases/of_with_no.stderr")).unwrap();
+    let snapshot = read_to_string(root().join("ui-tests/tests/cases/restart_not_followed.stderr")).unwrap();
     assert!(shown.starts_with("error") && snapshot.starts_with(shown), "{snapshot}");
 }

@@ -5,6 +5,7 @@
 
 mod alloc;
 mod boot;
+mod build;
 mod cancel;
 mod catalogue;
 mod compile;
@@ -35,6 +36,7 @@ const SUITES: &[(&str, Suite)] = &[
     ("constructed", constructed::run),
     ("compile", compile::run),
     ("compile-large", compile::run_large),
+    ("build", build::run),
 ];
 
 fn main() -> ExitCode {
