@@ -117,7 +117,7 @@ async fn details_give_health_plan_and_tasks_as_json() {
         health["subsystems"][1],
         json!({
             "name": "Api", "optional": false, "state": "unhealthy", "cause": problem,
-            "restarts": 0, "last_restart": null, "generation": 1, "attempts": 1,
+            "restarts": 0, "last_restart": null,
             "checks": [{ "name": "db", "state": "failing", "problem": problem }],
         })
     );
