@@ -1,15 +1,30 @@
 //! One interface, with the implementation that the config names. The other is never built.
-//! Try it with `APP_MAIL__TRANSPORT=discard`.
+//! Try it with `APP_MAIL__DISCARD=true`.
 
 use std::sync::Arc;
 
 use kernel::prelude::*;
 
+#[kernel::interface]
 trait Mailer: Send + Sync {
     fn send(&self, text: &str);
 }
 
+#[config(section = "mail")]
+#[derive(serde::Deserialize)]
+struct MailConfig {
+    #[serde(default)]
+    discard: bool,
+}
+
 struct Console;
+
+#[subsystem(implements = [dyn Mailer], when = |mail: &MailConfig| !mail.discard)]
+impl Console {
+    fn new() -> Self {
+        Self
+    }
+}
 
 impl Mailer for Console {
     fn send(&self, text: &str) {
@@ -19,46 +34,25 @@ impl Mailer for Console {
 
 struct Discard;
 
+#[subsystem(implements = [dyn Mailer], when = |mail: &MailConfig| mail.discard)]
+impl Discard {
+    fn new() -> Self {
+        Self
+    }
+}
+
 impl Mailer for Discard {
     fn send(&self, _: &str) {}
 }
 
-#[derive(Default, serde::Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Transport {
-    #[default]
-    Console,
-    Discard,
-}
-
-#[config(section = "mail")]
-#[derive(serde::Deserialize)]
-struct MailConfig {
-    #[serde(default)]
-    transport: Transport,
-}
-
-#[subsystem(phase = Services, depends_on = [MailConfig])]
-#[derive(Providers)]
-struct Mail {
-    #[provide]
-    mailer: Arc<dyn Mailer>,
-}
-
-impl Lifecycle for Mail {
-    async fn initialize(cx: &Init<Self>) -> kernel::Result<Self> {
-        let mailer: Arc<dyn Mailer> = match cx.of::<MailConfig>().transport {
-            Transport::Console => Arc::new(Console),
-            Transport::Discard => Arc::new(Discard),
-        };
-        Ok(Self { mailer })
-    }
-}
+/// It names neither implementation.
+#[subsystem]
+struct Signup(#[inject] Arc<dyn Mailer>);
 
 #[tokio::main]
 async fn main() -> Result<(), kernel::KernelError> {
     let greet = async {
-        MailContext::current().mailer.send("welcome");
+        Signup::current().0.send("welcome");
         Ok(())
     };
     Kernel::builder().env_prefix("APP").run(greet).await

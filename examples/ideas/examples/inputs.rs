@@ -7,12 +7,12 @@ use kernel::prelude::*;
 #[kernel::input]
 struct Socket(TcpListener);
 
-#[subsystem(phase = Runtime, depends_on = [Socket])]
 struct Server;
 
-impl Lifecycle for Server {
-    async fn initialize(cx: &Init<Self>) -> kernel::Result<Self> {
-        println!("listening on {}", cx.of::<Socket>().0.local_addr()?);
+#[subsystem]
+impl Server {
+    fn new(socket: &Socket) -> kernel::Result<Self> {
+        println!("listening on {}", socket.0.local_addr()?);
         Ok(Self)
     }
 }

@@ -18,21 +18,15 @@ struct DbConfig<R> {
     role: PhantomData<R>,
 }
 
-#[subsystem(
-    phase = Foundation,
-    depends_on = [DbConfig<R>],
-    instances = [Pool<Primary>, Pool<Replica>],
-)]
-#[derive(Providers)]
 struct Pool<R> {
-    #[provide]
     url: String,
     role: PhantomData<R>,
 }
 
-impl<R: Send + Sync + 'static> Lifecycle for Pool<R> {
-    async fn initialize(cx: &Init<Self>) -> kernel::Result<Self> {
-        Ok(Self { url: cx.of::<DbConfig<R>>().url.clone(), role: PhantomData })
+#[subsystem(instances = [Pool<Primary>, Pool<Replica>])]
+impl<R: Send + Sync + 'static> Pool<R> {
+    fn new(config: &DbConfig<R>) -> Self {
+        Self { url: config.url.clone(), role: PhantomData }
     }
 }
 
@@ -42,8 +36,8 @@ async fn main() -> Result<(), kernel::KernelError> {
         .set("db.primary.url", "postgres://writer")
         .set("db.replica.url", "postgres://reader")
         .run(async {
-            println!("writes go to {}", PoolContext::<Primary>::current().url);
-            println!("reads go to {}", PoolContext::<Replica>::current().url);
+            println!("writes go to {}", Pool::<Primary>::current().url);
+            println!("reads go to {}", Pool::<Replica>::current().url);
             Ok(())
         })
         .await

@@ -24,14 +24,13 @@ struct Flags {
     name: Option<String>,
 }
 
-#[subsystem(phase = Services, depends_on = [Settings])]
 struct Greeter;
 
-impl Lifecycle for Greeter {
-    async fn initialize(cx: &Init<Self>) -> kernel::Result<Self> {
-        let settings = cx.of::<Settings>();
+#[subsystem]
+impl Greeter {
+    fn new(settings: &Settings) -> Self {
         (0..settings.times).for_each(|_| println!("hello, {}", settings.name));
-        Ok(Self)
+        Self
     }
 }
 

@@ -1,4 +1,7 @@
 //! An optional subsystem that its config switches off. Try it with `APP_CACHE__ENABLED=true`.
+//!
+//! This is the long form, with its two passes: `Cache` decides in `initialize`, and `Api` finds out
+//! in `start`.
 
 use kernel::prelude::*;
 
