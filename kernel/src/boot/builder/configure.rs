@@ -55,7 +55,7 @@ impl Builder {
     /// Reads these variables in place of the process's, so that tests can run in parallel. The
     /// names include the [prefix](Self::env_prefix). Calls add up.
     ///
-    /// ```
+    /// ```standalone_crate
     /// # use kernel::prelude::*;
     /// # #[config(section = "db")]
     /// # #[derive(serde::Deserialize)]
@@ -75,7 +75,7 @@ impl Builder {
     /// Sets a key such as `db.url` over every other source. The value is text, converted as a
     /// variable's is. The last call for a key counts.
     ///
-    /// ```
+    /// ```standalone_crate
     /// # use kernel::prelude::*;
     /// # #[config(section = "db")]
     /// # #[derive(serde::Deserialize)]
@@ -95,7 +95,7 @@ impl Builder {
     /// Makes an unknown key an error instead of a warning. A variable that only shares the prefix
     /// is still no error.
     ///
-    /// ```
+    /// ```standalone_crate
     /// # use kernel::prelude::*;
     /// # #[config(section = "db")]
     /// # #[derive(serde::Deserialize)]

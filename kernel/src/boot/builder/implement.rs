@@ -12,7 +12,7 @@ impl Builder {
     /// A subsystem that implements only supplied interfaces is then planned only if it is selected
     /// or something depends on it by name.
     ///
-    /// ```
+    /// ```standalone_crate
     /// use std::sync::Arc;
     /// use kernel::prelude::*;
     ///

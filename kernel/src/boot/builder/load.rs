@@ -36,7 +36,7 @@ impl Builder {
     /// What would boot, and in which order. It runs no user code, except to read the configs that
     /// a `when` tests, and to test them.
     ///
-    /// ```
+    /// ```standalone_crate
     /// # use kernel::prelude::*;
     /// # struct Billing;
     /// # #[subsystem]
@@ -58,7 +58,7 @@ impl Builder {
     /// Makes the plan and resolves its configs, but initializes nothing. Gives the source of each
     /// key, and logs what a boot would warn about.
     ///
-    /// ```
+    /// ```standalone_crate
     /// # use kernel::prelude::*;
     /// #[config(section = "db")]
     /// #[derive(serde::Deserialize)]

@@ -10,7 +10,7 @@ impl Builder {
     /// Adds an `on_demand` subsystem to the default plan, as if it were not `on_demand`. Under
     /// [`select`](Self::select) it is planned only if a root needs it.
     ///
-    /// ```
+    /// ```standalone_crate
     /// # use kernel::prelude::*;
     /// struct Profiler;
     ///
@@ -33,7 +33,7 @@ impl Builder {
     /// Boots only the selected roots and what they depend on, want or collect from. Call it once
     /// for each root.
     ///
-    /// ```
+    /// ```standalone_crate
     /// # use kernel::prelude::*;
     /// # struct Api;
     /// # #[subsystem]
@@ -53,7 +53,7 @@ impl Builder {
     /// [`select`](Self::select) by name, in any letter case. An unknown one is an error of the
     /// plan. Under `Kernel::service` the root is mandatory, even if it is `optional`.
     ///
-    /// ```
+    /// ```standalone_crate
     /// # use kernel::prelude::*;
     /// # struct Worker;
     /// # #[subsystem]
@@ -68,7 +68,7 @@ impl Builder {
 
     /// Leaves out an optional subsystem and everything that `depends_on` it.
     ///
-    /// ```
+    /// ```standalone_crate
     /// # use kernel::prelude::*;
     /// # struct Api;
     /// # #[subsystem]
@@ -96,7 +96,7 @@ impl Builder {
     ///
     /// A crate that is named only in `Cargo.toml` registers nothing, and nothing else would say so.
     ///
-    /// ```
+    /// ```standalone_crate
     /// # use kernel::prelude::*;
     /// # struct Api;
     /// # #[subsystem]
@@ -111,7 +111,7 @@ impl Builder {
     /// Supplies a config or a subsystem's context, so that the real one never runs. Under
     /// [`select`](Self::select), neither does what only it needed. The last value of a type counts.
     ///
-    /// ```
+    /// ```standalone_crate
     /// # use kernel::prelude::*;
     /// struct Db {
     ///     url: &'static str,

@@ -16,9 +16,10 @@ use crate::unwind::shielded;
 
 pub(super) struct Setup {
     config: &'static Descriptor,
-    run: Box<dyn FnOnce(&dyn Any) -> crate::Result<Guard> + Send>,
+    run: Run,
 }
 
+type Run = Box<dyn FnOnce(&dyn Any) -> crate::Result<Guard> + Send>;
 type Guard = Box<dyn Send>;
 
 /// What the setups returned. They drop in reverse order.
@@ -33,7 +34,7 @@ impl Builder {
     /// all of them, config warnings included, and replaces the logger of `Kernel::service`. It
     /// can use the tokio runtime. Several run in the order given, and their guards drop in reverse.
     ///
-    /// ```no_run
+    /// ```no_run,standalone_crate
     /// # use kernel::prelude::*;
     /// # struct Exporter;
     /// # impl Exporter { fn install(_: &str) -> kernel::Result<Self> { Ok(Self) } }

@@ -29,7 +29,7 @@ impl Builder {
     /// | Was dropped because of a signal | 128 plus its number: 143 for SIGTERM |
     /// | Failed, panicked, or did not finish for another reason | 1, or a code other than 0 that was [requested](Handle::request_exit) |
     ///
-    /// ```no_run
+    /// ```no_run,standalone_crate
     /// # use std::sync::Arc;
     /// # use kernel::prelude::*;
     /// # struct Db;

@@ -5,9 +5,12 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::SystemTime;
 
 use kernel_core::nearest;
+use serde_json::{Map, Value};
+use tracing::span::Record;
 use tracing::{Event, Level, Subscriber};
-use tracing_subscriber::fmt::format::Writer;
-use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
+use tracing_subscriber::field::RecordFields;
+use tracing_subscriber::fmt::format::{JsonFields, Writer};
+use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields, FormattedFields};
 use tracing_subscriber::registry::LookupSpan;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -36,7 +39,7 @@ impl Format {
             Format::Text if level == Level::ERROR => format!("error: {message}\n"),
             Format::Text => format!("{now} {level:>5} kernel: {message}\n"),
             Format::Json => {
-                let message = serde_json::Value::from(message);
+                let message = Value::from(message);
                 format!(
                     "{{\"timestamp\":\"{now}\",\"level\":\"{level}\",\
                      \"fields\":{{\"message\":{message}}},\"target\":\"kernel\"}}\n"
@@ -69,5 +72,35 @@ where
             line = Format::Json.line(*event.metadata().level(), &message);
         }
         writer.write_str(&line)
+    }
+}
+
+/// A span's fields as JSON, with one called `name` written as `label`. The span's own name has
+/// that key, and a parser keeps only one of two equal keys.
+pub(super) struct SpanFields;
+
+impl SpanFields {
+    fn read(fields: impl RecordFields) -> Result<Map<String, Value>, fmt::Error> {
+        let mut text = String::new();
+        JsonFields::new().format_fields(Writer::new(&mut text), fields)?;
+        let mut fields: Map<_, _> = serde_json::from_str(&text).map_err(|_| fmt::Error)?;
+        if let Some(name) = fields.remove("name") {
+            let key = if fields.contains_key("label") { "name_" } else { "label" };
+            fields.insert(key.to_owned(), name);
+        }
+        Ok(fields)
+    }
+}
+
+impl<'w> FormatFields<'w> for SpanFields {
+    fn format_fields<R: RecordFields>(&self, mut writer: Writer<'w>, fields: R) -> fmt::Result {
+        write!(writer, "{}", Value::Object(Self::read(fields)?))
+    }
+
+    fn add_fields(&self, current: &'w mut FormattedFields<Self>, more: &Record<'_>) -> fmt::Result {
+        let mut fields: Map<_, _> = serde_json::from_str(&current.fields).unwrap_or_default();
+        fields.extend(Self::read(more)?);
+        current.fields = Value::Object(fields).to_string();
+        Ok(())
     }
 }

@@ -19,7 +19,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::{Registry, fmt, reload};
 
-use self::format::{Format, WholeLines};
+use self::format::{Format, SpanFields, WholeLines};
 use self::queue::{Queue, Writer};
 use super::section::section;
 use crate::Builder;
@@ -90,7 +90,12 @@ fn install(builder: &mut Builder, config: LogConfig) -> Option<Box<dyn Console>>
     let output = fmt::layer().with_writer(Writer(queue.clone())).log_internal_errors(false);
     let output = match format {
         Format::Text => output.with_ansi(wants_colour()).boxed(),
-        Format::Json => output.with_ansi(false).json().map_event_format(WholeLines).boxed(),
+        Format::Json => output
+            .with_ansi(false)
+            .json()
+            .fmt_fields(SpanFields)
+            .map_event_format(WholeLines)
+            .boxed(),
     };
     let subscriber = tracing_subscriber::registry().with(filter).with(output);
     tracing::subscriber::set_global_default(subscriber).ok()?;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use kernel_process_tests::Process;
 use libc::{SIGHUP, SIGTERM};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{serve_once, shop, teardown};
 
@@ -162,4 +162,14 @@ fn a_reader_too_slow_for_the_deadline_still_gets_the_last_line() {
     }
     assert_eq!(messages(&String::from_utf8(log).unwrap()).last().unwrap(), "shutdown complete");
     assert_eq!(process.wait().status.code(), Some(0));
+}
+
+#[test]
+fn a_span_keeps_both_its_own_name_and_a_field_of_that_name() {
+    let log = serve_once(&mut shop(&[JSON])).stderr;
+    let line: Value =
+        serde_json::from_str(log.lines().find(|l| l.contains("sold")).unwrap()).unwrap();
+    let spans = line["spans"].as_array().unwrap();
+    assert!(spans.contains(&json!({ "name": "subsystem", "label": "Front" })), "{line}");
+    assert_eq!(line["span"], json!({ "name": "sale", "label": "tea", "price": 3 }));
 }

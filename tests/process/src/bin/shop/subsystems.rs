@@ -69,6 +69,8 @@ impl Lifecycle for Front {
         let script = cx.of::<Script>();
         flood(script.flood);
         tracing::debug!("front in detail");
+        let span = tracing::info_span!("sale", name = "tea", price = tracing::field::Empty);
+        span.record("price", 3).in_scope(|| tracing::info!("sold"));
         log::info!(target: "older", "through the log crate");
         match script.front.as_str() {
             "fails" => anyhow::bail!(AWKWARD),
