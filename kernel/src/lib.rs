@@ -7,7 +7,7 @@
 //! [Marks](mod@hooks) give it tasks, health checks and a way to stop. A [`Kernel`] builds everything in
 //! order, and stops it in reverse.
 //!
-//! ```
+//! ```standalone_crate
 //! use std::sync::Arc;
 //! use kernel::prelude::*;
 //!

@@ -40,7 +40,7 @@ impl Handle {
     /// Requests are served one at a time, once the boot has started everything. A task that this
     /// very request stops cannot wait for the end of it, and gets `Ok` when its turn to stop comes.
     ///
-    /// ```
+    /// ```standalone_crate
     /// use kernel::prelude::*;
     ///
     /// struct Client;
