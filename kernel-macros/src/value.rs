@@ -1,7 +1,9 @@
 //! Expands `#[config]` and `#[input]`: the nodes that are their own context.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{TokenStream, TokenTree};
 use quote::quote;
+use syn::ext::IdentExt;
+use syn::{Data, DeriveInput, Field};
 
 use crate::args::Macro;
 use crate::declaration::{self, Declaration};
@@ -14,10 +16,10 @@ pub(crate) fn expand(of: Macro, args: TokenStream, item: TokenStream) -> TokenSt
         Err(expansion) => return expansion,
     };
     let declaration = Declaration::of_struct(of, false, args, &item);
-    declaration.emit(&item, &glue(&declaration))
+    declaration.emit(&item, &glue(&declaration, &own_defaults(&item)))
 }
 
-fn glue(declaration: &Declaration) -> TokenStream {
+fn glue(declaration: &Declaration, own_defaults: &[String]) -> TokenStream {
     let impls = Impls::on(declaration);
     let is_node = quote!(Self: __k::Node<Context = Self>);
     let is_node = if declaration.is_generic() { is_node } else { quote!() };
@@ -43,14 +45,18 @@ fn glue(declaration: &Declaration) -> TokenStream {
             Macro::Input => {
                 Parts { fields: quote!(kind: __k::Kind::Input, on_demand: true,), items: quote!() }
             }
-            _ => config(declaration, node),
+            _ => config(declaration, node, own_defaults),
         };
         Parts { fields: quote!(site: #site, #fields), items }
     }));
     glue
 }
 
-fn config(declaration: &Declaration, Node { ty, section, .. }: &Node) -> Parts {
+fn config(
+    declaration: &Declaration,
+    Node { ty, section, .. }: &Node,
+    own_defaults: &[String],
+) -> Parts {
     let on_demand = declaration.args.on_demand;
     let section = section.map_or_else(|| quote!(__k::None), |text| quote!(__k::Some(#text)));
     let validate = declaration.args.validate.as_ref();
@@ -61,7 +67,40 @@ fn config(declaration: &Declaration, Node { ty, section, .. }: &Node) -> Parts {
     Parts {
         fields: quote!(kind: __k::Kind::Config, on_demand: #on_demand, hooks: || &__HOOKS,),
         items: quote! {
-            static __HOOKS: __k::ConfigHooks = __k::config_hooks::<#ty>(#section, #validate);
+            static __HOOKS: __k::ConfigHooks = {
+                #[allow(unused_imports)]
+                use __k::Lacking as _;
+                __k::config_hooks::<#ty>(#section, #validate).with(
+                    __k::Traits::<#ty>::DEBUG,
+                    __k::Traits::<#ty>::SCHEMA,
+                    &[#(#own_defaults),*],
+                )
+            };
         },
     }
+}
+
+/// The names of the fields that have a `#[serde(default = "..")]`, which serde keeps to itself.
+fn own_defaults(item: &DeriveInput) -> Vec<String> {
+    let Data::Struct(data) = &item.data else { return Vec::new() };
+    let fields = data.fields.iter().filter(|field| !serde_values(field, "default").is_empty());
+    let names = fields.flat_map(|field| {
+        let ident = field.ident.as_ref().map(|ident| ident.unraw().to_string());
+        ident.into_iter().chain(serde_values(field, "rename")).chain(serde_values(field, "alias"))
+    });
+    names.collect()
+}
+
+/// Each `value` of `#[serde(key = "value")]`.
+fn serde_values(field: &Field, key: &str) -> Vec<String> {
+    let lists = field.attrs.iter().filter_map(|attribute| attribute.meta.require_list().ok());
+    let lists = lists.filter(|list| list.path.is_ident("serde"));
+    let tokens: Vec<TokenTree> = lists.flat_map(|list| list.tokens.clone()).collect();
+    let values = tokens.windows(3).filter_map(|tokens| match tokens {
+        [TokenTree::Ident(name), TokenTree::Punct(_), value] if name == key => {
+            syn::parse2::<syn::LitStr>(value.clone().into()).ok()
+        }
+        _ => None,
+    });
+    values.map(|value| value.value()).collect()
 }

@@ -28,6 +28,12 @@ impl Builder {
     ///
     /// The outcome is an event, as for [`Handle::reload`]. A file that has been emptied is taken
     /// to be half-written. The boot fails if the system refuses to create a watcher.
+    ///
+    /// ```no_run
+    /// # fn main() -> std::process::ExitCode {
+    /// kernel::Kernel::builder().config_file("app.toml").watch_config().main()
+    /// # }
+    /// ```
     pub fn watch_config(mut self) -> Self {
         if self.sources.observer.is_some() {
             return self;
@@ -71,7 +77,7 @@ impl Activity {
 
 struct Watcher {
     system: RecommendedWatcher,
-    directories: BTreeSet<PathBuf>,
+    watched: BTreeSet<PathBuf>,
     /// Those that could not be watched, so that each is reported once.
     refused: BTreeSet<PathBuf>,
     activity: Arc<watch::Sender<Activity>>,
@@ -87,8 +93,8 @@ impl Watcher {
             // An error may stand for lost events.
             sender.send_if_modified(|activity| event.map_or(true, |event| activity.note(&event)));
         })?;
-        let (directories, refused) = Default::default();
-        Ok(Self { system, directories, refused, activity, loaded })
+        let (watched, refused) = Default::default();
+        Ok(Self { system, watched, refused, activity, loaded })
     }
 
     async fn run(mut self, handle: Handle) {
@@ -135,32 +141,34 @@ impl Watcher {
         }
     }
 
-    /// Watches directories, because a watch on a file is lost when the file is replaced.
+    /// Watches directories, because a watch on a file is lost when the file is replaced; and the
+    /// files too, because the directory hears nothing of one that is bind-mounted alone.
     fn arm(&mut self) {
         let files: Vec<PathBuf> = self.loaded.borrow().iter().map(|s| s.path.clone()).collect();
-        let targets = files.iter().filter_map(|file| target(file)).collect();
+        let targets: BTreeSet<PathBuf> = files.iter().filter_map(|file| target(file)).collect();
+        let mut wanted: BTreeSet<PathBuf> =
+            targets.iter().filter(|file| file.is_file()).cloned().collect();
         self.activity.send_if_modified(|activity| {
             activity.targets = targets;
             false
         });
-        let mut wanted = BTreeSet::new();
         for file in files.iter().filter_map(|file| std::path::absolute(file).ok()) {
             directories(&file, &mut wanted, 0);
         }
-        for stale in self.directories.difference(&wanted) {
-            // It fails if the directory is gone, and then so is the watch.
+        for stale in self.watched.difference(&wanted) {
+            // It fails if the path is gone, and then so is the watch.
             let _ = self.system.unwatch(stale);
         }
-        // All of them again: a directory may have been replaced by another of its name.
-        for directory in &wanted {
-            if let Err(error) = self.system.watch(directory, RecursiveMode::NonRecursive)
-                && directory.exists()
-                && self.refused.insert(directory.clone())
+        // All of them again: one may have been replaced by another of its name.
+        for path in &wanted {
+            if let Err(error) = self.system.watch(path, RecursiveMode::NonRecursive)
+                && path.exists()
+                && self.refused.insert(path.clone())
             {
-                tracing::warn!(target: "kernel", "cannot watch {}: {error}", directory.display());
+                tracing::warn!(target: "kernel", "cannot watch {}: {error}", path.display());
             }
         }
-        self.directories = wanted;
+        self.watched = wanted;
     }
 }
 

@@ -7,10 +7,11 @@ use std::time::Duration;
 
 use kernel::config::invalid;
 use kernel::prelude::*;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 #[config(validate = Config::validate)]
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Config {
     pub db: Db,
@@ -49,9 +50,10 @@ fn is_temporary(name: &str) -> bool {
         || parts.any(|option| matches!(option, "mode=memory" | "vfs=memdb"))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Db {
+    /// The SQLite database. It is created if it is missing.
     pub path: PathBuf,
 }
 
@@ -61,7 +63,7 @@ impl Default for Db {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Events {
     /// How often to look for events that another process stored.
@@ -74,12 +76,14 @@ impl Default for Events {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Graph {
+    /// Whether to keep the "bought together" index.
     pub enabled: bool,
     /// Where the index is kept between runs. By default `db.path` with `.graph` added.
     pub index_path: Option<PathBuf>,
+    /// How often the index takes in new orders.
     pub refresh_interval: Duration,
 }
 
@@ -89,9 +93,10 @@ impl Default for Graph {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Http {
+    /// The address that the API listens on.
     pub addr: SocketAddr,
 }
 
@@ -101,11 +106,12 @@ impl Default for Http {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Memory {
-    /// For all request bodies in flight together.
+    /// The memory for all request bodies in flight together.
     pub budget_bytes: NonZeroU32,
+    /// The largest request body.
     pub max_body_bytes: NonZeroU32,
     /// How long a client may hold its share of the budget while it sends a body.
     pub body_timeout: Duration,

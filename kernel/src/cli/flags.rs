@@ -73,6 +73,10 @@ pub(super) struct Flags {
     /// Write the shutdown report to this file; its extension gives the default format
     #[arg(long, value_name = "PATH")]
     pub(super) shutdown_report_file: Option<PathBuf>,
+
+    #[cfg(feature = "schema")]
+    #[command(flatten)]
+    pub(super) config_command: super::config::Optional,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -159,7 +163,7 @@ impl TypedValueParser for OverrideParser {
         _: Option<&Arg>,
         text: &OsStr,
     ) -> clap::error::Result<Override> {
-        match text.to_str().and_then(|text| text.split_once('=')) {
+        match text.to_str().and_then(crate::config::split_assignment) {
             Some((key, value)) if !key.trim().is_empty() => {
                 Ok(Override { key: key.trim().to_owned(), value: value.to_owned() })
             }

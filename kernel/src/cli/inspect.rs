@@ -28,7 +28,7 @@ pub(super) fn check(builder: Builder) -> Builder {
     })
 }
 
-fn answer(
+pub(super) fn answer(
     builder: Builder,
     flag: &'static str,
     text: impl FnOnce(&Builder) -> crate::Result<String> + Send + 'static,

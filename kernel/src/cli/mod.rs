@@ -14,6 +14,8 @@
 //! }
 //! ```
 
+#[cfg(feature = "schema")]
+mod config;
 mod flags;
 mod inspect;
 mod reports;
@@ -36,6 +38,7 @@ use flags::Flags;
 /// | `--check` | Resolves the plan and the config, lists each key's source, and exits |
 /// | `--report [FORMAT]`, `--report-file PATH` | Writes the boot report |
 /// | `--shutdown-report [FORMAT]`, `--shutdown-report-file PATH` | Writes the shutdown report |
+/// | `config reference`, `config sample`, `config schema` | With the feature `schema`, describes the config keys and exits |
 // A wrapper, because a derive would make this text the application's own `--help`.
 #[derive(Clone, Debug, Default)]
 pub struct Args(Flags);
@@ -109,6 +112,10 @@ impl Builder {
         }
         if let Some(schedule) = flags.schedule {
             self = self.schedule(schedule.into());
+        }
+        #[cfg(feature = "schema")]
+        if let Some(command) = flags.config_command.0 {
+            return config::run(self, command);
         }
         match flags.plan {
             Some(format) => inspect::plan(self, format),

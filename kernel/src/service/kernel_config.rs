@@ -18,6 +18,7 @@ section!(NODE: KernelConfig = "kernel");
 
 /// Probes and deadlines. What is set here wins over the code.
 #[derive(Default, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 struct KernelConfig {
     /// The `host:port` on which `/livez` and `/readyz` are answered.

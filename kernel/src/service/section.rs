@@ -4,8 +4,14 @@
 macro_rules! section {
     ($node:ident: $config:ident = $section:literal) => {
         static $node: kernel_core::Descriptor = {
-            static HOOKS: crate::config::ConfigHooks =
-                crate::config::ConfigHooks::of::<$config>(Some($section), None);
+            #[cfg(not(feature = "schema"))]
+            use crate::config::Lacking as _;
+            use crate::config::{ConfigHooks, Traits};
+            static HOOKS: ConfigHooks = ConfigHooks::of::<$config>(Some($section), None).with(
+                None,
+                Traits::<$config>::SCHEMA,
+                &[],
+            );
             kernel_core::Descriptor {
                 name: stringify!($config),
                 module: module_path!(),

@@ -142,6 +142,7 @@ fn the_readme_opens_with_the_service_of_the_tutorial() {
 fn the_readme_shows_a_real_compile_error() {
     let readme = read_to_string(root().join("README.md")).unwrap();
     let shown = readme.split("```text\n").nth(1).unwrap().split("```").next().unwrap();
-    let snapshot = read_to_string(root().join("ui-tests/tests/cases/restart_not_followed.stderr")).unwrap();
+    let snapshot =
+        read_to_string(root().join("ui-tests/tests/cases/restart_not_followed.stderr")).unwrap();
     assert!(shown.starts_with("error") && snapshot.starts_with(shown), "{snapshot}");
 }

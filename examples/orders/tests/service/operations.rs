@@ -117,3 +117,19 @@ fn every_stop_runs_on_sigterm_though_stderr_is_a_full_pipe() {
     // SQLite removes its write-ahead log when the last connection is closed in order.
     assert!(!site.path("orders.db-wal").exists(), "{report}");
 }
+
+#[test]
+fn the_readme_ends_with_the_reference_and_the_sample_file_loads() {
+    let site = Site::new();
+    let print = |args: &[&str]| {
+        let (status, output) = site.run(args, &[]);
+        assert!(status.success(), "{output}");
+        output
+    };
+    let table = print(&["config", "reference", "--format", "markdown"]);
+    assert!(table.contains("`db.path`"), "{table}");
+    assert!(include_str!("../../README.md").ends_with(&table), "it should end with:\n{table}");
+
+    std::fs::write(site.path("orders.toml"), print(&["config", "sample"])).unwrap();
+    assert!(!print(&["--check", "--strict-config"]).contains("warning"));
+}

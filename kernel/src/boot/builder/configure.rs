@@ -73,7 +73,8 @@ impl Builder {
     }
 
     /// Sets a key such as `db.url` over every other source. The value is text, converted as a
-    /// variable's is. The last call for a key counts.
+    /// variable's is. The last call for a key counts. A part of the key may be quoted as in TOML:
+    /// `hosts."eu.example.org".port`.
     ///
     /// ```standalone_crate
     /// # use kernel::prelude::*;

@@ -7,6 +7,8 @@ mod implement;
 pub(crate) mod load;
 pub(crate) mod main_options;
 mod prepare;
+#[cfg(feature = "schema")]
+mod reference;
 mod select;
 pub(crate) mod setup;
 

@@ -66,6 +66,7 @@ pub(crate) struct Settings {
 
 /// The deadlines of one subsystem's hooks, where they are set.
 #[derive(Clone, Copy, Debug, Default, serde::Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub(crate) struct Deadlines {
     /// The time for its `initialize`.
     pub(crate) init_timeout: Option<Duration>,

@@ -3,13 +3,16 @@
 //! This cannot be done up front: only the target type knows which key `MAX_IDLE` spells, whether
 //! `a,b` is a list, and whether `LOG_FILE` is a key or the path of a secret.
 
-use std::collections::BTreeMap;
+use std::cell::LazyCell;
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 use std::sync::Arc;
 
+use kernel_core::fold;
+
 use crate::config::model::entry::{Entry, Member, Origin, Value};
 use crate::config::model::key::respell;
-use crate::config::source::file::{self, Stamp};
+use crate::config::source::sources::Snapshot;
 use crate::config::source::syntax;
 
 /// Everything that the sources say about one key, lowest precedence first.
@@ -30,6 +33,7 @@ pub(in crate::config) fn tables(stack: &[Arc<Entry>]) -> Result<Stack, Option<St
         match table.members() {
             Some(_) => tables.push(table),
             None if tables.is_empty() => return Err(None),
+            None if entry.is_blank() => {}
             None => break,
         }
     }
@@ -40,7 +44,7 @@ pub(in crate::config) fn tables(stack: &[Arc<Entry>]) -> Result<Stack, Option<St
 /// The items of a list. The top list replaces the lower ones; `LIST__0` and `list.0` patch it.
 ///
 /// The error is `None` if the top layer is no list at all.
-pub(in crate::config) fn items(stack: &[Arc<Entry>]) -> Result<Vec<Stack>, Option<String>> {
+pub(super) fn items(stack: &[Arc<Entry>], is_tuple: bool) -> Result<Vec<Stack>, Option<String>> {
     let base = stack.iter().rposition(|entry| patch(entry).is_none());
     let mut items = BTreeMap::<usize, Stack>::new();
     if let Some(base) = base {
@@ -49,8 +53,19 @@ pub(in crate::config) fn items(stack: &[Arc<Entry>]) -> Result<Vec<Stack>, Optio
             Value::Text(text) => expand(entry, || list_of(text.trim(), &entry.origin))?,
             _ => entry.clone(),
         };
-        let Value::List(list) = &list.value else { return Err(None) };
-        items.extend(list.iter().map(|item| vec![item.clone()]).enumerate());
+        match &list.value {
+            Value::List(list) => {
+                items.extend(list.iter().map(|item| vec![item.clone()]).enumerate())
+            }
+            // The `toml` crate takes `{ 0 = "a", 1 = "b" }` for a tuple variant.
+            Value::Table(members) if is_tuple => {
+                for member in members {
+                    items
+                        .insert(member.name.parse().map_err(|_| None)?, vec![member.entry.clone()]);
+                }
+            }
+            _ => return Err(None),
+        }
     }
     for layer in &stack[base.map_or(0, |base| base + 1)..] {
         layer.expect(&[]);
@@ -73,6 +88,15 @@ fn patch(entry: &Entry) -> Option<(usize, &Arc<Entry>)> {
         ([member], _) => Some((member.name.parse().ok()?, &member.entry)),
         _ => None,
     }
+}
+
+/// Whether `entry` is text that holds a list or a table in TOML.
+pub(super) fn is_inline(entry: &Entry) -> bool {
+    let Value::Text(text) = &entry.value else { return false };
+    let text = text.trim();
+    let is_enclosed = |open, close| text.starts_with(open) && text.ends_with(close);
+    (is_enclosed('[', ']') || is_enclosed('{', '}'))
+        && expand(entry, || syntax::inline(text, &entry.origin)).is_ok()
 }
 
 fn list_of(text: &str, origin: &Origin) -> Result<Arc<Entry>, String> {
@@ -103,22 +127,31 @@ pub(in crate::config) struct Slot<'a> {
     secret: Option<usize>,
 }
 
-/// Groups the members of `tables` by key. `known` are the names that the target type asks for.
+/// Groups the members of `tables` by key, in the order they are first written. `known` are the
+/// names that the target type asks for.
 pub(in crate::config) fn slots<'a>(
     tables: &'a [Arc<Entry>],
     known: &[&str],
-) -> BTreeMap<String, Slot<'a>> {
+) -> Vec<(String, Slot<'a>)> {
     let is_variable = |table: &Entry| matches!(table.value, Value::Segment(_));
     let members = |table: &'a Arc<Entry>| table.members().unwrap_or_default();
-    let written = tables.iter().filter(|table| !is_variable(table)).flat_map(members);
-    let written: Vec<&str> = written.map(|member| member.name.as_str()).collect();
-    // A name in a file settles what the type leaves open: a map's keys, a field or its alias.
-    let agreed: Vec<&str> = known.iter().copied().filter(|name| written.contains(name)).collect();
+    let written = LazyCell::new(|| {
+        let mut written = HashMap::<String, Vec<&str>>::new();
+        for member in tables.iter().filter(|table| !is_variable(table)).flat_map(members) {
+            written.entry(fold(&member.name)).or_default().push(&member.name);
+        }
+        written
+    });
     let spell = |name: &str| {
-        [&agreed[..], known, &written].into_iter().find_map(|names| respell(name, names))
+        let written = written.get(&fold(name)).map_or(&[][..], Vec::as_slice);
+        // A name in a file settles what the type leaves open: a map's keys, a field or its alias.
+        let agreed: Vec<&str> =
+            known.iter().copied().filter(|name| written.contains(name)).collect();
+        [&agreed[..], known, written].into_iter().find_map(|names| respell(name, names))
     };
 
-    let mut slots = BTreeMap::<String, Slot>::new();
+    let mut slots: Vec<(String, Slot)> = Vec::new();
+    let mut positions = HashMap::<String, usize>::new();
     for table in tables {
         for member in members(table) {
             let secret_of = || member.name.strip_suffix("_FILE").and_then(spell);
@@ -128,18 +161,37 @@ pub(in crate::config) fn slots<'a>(
                 (name.to_owned(), false)
             } else if let Some(name) = secret_of().filter(|&name| {
                 let is_table = |slot: &Slot| slot.entries().any(|e| e.members().is_some());
-                member.entry.members().is_none() && !slots.get(name).is_some_and(is_table)
+                member.entry.members().is_none()
+                    && !positions.get(name).is_some_and(|&at| is_table(&slots[at].1))
             }) {
+                if member.entry.is_blank() {
+                    member.entry.claim();
+                    continue;
+                }
                 (name.to_owned(), true)
             } else {
                 (member.name.to_lowercase(), false)
             };
-            let slot = slots.entry(name).or_default();
+            let position = *positions.entry(name).or_insert_with_key(|name| {
+                slots.push((name.clone(), Slot::default()));
+                slots.len() - 1
+            });
+            let slot = &mut slots[position].1;
             slot.secret = is_secret.then_some(slot.members.len()).or(slot.secret);
             slot.members.push(member);
         }
     }
     slots
+}
+
+/// The one of [`slots`] that is called `name`, empty if there is none.
+pub(in crate::config) fn slot<'a>(
+    tables: &'a [Arc<Entry>],
+    known: &[&str],
+    name: &str,
+) -> Slot<'a> {
+    let found = slots(tables, known).into_iter().find(|(other, _)| other == name);
+    found.map(|(_, slot)| slot).unwrap_or_default()
 }
 
 impl Slot<'_> {
@@ -168,31 +220,25 @@ impl Slot<'_> {
     }
 
     /// The layers of a value, with a mounted secret read if it is the one that wins.
-    pub(in crate::config) fn stack(&self, stamps: &mut Vec<Stamp>) -> Stack {
+    pub(in crate::config) fn stack(&self, snapshot: &Snapshot) -> Stack {
         let mut stack: Stack = self.entries().cloned().collect();
         let is_variable = |entry: &Arc<Entry>| matches!(entry.origin, Origin::Variable(_));
         let Some(position) = self.secret.filter(|_| stack.last().is_some_and(is_variable)) else {
             return stack;
         };
         let pointer = stack.remove(position);
-        let value = match (stack.iter().find(|entry| is_variable(entry)), pointer.text()) {
+        let value = match (
+            stack.iter().find(|entry| is_variable(entry) && !entry.is_blank()),
+            pointer.text(),
+        ) {
             (Some(other), _) => {
                 Value::Unreadable(format!("{} is set too; unset one", other.origin))
             }
-            (None, Some(path)) => read_secret(Path::new(path), stamps),
+            (None, Some(path)) => {
+                snapshot.secret(Path::new(path)).map_or_else(Value::Unreadable, Value::Text)
+            }
             (None, None) => Value::Unreadable("the variable is not UTF-8 text".to_owned()),
         };
         vec![Entry::new(pointer.origin.clone(), value)]
-    }
-}
-
-fn read_secret(path: &Path, stamps: &mut Vec<Stamp>) -> Value {
-    match file::read(path, stamps) {
-        Ok(text) => {
-            let line = text.strip_suffix("\r\n").or(text.strip_suffix('\n'));
-            Value::Text(line.unwrap_or(&text).to_owned())
-        }
-        // Without the path: a common mistake is to put the secret itself in this variable.
-        Err(error) => Value::Unreadable(format!("cannot read the secret that it names: {error}")),
     }
 }

@@ -1,17 +1,20 @@
-//! Reads one value as a number, a boolean or a duration. Nothing is rounded or coerced.
+//! Reads one value as a number, a boolean or a duration. Nothing is rounded. A quoted value in a
+//! file reads as a variable does, because templates quote everything.
 
 use std::fmt::Display;
 use std::str::FromStr;
 use std::time::Duration;
 
-use super::error::DeError;
+use super::error::{Clue, DeError};
 use crate::config::model::entry::{Entry, Value};
 
 pub(in crate::config) fn boolean(entry: &Entry) -> Result<bool, DeError> {
     const EXPECTED: &str = "`true` or `false`";
     match &entry.value {
         Value::Boolean(value) => Ok(*value),
-        Value::Text(text) => text.trim().to_lowercase().parse().map_err(|_| expected(EXPECTED)),
+        Value::Text(text) | Value::String(text) => {
+            text.trim().to_lowercase().parse().map_err(|_| expected(EXPECTED))
+        }
         _ => Err(DeError::mismatch(EXPECTED, entry.kind())),
     }
 }
@@ -23,15 +26,18 @@ pub(in crate::config) fn integer<T: FromStr + Display>(
 ) -> Result<T, DeError> {
     let range = || format!("an integer from {min} to {max}");
     match &entry.value {
-        Value::Integer(text) | Value::Text(text) => {
-            text.trim().parse().map_err(|_| expected(range()))
+        Value::Integer(text) | Value::Text(text) | Value::String(text) => {
+            let text = if text.trim() == "-0" { "0" } else { text.trim() };
+            text.parse().map_err(|_| expected(range()))
         }
         _ => Err(DeError::mismatch(range(), entry.kind())),
     }
 }
 
 pub(in crate::config) fn float<T: FromStr + Into<f64> + Copy>(entry: &Entry) -> Result<T, DeError> {
-    let (Value::Float(text) | Value::Integer(text) | Value::Text(text)) = &entry.value else {
+    let (Value::Float(text) | Value::Integer(text) | Value::Text(text) | Value::String(text)) =
+        &entry.value
+    else {
         return Err(DeError::mismatch("a number", entry.kind()));
     };
     let text = text.trim();
@@ -42,7 +48,8 @@ pub(in crate::config) fn float<T: FromStr + Into<f64> + Copy>(entry: &Entry) -> 
     let out_of_range = is_nonzero && (wide.is_infinite() || wide == 0.0);
     let rounded = text.parse::<i128>().is_ok_and(|integer| wide as i128 != integer);
     if out_of_range || rounded {
-        return Err(expected(format!("a number that fits an {}", std::any::type_name::<T>())));
+        return Err(expected(format!("a number that fits an {}", std::any::type_name::<T>()))
+            .with(Clue::Lossy));
     }
     Ok(number)
 }

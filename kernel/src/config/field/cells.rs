@@ -1,13 +1,14 @@
 //! Finds the reloadable fields inside a config, which serde gives no way to visit.
 //!
 //! While a config is deserialized, each `Reloadable` that is made reports here. One that was read
-//! from a source is known by its key. One that came from a default has no key yet, so it is known
-//! by its position, which shows when a spare copy of the config is dropped: fields drop in the
-//! order they are declared.
+//! from a source is known by its key. One that came from a default has no key yet. It can be told
+//! by its position, which shows when a spare copy of the config is dropped, but only among the
+//! fields of structs, which drop in the order they are declared. One in a default map or list is
+//! never reloaded.
 
 use std::any::{Any, TypeId};
 use std::cell::RefCell;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use tokio::sync::watch;
@@ -35,15 +36,14 @@ impl<T: Send + Sync + 'static> Storage for watch::Sender<Arc<T>> {
 #[derive(Clone)]
 pub(in crate::config) struct Cell {
     storage: Guarded<Arc<dyn Storage>>,
-    /// The key that was being read when it was made: its own, or a table that holds it.
-    place: Key,
-    /// Whether `place` is its own key.
+    place: Place,
+    /// Whether the key of its place is its own.
     is_read: bool,
 }
 
 impl Cell {
     pub(in crate::config) fn key(&self) -> Option<&Key> {
-        self.is_read.then_some(&self.place)
+        self.is_read.then_some(&self.place.key)
     }
 
     /// Learns its key from the same field of a later config.
@@ -66,16 +66,20 @@ impl Cell {
     fn value_type(&self) -> TypeId {
         (&**self.storage as &dyn Any).type_id()
     }
+}
 
-    fn may_be(&self, other: &Self) -> bool {
-        let holds = |a: &Self, b: &Self| !a.is_read && a.place.contains(&b.place);
-        holds(self, other) || holds(other, self)
-    }
+/// What was being read when a cell was made.
+#[derive(Clone, Default)]
+struct Place {
+    /// The cell's own key, or that of a table that holds it.
+    key: Key,
+    /// The outermost key from which only fields of structs lead there.
+    owner: Key,
 }
 
 #[derive(Default)]
 struct Log {
-    place: Key,
+    place: Place,
     made: Vec<Cell>,
     dropped: Vec<usize>,
 }
@@ -108,9 +112,12 @@ pub(in crate::config) fn note_dropped<T: ?Sized>(storage: &Arc<T>) {
     log(|log| log.dropped.push(Arc::as_ptr(storage).addr()));
 }
 
-/// Runs `read`, which deserializes `key`.
-pub(in crate::config) fn within<T>(key: &Key, read: impl FnOnce() -> T) -> T {
-    let outer = log(|log| std::mem::replace(&mut log.place, key.clone()));
+/// Runs `read`, which deserializes `key`: a struct's field, or else something that can come and go.
+pub(in crate::config) fn within<T>(key: &Key, is_field: bool, read: impl FnOnce() -> T) -> T {
+    let outer = log(|log| {
+        let owner = if is_field { &log.place.owner } else { key }.clone();
+        std::mem::replace(&mut log.place, Place { key: key.clone(), owner })
+    });
     let output = read();
     log(|log| log.place = outer.unwrap_or_default());
     output
@@ -132,31 +139,35 @@ pub(in crate::config) fn field_order(config: Erased, cells: &[Cell]) -> Option<V
 }
 
 /// For each of `live`, the same field among `later`, if there is no doubt. Both are in field order.
-pub(in crate::config) fn pair<'a>(live: &[&Cell], later: &[&'a Cell]) -> Vec<Option<&'a Cell>> {
-    let mut by_key: BTreeMap<&Key, usize> =
-        later.iter().enumerate().filter_map(|(index, cell)| Some((cell.key()?, index))).collect();
-    let mut unpaired: Vec<Option<&Cell>> = later.iter().copied().map(Some).collect();
-    let mut pairs: Vec<Option<&Cell>> = live
-        .iter()
-        .map(|cell| {
-            let index = by_key.remove(cell.key()?)?;
-            unpaired[index].take_if(|later| later.value_type() == cell.value_type())
-        })
-        .collect();
+///
+/// `is_position_sound` must be false if one collection may have gained the cells that another lost.
+pub(in crate::config) fn pair<'a>(
+    live: &[&Cell],
+    later: &'a [Cell],
+    is_position_sound: bool,
+) -> Vec<Option<&'a Cell>> {
+    let by_key: HashMap<_, _> =
+        later.iter().filter_map(|cell| Some(((cell.key()?, cell.value_type()), cell))).collect();
+    let mut pairs: Vec<Option<&Cell>> =
+        live.iter().map(|cell| by_key.get(&(cell.key()?, cell.value_type())).copied()).collect();
+    if !is_position_sound {
+        return pairs;
+    }
 
-    // Position identifies the others only while no field of their type has come or gone.
-    let mut balance = HashMap::<TypeId, isize>::new();
-    for (cell, _) in live.iter().zip(&pairs).filter(|(_, pair)| pair.is_none()) {
-        *balance.entry(cell.value_type()).or_default() += 1;
+    let mut groups = HashMap::<(&Key, TypeId), (Vec<usize>, Vec<&Cell>)>::new();
+    for (index, cell) in live.iter().enumerate() {
+        groups.entry((&cell.place.owner, cell.value_type())).or_default().0.push(index);
     }
-    for cell in unpaired.iter().flatten() {
-        *balance.entry(cell.value_type()).or_default() -= 1;
+    for cell in later {
+        groups.entry((&cell.place.owner, cell.value_type())).or_default().1.push(cell);
     }
-    for (cell, pair) in live.iter().zip(&mut pairs) {
-        if pair.is_none() && balance[&cell.value_type()] == 0 {
-            let fits =
-                |later: &mut &Cell| later.value_type() == cell.value_type() && cell.may_be(later);
-            *pair = unpaired.iter_mut().find_map(|later| later.take_if(fits));
+    for (indices, later) in groups.into_values() {
+        let agree = |(&index, other): (&usize, &&Cell)| match pairs[index] {
+            Some(paired) => std::ptr::eq(paired, *other),
+            None => live[index].key().is_none() || other.key().is_none(),
+        };
+        if indices.len() == later.len() && indices.iter().zip(&later).all(agree) {
+            indices.into_iter().zip(later).for_each(|(index, cell)| pairs[index] = Some(cell));
         }
     }
     pairs

@@ -1,4 +1,5 @@
 //! The field types that the kernel gives a meaning to.
 
 pub(super) mod cells;
+pub(super) mod path;
 pub(super) mod reloadable;

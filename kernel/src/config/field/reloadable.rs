@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use serde::de::{Deserialize, Deserializer, Visitor};
+use serde::{Serialize, Serializer};
 use tokio::sync::watch;
 
 use super::cells;
@@ -15,9 +16,16 @@ use super::cells;
 /// in one `Reloadable` of a struct. Under serde's `flatten` or `untagged` it never changes.
 ///
 /// ```
-/// use kernel::config::Reloadable;
+/// use kernel::prelude::*;
 ///
-/// async fn follow(level: Reloadable<String>) {
+/// #[config(section = "audit")]
+/// #[derive(serde::Deserialize)]
+/// struct Audit {
+///     #[serde(default)]
+///     level: Reloadable<String>,
+/// }
+///
+/// async fn follow(Audit { level }: &Audit) {
 ///     let mut changes = level.changes();
 ///     println!("the level is {}", level.get());
 ///     loop {
@@ -77,6 +85,13 @@ impl<T: Send + Sync + 'static> From<T> for Reloadable<T> {
 impl<T: fmt::Debug> fmt::Debug for Reloadable<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Reloadable").field(&self.get()).finish()
+    }
+}
+
+/// Writes the current value as a plain `T`.
+impl<T: Serialize> Serialize for Reloadable<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        T::serialize(&self.get(), serializer)
     }
 }
 

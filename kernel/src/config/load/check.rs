@@ -7,7 +7,9 @@ use std::any::Any;
 use kernel_core::nearest;
 
 /// Runs after a config of its type has been read, at boot and at every reload.
-pub(crate) struct Check(Box<dyn Fn(&dyn Any) -> Vec<Objection> + Send + Sync>);
+pub(crate) struct Check(Box<Inspect>);
+
+type Inspect = dyn Fn(&dyn Any) -> Vec<Objection> + Send + Sync;
 
 impl Check {
     pub(crate) fn new<C: Any>(

@@ -1,29 +1,70 @@
 //! What `#[config]` records about a type, with the type erased.
 
 use std::any::Any;
+use std::fmt::Debug;
+use std::marker::PhantomData;
 use std::sync::Arc;
 
 use kernel_core::Descriptor;
 use serde::de::{DeserializeOwned, Deserializer, Visitor};
 
 use crate::config::de::error::DeError;
-use crate::config::de::reader::Reader;
+use crate::config::de::node::Fields;
+use crate::config::de::trial::Read;
 use crate::config::model::key::Key;
-use crate::config::model::user_code::Erased;
-
-type Fields = &'static [&'static str];
+use crate::config::model::user_code::{Erased, contain};
 
 /// A `validate` function, given its config with the type erased.
 pub type Validator = fn(&dyn Any) -> crate::Result<()>;
+
+/// Gives `{:#?}` of a config with its type erased.
+type Describe = fn(&dyn Any) -> Option<String>;
+
+/// Tells which optional traits the config `C` has: where it lacks one, the constant of that name
+/// is the one of [`Lacking`].
+#[derive(Debug)]
+pub struct Traits<C>(PhantomData<C>);
+
+impl<C: Debug + 'static> Traits<C> {
+    /// Formats a `C`.
+    pub const DEBUG: Option<Describe> =
+        Some(|config| Some(format!("{:#?}", config.downcast_ref::<C>()?)));
+}
+
+/// See [`Traits`].
+pub trait Lacking {
+    /// It is not `Debug`.
+    const DEBUG: Option<Describe> = None;
+    /// It has no schema.
+    const SCHEMA: Option<MakeSchema> = None;
+}
+
+impl<C> Lacking for Traits<C> {}
+
+#[cfg(feature = "schema")]
+type MakeSchema = fn(&mut schemars::SchemaGenerator) -> schemars::Schema;
+#[cfg(not(feature = "schema"))]
+type MakeSchema = fn();
+
+#[cfg(feature = "schema")]
+impl<C: schemars::JsonSchema> Traits<C> {
+    /// Describes a `C`.
+    pub const SCHEMA: Option<MakeSchema> = Some(C::json_schema);
+}
 
 /// How to resolve one config. Only `#[config]` makes these.
 #[derive(Debug)]
 pub struct ConfigHooks {
     section: Option<&'static str>,
-    pub(in crate::config) read: fn(Reader<'_>) -> Result<Erased, DeError>,
+    pub(in crate::config) read: Read,
     /// The names of a struct's fields; `None` for a type that takes any key.
     pub(in crate::config) fields: fn() -> Option<Fields>,
     validate: Option<Validator>,
+    pub(super) debug: Option<Describe>,
+    #[cfg_attr(not(feature = "schema"), expect(dead_code))]
+    pub(in crate::config) schema: Option<MakeSchema>,
+    /// The fields that have a `#[serde(default = "..")]`.
+    pub(in crate::config) own_defaults: Fields,
 }
 
 impl ConfigHooks {
@@ -41,7 +82,25 @@ impl ConfigHooks {
                 fields
             },
             validate,
+            debug: None,
+            schema: None,
+            own_defaults: &[],
         }
+    }
+
+    /// Adds what [`Traits`] and the attributes of the fields tell.
+    pub const fn with(
+        self,
+        debug: Option<Describe>,
+        schema: Option<MakeSchema>,
+        own_defaults: Fields,
+    ) -> Self {
+        Self { debug, schema, own_defaults, ..self }
+    }
+
+    /// It holds the values, so it must never be shown.
+    pub(super) fn describe(&self, config: &Erased) -> Option<String> {
+        contain(|| self.debug?(&**config)).flatten()
     }
 
     pub(in crate::config) fn from(descriptor: &Descriptor) -> Option<&'static Self> {

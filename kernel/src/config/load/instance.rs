@@ -3,15 +3,17 @@
 use super::check::Objection;
 use super::hooks::ConfigHooks;
 use super::redact::redact;
-use crate::config::de::error::{DeError, Reason};
-use crate::config::de::merge::{self, Stack};
-use crate::config::de::pass::{Leaves, under};
+use crate::config::de::error::Reason;
+use crate::config::de::leaves::{Leaves, under};
+use crate::config::de::merge;
+use crate::config::de::node::Node;
+use crate::config::de::repair::Mistake;
 use crate::config::field::cells::Cell;
 use crate::config::model::entry::list_origins;
 use crate::config::model::error::{Invalid, Problem};
 use crate::config::model::key::Key;
 use crate::config::model::user_code::{Erased, Guarded, contain};
-use crate::config::source::sources::Sources;
+use crate::config::source::sources::Snapshot;
 
 /// A deserialized config.
 pub(in crate::config) struct Instance {
@@ -25,7 +27,7 @@ pub(in crate::config) struct Instance {
 pub(in crate::config) struct Basis {
     pub(in crate::config) hooks: &'static ConfigHooks,
     pub(in crate::config) leaves: Leaves,
-    pub(super) stack: Stack,
+    pub(in crate::config) root: Node,
 }
 
 impl Basis {
@@ -46,19 +48,27 @@ impl Basis {
         });
         let panicked = || Some((section.clone(), "its validation function panicked".to_owned()));
         let Some((key, message)) = failure.unwrap_or_else(panicked) else { return Ok(()) };
-        let entries = under(&self.leaves, &key).filter_map(|(_, entry)| entry.as_ref());
-        let origin = list_origins(entries.map(|entry| &entry.origin));
-        Err(Problem::new(Some(&key), origin, self.without_values(&message, &section, secrets)))
+        let leaves = |key| under(&self.leaves, key).filter_map(|(_, leaf)| leaf.as_ref());
+        let origin = list_origins(leaves(&key).map(|leaf| &leaf.origin));
+        let values = leaves(&section).map(|leaf| leaf.text.as_str()).chain(secrets.iter().copied());
+        Err(Problem::new(Some(&key), origin, self.without_values(&message, values.collect(), &key)))
     }
 
-    pub(super) fn explain(&self, error: DeError, sources: &Sources) -> Problem {
-        let (key, origin) = error.place.unwrap_or((self.hooks.section(), None));
-        let message = match error.reason {
+    pub(super) fn explain(&self, mistake: Mistake, snapshot: &Snapshot) -> Problem {
+        let Mistake { key, origin, reason, stack } = mistake;
+        let message = match reason {
             Reason::Plain(message) => message,
-            Reason::Foreign(message) => self.without_values(&message, &key, &[]),
+            Reason::Foreign(message) => {
+                let mut values = Vec::new();
+                stack.iter().for_each(|entry| entry.collect_texts(&mut values));
+                // The stack holds only the path of a mounted secret that lies further down.
+                let secrets = snapshot.secrets();
+                values.extend(secrets.iter().map(String::as_str));
+                self.without_values(&message, values, &key)
+            }
             Reason::Missing(field) => {
                 let key = field.map_or(key.clone(), |field| key.child(field));
-                let message = format!("missing; {}", sources.how_to_set(&key));
+                let message = format!("missing; {}", snapshot.sources.how_to_set(&key));
                 return Problem::new(Some(&key), None, message);
             }
         };
@@ -67,10 +77,11 @@ impl Basis {
 
     /// Places `objection` where its key is written.
     pub(super) fn place(&self, objection: Objection) -> Problem {
-        let (mut key, mut stack, mut origin) = (self.hooks.section(), self.stack.clone(), None);
+        let (mut key, mut stack, mut origin) =
+            (self.hooks.section(), self.root.stack.clone(), None);
         for name in &objection.path {
             let tables = merge::tables(&stack).unwrap_or_default();
-            let slot = merge::slots(&tables, &[name]).remove(name).unwrap_or_default();
+            let slot = merge::slot(&tables, &[name], name);
             origin = list_origins(slot.members().iter().map(|member| &member.origin));
             stack = slot.members().iter().map(|member| member.entry.clone()).collect();
             key = key.child(name);
@@ -78,11 +89,9 @@ impl Basis {
         Problem::new(Some(&key), origin, objection.message)
     }
 
-    /// `message` without `secrets` and the values under `key`.
-    fn without_values(&self, message: &str, key: &Key, secrets: &[&str]) -> String {
-        let values = under(&self.leaves, key).filter_map(|(_, entry)| entry.as_ref()?.text());
-        let values: Vec<&str> = values.chain(secrets.iter().copied()).collect();
-        let names: Vec<&str> = self.leaves.keys().flat_map(Key::names).collect();
+    /// `message`, which is about `key`, without `values`.
+    fn without_values(&self, message: &str, values: Vec<&str>, key: &Key) -> String {
+        let names: Vec<&str> = self.leaves.keys().chain([key]).flat_map(Key::names).collect();
         redact(message, &values, &names)
     }
 }

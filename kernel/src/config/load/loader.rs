@@ -6,15 +6,13 @@ use super::check::Check;
 use super::hooks::ConfigHooks;
 use super::instance::{Basis, Instance};
 use super::sections::Sections;
-use super::unknown;
-use crate::config::de::error::DeError;
-use crate::config::de::merge::Stack;
+use super::{defaults, unknown};
+use crate::config::de::leaves::leaves;
 use crate::config::de::pass::Pass;
-use crate::config::de::reader::Reader;
-use crate::config::field::cells;
+use crate::config::de::repair::{self, MAX_MISTAKES};
+use crate::config::de::trial::{self, Built};
 use crate::config::model::error::{ConfigError, Problem};
 use crate::config::model::key::Key;
-use crate::config::model::user_code::{Guarded, contain};
 use crate::config::source::sources::Snapshot;
 
 pub(in crate::config) struct Loader {
@@ -65,13 +63,20 @@ impl Loader {
         self.read_all(snapshot)?.verdict()
     }
 
-    /// Deserializes a config once more, from the same entries.
+    /// Deserializes a config once more, in the same way.
     pub(in crate::config) fn twin(
         &self,
         snapshot: &Snapshot,
         basis: &Basis,
-    ) -> Result<Instance, Problem> {
-        self.deserialize(snapshot, basis.hooks, basis.stack.clone(), &mut Vec::new())
+    ) -> Result<Built, Problem> {
+        trial::build(self.pass(snapshot), basis.hooks.read, &basis.root).map_err(|_| {
+            let message = "its `Deserialize` failed or panicked on values that it had accepted";
+            Problem::new(Some(&basis.hooks.section()), None, message)
+        })
+    }
+
+    fn pass<'a>(&'a self, snapshot: &'a Snapshot) -> Pass<'a> {
+        Pass { sections: self.sections.all(), snapshot }
     }
 
     fn read_all(&self, snapshot: &Snapshot) -> Result<Loaded, ConfigError> {
@@ -81,13 +86,9 @@ impl Loader {
         }
         let mut loaded = Loaded { warnings: snapshot.warnings.clone(), ..Loaded::default() };
         for hooks in &self.wanted {
-            let stack = self.sections.descend(&snapshot.layers, &hooks.section());
-            match self.deserialize(snapshot, hooks, stack, &mut loaded.asked) {
-                Ok(instance) => {
-                    loaded.refuse(self.validate(&instance));
-                    loaded.instances.push(instance);
-                }
-                Err(problem) => loaded.refuse([problem]),
+            if let Some(instance) = self.deserialize(snapshot, hooks, &mut loaded) {
+                loaded.refuse(self.validate(&instance));
+                loaded.instances.push(instance);
             }
         }
         Ok(loaded)
@@ -97,20 +98,31 @@ impl Loader {
         &self,
         snapshot: &Snapshot,
         hooks: &'static ConfigHooks,
-        stack: Stack,
-        asked: &mut Vec<Key>,
-    ) -> Result<Instance, Problem> {
-        let pass = Pass::new(self.sections.all());
-        let reader = Reader { pass: &pass, key: hooks.section(), stack: stack.clone() };
-        let (read, cells) = cells::made_by(|| {
-            contain(|| reader.blame(hooks.read))
-                .unwrap_or_else(|| Err(DeError::plain("its `Deserialize` panicked")))
-        });
-        snapshot.add_stamps(pass.stamps.into_inner());
-        let basis = Basis { hooks, leaves: pass.leaves.into_inner(), stack };
-        asked.extend(basis.leaves.keys().cloned());
-        let value = read.map_err(|error| basis.explain(error, &snapshot.sources))?;
-        Ok(Instance { value: Guarded::new(value), cells, basis })
+        loaded: &mut Loaded,
+    ) -> Option<Instance> {
+        let section = hooks.section();
+        let layers = self.sections.descend(&snapshot.layers, &section);
+        let (mut trial, built) =
+            repair::deserialize(self.pass(snapshot), hooks.read, &section, layers);
+        let leaves = leaves(&trial.root, built.as_ref().ok());
+        loaded.asked.extend(leaves.keys().cloned());
+        if let Ok(built) = &built {
+            let findings = defaults::check(&mut trial, hooks, built);
+            loaded.refuse(findings.problems);
+            loaded.warnings.extend(findings.warnings);
+        }
+        let basis = Basis { hooks, leaves, root: trial.root };
+        match built {
+            Ok(Built { value, cells, .. }) => Some(Instance { value, cells, basis }),
+            Err(mistakes) => {
+                let more = format!("there may be more mistakes after these {MAX_MISTAKES}");
+                let more = (mistakes.len() >= MAX_MISTAKES)
+                    .then(|| Problem::new(Some(&section), None, more));
+                let problems = mistakes.into_iter().map(|mistake| basis.explain(mistake, snapshot));
+                loaded.refuse(problems.chain(more));
+                None
+            }
+        }
     }
 
     fn validate(&self, Instance { value, basis, .. }: &Instance) -> Vec<Problem> {

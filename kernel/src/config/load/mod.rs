@@ -1,6 +1,7 @@
 //! Turns the layers into valid configs, or into everything that is wrong with them.
 
 pub(super) mod check;
+mod defaults;
 pub(super) mod hooks;
 pub(super) mod instance;
 pub(super) mod loader;

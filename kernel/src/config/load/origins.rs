@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use crate::config::de::pass::Leaves;
+use crate::config::de::leaves::Leaves;
 
 /// Each key of the plan's configs with the source that won, and the warnings. It holds no values.
 ///

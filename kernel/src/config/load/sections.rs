@@ -40,7 +40,7 @@ impl Sections {
             let Ok(tables) = merge::tables(&stack) else { break };
             let names = self.names_under(&key);
             tables.iter().for_each(|table| table.expect(&names));
-            let slot = merge::slots(&tables, &names).remove(name).unwrap_or_default();
+            let slot = merge::slot(&tables, &names, name);
             stack = slot.section();
             stack.iter().for_each(|entry| entry.claim());
             key = key.child(name);

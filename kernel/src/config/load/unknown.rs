@@ -1,5 +1,6 @@
 //! Finds the keys that no config has a use for.
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 
 use kernel_core::nearest;
@@ -22,7 +23,7 @@ pub(in crate::config) struct Unknown {
 
 /// Walks `layers` after every config has been read. `known` are the keys that were asked for.
 pub(in crate::config) fn find(layers: &[Arc<Entry>], known: &[Key], prefix: &str) -> Unknown {
-    let variables: Vec<String> = known.iter().map(|key| key.variable("")).collect();
+    let variables = LazyCell::new(|| known.iter().map(|key| key.variable("")).collect::<Vec<_>>());
     let mut unknown = Unknown::default();
     for layer in layers {
         match (&layer.value, &layer.origin) {

@@ -1,6 +1,7 @@
 //! What every source is turned into: a tree of values that remember where they came from.
 
 use std::fmt;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
@@ -20,7 +21,10 @@ impl fmt::Display for Origin {
         match self {
             Self::File { path, line, column } => write!(f, "{}:{line}:{column}", path.display()),
             Self::Variable(name) => write!(f, "{}", name.escape_debug()),
-            Self::Override(key) => write!(f, "--set {}", key.escape_debug()),
+            Self::Override(key) if key.contains(char::is_control) => {
+                write!(f, "--set {}", key.escape_debug())
+            }
+            Self::Override(key) => write!(f, "--set {key}"),
         }
     }
 }
@@ -47,11 +51,14 @@ pub(in crate::config) struct Member {
     pub(in crate::config) name: String,
     /// Where the name stands.
     pub(in crate::config) origin: Origin,
+    pub(in crate::config) span: Range<usize>,
     pub(in crate::config) entry: Arc<Entry>,
 }
 
 pub(in crate::config) struct Entry {
     pub(in crate::config) origin: Origin,
+    /// Its bytes in a file.
+    pub(in crate::config) span: Range<usize>,
     pub(in crate::config) value: Value,
     /// The list or table that a `Text` was read as.
     pub(in crate::config) expansion: OnceLock<Arc<Entry>>,
@@ -62,8 +69,23 @@ pub(in crate::config) struct Entry {
 
 impl Entry {
     pub(in crate::config) fn new(origin: Origin, value: Value) -> Arc<Self> {
+        Self::spanning(origin, 0..0, value)
+    }
+
+    pub(in crate::config) fn spanning(
+        origin: Origin,
+        span: Range<usize>,
+        mut value: Value,
+    ) -> Arc<Self> {
+        // Text is recognised by its address, which empty strings would otherwise share.
+        if let Value::Text(text) | Value::String(text) = &mut value
+            && text.is_empty()
+        {
+            text.reserve(1);
+        }
         Arc::new(Self {
             origin,
+            span,
             value,
             expansion: OnceLock::new(),
             claimed: AtomicBool::new(false),
@@ -79,7 +101,10 @@ impl Entry {
     ) -> Arc<Self> {
         names.iter().rev().fold(leaf, |entry, name| {
             let origin = entry.origin.clone();
-            Self::new(origin.clone(), wrap(Member { name: (*name).to_owned(), origin, entry }))
+            Self::new(
+                origin.clone(),
+                wrap(Member { name: (*name).to_owned(), origin, span: 0..0, entry }),
+            )
         })
     }
 
@@ -90,6 +115,21 @@ impl Entry {
             Value::Segment(member) => Some(std::slice::from_ref(member)),
             _ => None,
         }
+    }
+
+    /// Whether this is a variable or an override with nothing in it.
+    pub(in crate::config) fn is_blank(&self) -> bool {
+        matches!(&self.value, Value::Text(text) if text.trim().is_empty())
+    }
+
+    /// Adds the text of every scalar in this to `texts`.
+    pub(in crate::config) fn collect_texts<'a>(&'a self, texts: &mut Vec<&'a str>) {
+        texts.extend(self.text());
+        if let Value::List(items) = &self.value {
+            items.iter().for_each(|item| item.collect_texts(texts));
+        }
+        let members = self.members().into_iter().flatten().map(|member| &member.entry);
+        members.chain(self.expansion.get()).for_each(|entry| entry.collect_texts(texts));
     }
 
     /// Records that some config has a use for this entry.

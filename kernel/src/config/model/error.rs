@@ -7,6 +7,23 @@ use super::key::Key;
 /// Everything that is wrong with the configuration. It never holds a value.
 ///
 /// Its `Display` also shows the warnings, since a missing key is often a misspelled one.
+///
+/// ```standalone_crate
+/// use kernel::config::ConfigError;
+/// use kernel::prelude::*;
+///
+/// #[config(section = "db")]
+/// #[derive(serde::Deserialize)]
+/// struct Db {
+///     url: String,
+///     pool: u8,
+/// }
+///
+/// let error = Kernel::builder().set("db.pool", "many").check().unwrap_err();
+/// let error: &ConfigError = error.reason().and_then(|reason| reason.downcast_ref()).unwrap();
+/// let keys: Vec<_> = error.problems().iter().filter_map(|problem| problem.key()).collect();
+/// assert_eq!(keys, ["db.pool", "db.url"]);
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ConfigError {
     problems: Vec<Problem>,
@@ -70,7 +87,7 @@ impl Problem {
         Self { message: format!("{} ({note})", self.message), ..self }
     }
 
-    /// The key, such as `db.replicas[0].url`. `None` when a whole source is at error.
+    /// The key, such as `db.replicas[0].url`. `None` when a whole source is wrong.
     pub fn key(&self) -> Option<&str> {
         self.key.as_deref()
     }
@@ -103,6 +120,23 @@ impl fmt::Display for Problem {
 /// origin. `key` is relative to the config's section: `"port"`, `"replicas[0].url"`.
 ///
 /// Any other error is reported with the origins of the whole section.
+///
+/// ```
+/// #[kernel::config(section = "pool", validate = ordered)]
+/// #[derive(serde::Deserialize)]
+/// struct Pool {
+///     min: u32,
+///     max: u32,
+/// }
+///
+/// fn ordered(pool: &Pool) -> kernel::Result<()> {
+///     if pool.max < pool.min {
+///         return Err(kernel::config::invalid("max", "must not be less than `min`"));
+///     }
+///     Ok(())
+/// }
+/// # fn main() {}
+/// ```
 pub fn invalid(key: &str, message: impl fmt::Display) -> crate::Error {
     Invalid { key: key.to_owned(), message: message.to_string() }.into()
 }

@@ -1,22 +1,23 @@
 //! The path of a value, and how names are compared.
 
 use std::fmt;
+use std::sync::Arc;
 
 use kernel_core::fold;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Step {
-    Name(String),
+    Name(Arc<str>),
     Index(usize),
 }
 
 /// A path such as `db.replicas[0].url`. A key sorts directly before everything under it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(in crate::config) struct Key(Vec<Step>);
+pub(in crate::config) struct Key(Arc<[Step]>);
 
 impl Key {
     pub(in crate::config) fn child(&self, name: &str) -> Self {
-        self.then(Step::Name(name.to_owned()))
+        self.then(Step::Name(name.into()))
     }
 
     pub(in crate::config) fn item(&self, index: usize) -> Self {
@@ -27,13 +28,27 @@ impl Key {
         Self(self.0.iter().cloned().chain([step]).collect())
     }
 
-    /// Appends a path as users write it: `replicas[0].url` or `replicas.0.url`.
+    /// Appends a path as users write it: `replicas[0].url`, `replicas.0.url` or `hosts."a.b"`.
     pub(in crate::config) fn join(&self, path: &str) -> Self {
-        let parts = path.split(['.', '[', ']']).filter(|part| !part.is_empty());
+        let parts = split(path).unwrap_or_else(|| vec![path.to_owned()]);
+        let parts = parts.iter().filter(|part| !part.is_empty());
         parts.fold(self.clone(), |key, part| match part.parse() {
             Ok(index) => key.item(index),
             Err(_) => key.child(part),
         })
+    }
+
+    /// This key with another last name.
+    pub(in crate::config) fn renamed(&self, name: &str) -> Self {
+        Self(self.0[..self.0.len().saturating_sub(1)].into()).child(name)
+    }
+
+    /// `None` for the root and for an item of a list.
+    pub(in crate::config) fn last_name(&self) -> Option<&str> {
+        match self.0.last()? {
+            Step::Name(name) => Some(name),
+            Step::Index(_) => None,
+        }
     }
 
     pub(in crate::config) fn is_root(&self) -> bool {
@@ -47,14 +62,14 @@ impl Key {
 
     pub(in crate::config) fn names(&self) -> impl Iterator<Item = &str> {
         self.0.iter().filter_map(|step| match step {
-            Step::Name(name) => Some(name.as_str()),
+            Step::Name(name) => Some(&**name),
             Step::Index(_) => None,
         })
     }
 
     /// The name that leads from this key towards `descendant`.
     pub(in crate::config) fn step_towards<'a>(&self, descendant: &'a Self) -> Option<&'a str> {
-        match descendant.0.strip_prefix(self.0.as_slice())?.first()? {
+        match descendant.0.strip_prefix(&*self.0)?.first()? {
             Step::Name(name) => Some(name),
             Step::Index(_) => None,
         }
@@ -87,8 +102,61 @@ impl fmt::Display for Key {
     }
 }
 
+/// The parts of a key as users write it, with TOML's quotes. `None` if it is malformed.
+pub(in crate::config) fn split(key: &str) -> Option<Vec<String>> {
+    let (mut rest, mut parts) = (key.trim(), Vec::new());
+    loop {
+        let (part, after) = match quoted(rest) {
+            Some(length) => {
+                let value = toml::de::DeValue::parse(&rest[..length]).ok()?;
+                (value.get_ref().as_str()?.to_owned(), &rest[length..])
+            }
+            None => {
+                let (part, after) = rest.split_at(rest.find(['.', '[', ']']).unwrap_or(rest.len()));
+                if part.is_empty() || part.starts_with(['"', '\'']) {
+                    return None;
+                }
+                (part.to_owned(), after)
+            }
+        };
+        parts.push(part);
+        match after.strip_prefix(']').unwrap_or(after) {
+            "" => return Some(parts),
+            after => rest = after.strip_prefix(['.', '['])?,
+        }
+    }
+}
+
+/// The length of the quoted part that `text` begins with.
+fn quoted(text: &str) -> Option<usize> {
+    let mut chars = text.char_indices();
+    let quote = chars.next().map(|(_, c)| c).filter(|c| matches!(c, '"' | '\''))?;
+    while let Some((at, c)) = chars.next() {
+        if c == quote {
+            return Some(at + 1);
+        }
+        if c == '\\' && quote == '"' {
+            chars.next();
+        }
+    }
+    None
+}
+
+/// Splits `KEY=VALUE` at the first `=` that is not in a quoted part of the key.
+pub(crate) fn split_assignment(text: &str) -> Option<(&str, &str)> {
+    let mut start = text.len() - text.trim_start().len();
+    loop {
+        start += quoted(&text[start..]).unwrap_or(0);
+        let end = start + text[start..].find(['=', '.', '['])?;
+        if text[end..].starts_with('=') {
+            return Some((&text[..end], &text[end + 1..]));
+        }
+        start = end + 1;
+    }
+}
+
 /// `maxIdle`, `max-idle` and `max_idle` as `MAX_IDLE`.
-fn shout(name: &str) -> String {
+pub(in crate::config) fn shout(name: &str) -> String {
     let mut shouted = String::new();
     let mut after_lowercase = false;
     for c in name.chars() {

@@ -1,4 +1,4 @@
-//! What every other room speaks of: keys, values with their origins, and problems.
+//! What the rest of the module works with: keys, values with their origins, and problems.
 
 pub(super) mod entry;
 pub(super) mod error;

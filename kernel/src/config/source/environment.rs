@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::net::SocketAddr;
 use std::sync::Arc;
 
+use super::service_links::ServiceLinks;
 use crate::config::model::entry::{Entry, MAX_DEPTH, Origin, Value};
 use crate::config::model::error::Problem;
 
@@ -19,6 +19,7 @@ pub(in crate::config) fn layers(
         .filter_map(|(name, value)| Some((name.into_string().ok()?, value)))
         .filter(|(name, _)| name.starts_with(prefix))
         .collect();
+    let links = ServiceLinks::among(&variables);
     let mut layers = Vec::new();
     for (name, value) in &variables {
         let origin = Origin::Variable(name.as_str().into());
@@ -27,8 +28,8 @@ pub(in crate::config) fn layers(
             warnings.push(Problem::at(origin, format!("ignored: {}", super::syntax::too_deep())));
             continue;
         }
-        if let Some(service) = linked_service(name, value) {
-            if !variables.contains_key(&format!("{service}_SERVICE_HOST")) {
+        if let Some(is_certain) = value.to_str().and_then(|value| links.holds(name, value)) {
+            if !is_certain {
                 warnings.push(Problem::at(origin, "ignored: it is a link to a container's port"));
             }
             continue;
@@ -41,14 +42,4 @@ pub(in crate::config) fn layers(
     }
     layers.sort_by_key(|&(depth, _)| depth);
     layers.into_iter().map(|(_, layer)| layer).collect()
-}
-
-/// For a service named `app`, Kubernetes injects `APP_PORT=tcp://10.0.0.1:80`, which would
-/// otherwise be taken for the key `port`.
-fn linked_service<'a>(name: &'a str, value: &OsString) -> Option<&'a str> {
-    let (protocol, address) = value.to_str()?.split_once("://")?;
-    let is_link = matches!(protocol, "tcp" | "udp" | "sctp")
-        && address.parse::<SocketAddr>().is_ok()
-        && !name.contains("__");
-    name.strip_suffix("_PORT").filter(|_| is_link)
 }

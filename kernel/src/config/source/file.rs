@@ -1,12 +1,18 @@
 //! Reads a config file or a mounted secret as text.
 
-use std::fs::File;
+use std::fs::OpenOptions;
 use std::hash::{DefaultHasher, Hasher};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
-/// The largest file that is read, in bytes.
-const MAX_SIZE: u64 = 1 << 20;
+/// The largest file that is read, in mebibytes.
+const MAX_SIZE: u64 = 16;
+/// How long a pipe may be without a writer, and how long its writer may take.
+const WRITER_COMES: Duration = Duration::from_secs(1);
+const WRITER_ENDS: Duration = Duration::from_secs(10);
+
+pub(super) const BYTE_ORDER_MARK: char = '\u{feff}';
 
 #[derive(Debug, thiserror::Error)]
 pub(in crate::config) enum ReadError {
@@ -14,8 +20,12 @@ pub(in crate::config) enum ReadError {
     Missing,
     #[error("this is a directory, not a file")]
     Directory,
-    #[error("the file is larger than the limit of 1 MiB")]
+    #[error("the file is larger than the limit of {MAX_SIZE} MiB")]
     TooLarge,
+    #[error("this is a pipe that nothing writes to")]
+    NoWriter,
+    #[error("this is a pipe or a device whose writer has not finished in {WRITER_ENDS:?}")]
+    Unfinished,
     #[error("the file is not UTF-8 text (see line {0}); save it as UTF-8")]
     Encoding(usize),
     #[error("the file cannot be read: {0}")]
@@ -56,7 +66,7 @@ impl Stamp {
     }
 }
 
-/// The text of the file without its byte-order mark. Adds what was read to `stamps`.
+/// The text of the file. Adds what was read to `stamps`.
 pub(in crate::config) fn read(path: &Path, stamps: &mut Vec<Stamp>) -> Result<String, ReadError> {
     let bytes = bytes(path);
     stamps.push(Stamp::new(path, bytes.as_deref().ok()));
@@ -66,17 +76,43 @@ pub(in crate::config) fn read(path: &Path, stamps: &mut Vec<Stamp>) -> Result<St
     // UTF-16 without a byte-order mark is valid UTF-8, full of NULs.
     match text.find('\0') {
         Some(offset) => Err(ReadError::Encoding(line_of(offset))),
-        None => Ok(text.trim_start_matches('\u{feff}').to_owned()),
+        None => Ok(text.to_owned()),
     }
 }
 
 fn bytes(path: &Path) -> Result<Vec<u8>, ReadError> {
-    let mut bytes = Vec::new();
-    match File::open(path).and_then(|file| file.take(MAX_SIZE + 1).read_to_end(&mut bytes)) {
-        Ok(size) if size as u64 > MAX_SIZE => Err(ReadError::TooLarge),
-        Ok(_) => Ok(bytes),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Err(ReadError::Missing),
-        Err(_) if path.is_dir() => Err(ReadError::Directory),
-        Err(error) => Err(ReadError::Io(error)),
+    let explain = |error: io::Error| match error.kind() {
+        io::ErrorKind::NotFound => ReadError::Missing,
+        _ if path.is_dir() => ReadError::Directory,
+        _ => ReadError::Io(error),
+    };
+    let mut options = OpenOptions::new();
+    // Or opening a pipe would wait for a writer, for ever.
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::custom_flags(&mut options, libc::O_NONBLOCK);
+    let file = options.read(true).open(path).map_err(explain)?;
+    #[cfg(unix)]
+    let is_pipe =
+        std::os::unix::fs::FileTypeExt::is_fifo(&file.metadata().map_err(explain)?.file_type());
+    #[cfg(not(unix))]
+    let is_pipe = false;
+
+    let mut file = file.take((MAX_SIZE << 20) + 1);
+    let (mut bytes, mut had_writer, began) = (Vec::new(), !is_pipe, Instant::now());
+    loop {
+        let (limit, error) = match file.read_to_end(&mut bytes) {
+            Ok(_) if file.limit() == 0 => return Err(ReadError::TooLarge),
+            Ok(_) if had_writer || !bytes.is_empty() => return Ok(bytes),
+            Ok(_) => (WRITER_COMES, ReadError::NoWriter),
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                had_writer = true;
+                (WRITER_ENDS, ReadError::Unfinished)
+            }
+            Err(error) => return Err(explain(error)),
+        };
+        if began.elapsed() > limit {
+            return Err(error);
+        }
+        std::thread::sleep(Duration::from_millis(2));
     }
 }

@@ -2,5 +2,6 @@
 
 pub(super) mod environment;
 pub(super) mod file;
+mod service_links;
 pub(super) mod sources;
 pub(super) mod syntax;

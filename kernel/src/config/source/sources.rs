@@ -1,5 +1,6 @@
 //! Where configuration comes from, in order of precedence.
 
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -12,6 +13,7 @@ use super::file::{self, ReadError, Stamp};
 use super::syntax;
 use crate::config::model::entry::{Entry, MAX_DEPTH, Origin, Value};
 use crate::config::model::error::Problem;
+use crate::config::model::key;
 
 #[derive(Clone, Default)]
 pub(crate) struct Sources {
@@ -38,6 +40,8 @@ pub(crate) struct Snapshot {
     pub(in crate::config) warnings: Vec<Problem>,
     /// Grows, because a mounted secret is read only when a config asks for it.
     stamps: Mutex<Vec<Stamp>>,
+    /// Kept so that every config sees the same, and because a pipe cannot be read twice.
+    secrets: Mutex<HashMap<PathBuf, Result<String, String>>>,
 }
 
 impl Sources {
@@ -78,7 +82,7 @@ impl Sources {
     }
 
     /// Says where `key` can be set.
-    pub(in crate::config) fn how_to_set(&self, key: &crate::config::model::key::Key) -> String {
+    pub(in crate::config) fn how_to_set(&self, key: &key::Key) -> String {
         let file = self.files.iter().find(|(_, required)| *required).or(self.files.first());
         let file = file.map(|(path, _)| format!("in {}", path.display()));
         let variable = self.prefix.as_ref().map(|prefix| format!("with {}", key.variable(prefix)));
@@ -93,8 +97,24 @@ impl Sources {
 }
 
 impl Snapshot {
-    pub(in crate::config) fn add_stamps(&self, stamps: Vec<Stamp>) {
-        self.stamps.lock().unwrap_or_else(PoisonError::into_inner).extend(stamps);
+    /// The content of a mounted secret less its last line ending, or why there is none.
+    pub(in crate::config) fn secret(&self, path: &Path) -> Result<String, String> {
+        let read = || {
+            let mut stamps = self.stamps.lock().unwrap_or_else(PoisonError::into_inner);
+            // Without the path: a common mistake is to put the secret itself in this variable.
+            let text = file::read(path, &mut stamps)
+                .map_err(|error| format!("cannot read the secret that it names: {error}"))?;
+            let text = text.trim_start_matches(file::BYTE_ORDER_MARK);
+            Ok(text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(text).to_owned())
+        };
+        let mut secrets = self.secrets.lock().unwrap_or_else(PoisonError::into_inner);
+        secrets.entry(path.to_owned()).or_insert_with(read).clone()
+    }
+
+    /// The mounted secrets that have been read.
+    pub(in crate::config) fn secrets(&self) -> Vec<String> {
+        let secrets = self.secrets.lock().unwrap_or_else(PoisonError::into_inner);
+        secrets.values().flatten().cloned().collect()
     }
 
     /// Tells the watcher which files were read.
@@ -132,15 +152,14 @@ fn profile_path(path: &Path, profile: &str) -> PathBuf {
 }
 
 fn override_layer(key: &str, value: &str) -> Result<Arc<Entry>, Problem> {
-    if let Some((key, _value)) = key.split_once('=') {
+    if let Some((key, _value)) = key::split_assignment(key) {
         return Err(Problem::at(Origin::Override(key.into()), "give the key and the value apart"));
     }
     let origin = Origin::Override(key.into());
-    let dotted = key.trim().replace('[', ".").replace(']', "");
-    let path: Vec<&str> = dotted.split('.').collect();
-    if path.contains(&"") {
+    let Some(path) = key::split(key) else {
         return Err(Problem::at(origin, "expected a key such as `db.url`"));
-    }
+    };
+    let path: Vec<&str> = path.iter().map(String::as_str).collect();
     if path.len() > MAX_DEPTH {
         return Err(Problem::at(origin, syntax::too_deep()));
     }

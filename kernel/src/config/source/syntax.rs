@@ -1,30 +1,36 @@
 //! Turns TOML into entries. Its errors give a position and never quote the text.
 
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
+use super::file::BYTE_ORDER_MARK;
 use crate::config::model::entry::{Entry, MAX_DEPTH, Member, Origin, Value};
 use crate::config::model::error::Problem;
 
-type Locate<'a> = &'a dyn Fn(usize) -> Origin;
+/// Gives the origin of a span of the text that was parsed, and its bytes in the file.
+type Locate<'a> = &'a dyn Fn(Range<usize>) -> (Origin, Range<usize>);
 
 /// Parses a whole file.
-pub(in crate::config) fn document(path: &Path, text: &str) -> Result<Arc<Entry>, Problem> {
+pub(in crate::config) fn document(path: &Path, saved: &str) -> Result<Arc<Entry>, Problem> {
     // Otherwise a multi-line string would keep its carriage returns.
-    let text = text.replace("\r\n", "\n");
-    let locate = locator(path.into(), &text);
+    let text = saved.trim_start_matches(BYTE_ORDER_MARK).replace("\r\n", "\n");
+    let (origin, offset) = (locator(path.into(), &text), saved_offset(saved));
+    let locate = |span: Range<usize>| (origin(span.start), offset(span.start)..offset(span.end));
     let parse = || match DeTable::parse(&text) {
-        Ok(table) => convert(&Spanned::new(0..0, DeValue::Table(table.into_inner())), 0, &locate),
+        Ok(table) => {
+            convert(&Spanned::new(table.span(), DeValue::Table(table.into_inner())), 0, &locate)
+        }
         Err(error) if error.message().contains("recurs") => {
             Err(Problem::at(path.display(), too_deep()))
         }
         Err(error) => {
             let offset = error.span().map_or(0, |span| span.start);
             let message = format!("invalid TOML: {}{}", error.message(), hint(&text, offset));
-            Err(Problem::at(locate(offset), message))
+            Err(Problem::at(origin(offset), message))
         }
     };
     on_deep_stack(parse).unwrap_or_else(|error| Err(Problem::at(path.display(), error)))
@@ -34,7 +40,8 @@ pub(in crate::config) fn document(path: &Path, text: &str) -> Result<Arc<Entry>,
 pub(in crate::config) fn inline(text: &str, origin: &Origin) -> Result<Arc<Entry>, String> {
     on_deep_stack(|| {
         let value = DeValue::parse(text).map_err(|e| format!("invalid TOML: {}", e.message()))?;
-        convert(&value, 0, &|_| origin.clone()).map_err(|problem| problem.message().to_owned())
+        convert(&value, 0, &|span| (origin.clone(), span))
+            .map_err(|problem| problem.message().to_owned())
     })?
 }
 
@@ -53,7 +60,7 @@ fn on_deep_stack<T: Send>(parse: impl FnOnce() -> T + Send) -> Result<T, String>
 }
 
 fn convert(node: &Spanned<DeValue>, depth: usize, locate: Locate) -> Result<Arc<Entry>, Problem> {
-    let origin = locate(node.span().start);
+    let (origin, span) = locate(node.span());
     if depth > MAX_DEPTH {
         return Err(Problem::at(origin, too_deep()));
     }
@@ -73,13 +80,31 @@ fn convert(node: &Spanned<DeValue>, depth: usize, locate: Locate) -> Result<Arc<
         DeValue::Table(table) => {
             let members = table.iter().map(|(name, value)| {
                 let entry = convert(value, depth + 1, locate)?;
-                let origin = locate(name.span().start);
-                Ok(Member { name: name.get_ref().to_string(), origin, entry })
+                let (origin, span) = locate(name.span());
+                Ok(Member { name: name.get_ref().to_string(), origin, span, entry })
             });
-            Value::Table(members.collect::<Result<_, Problem>>()?)
+            let mut members = members.collect::<Result<Vec<_>, Problem>>()?;
+            // `toml` can keep the order itself, but by a feature that would change it for all.
+            members.sort_by_cached_key(first_mention);
+            Value::Table(members)
         }
     };
-    Ok(Entry::new(origin, value))
+    Ok(Entry::spanning(origin, span, value))
+}
+
+/// Where a name first stands. A table's own header may come after that of a table inside it.
+fn first_mention(member: &Member) -> usize {
+    let inner = member.entry.members().and_then(<[Member]>::first).map(first_mention);
+    inner.map_or(member.span.start, |inner| inner.min(member.span.start))
+}
+
+/// Maps an offset in the text that is parsed to one in the file as it was saved.
+fn saved_offset(saved: &str) -> impl Fn(usize) -> usize + Sync + use<> {
+    let text = saved.trim_start_matches(BYTE_ORDER_MARK);
+    let mark = saved.len() - text.len();
+    let returns: Vec<usize> =
+        text.match_indices("\r\n").enumerate().map(|(before, (at, _))| at - before).collect();
+    move |offset| mark + offset + returns.partition_point(|&at| at < offset)
 }
 
 /// Maps a byte offset to a line and a column in characters, in logarithmic time.

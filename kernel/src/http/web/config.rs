@@ -9,6 +9,7 @@ use crate::http::server::{IDLE_TIMEOUT, Server};
 /// The HTTP server.
 #[crate::config(crate = crate, unregistered, section = "http", validate = WebConfig::validate)]
 #[derive(Clone, serde::Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub(super) struct WebConfig {
     /// The host and port to listen on, unless systemd has passed a socket.

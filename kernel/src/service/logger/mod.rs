@@ -35,6 +35,7 @@ const DEFAULT_LEVEL: &str = "info";
 /// The log on stderr.
 // Both are text, so that `check` can suggest the nearest name.
 #[derive(Clone, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 struct LogConfig {
     /// A level, and any exceptions by target: `info,sqlx=warn`. `RUST_LOG` wins over it.

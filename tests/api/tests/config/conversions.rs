@@ -145,7 +145,7 @@ async fn a_file_may_name_a_variant_in_any_case_but_not_with_stray_characters() {
 #[test]
 fn only_an_integer_in_range_is_a_port() {
     let dir = Dir::new();
-    for value in ["80.6", "80.0", "true", "70000", "-1", "1e3", "'80'", "[80]"] {
+    for value in ["80.6", "80.0", "true", "70000", "-1", "1e3", "'8o'", "[80]"] {
         let from_file = dir.kernel::<Server>(format!("server.port = {value}"));
         for builder in [from_file, only::<Server>(&[("APP_SERVER__PORT", value)])] {
             let problem = problem(builder);
@@ -165,7 +165,7 @@ fn nothing_else_is_coerced_or_dropped() {
         ("ratio = 1e-60", "expected a number that fits an f32"),
         ("ratio = 16777217", "expected a number that fits an f32"),
         ("names = 'a'", "expected a list, found a string"),
-        ("pool = [1, 2]", "expected a table, found a list"),
+        ("pool = ['a', 2]", "expected a table, found a list"),
         ("pair = [1, true, 3]", "the list has 1 more than its type holds"),
         ("mode = 'x'", "expected one of `off`, `read-only`, `batch`"),
         (
@@ -182,19 +182,38 @@ fn nothing_else_is_coerced_or_dropped() {
 }
 
 #[tokio::test]
-async fn under_flatten_a_variable_stays_a_string() {
-    #[config(section = "flat", on_demand)]
-    #[derive(Deserialize)]
-    struct Flat {
-        #[serde(flatten)]
-        db: Db,
-    }
+async fn a_quoted_value_in_a_file_reads_as_a_variable_does() {
+    let file = "[all]\nsigned = '-80'\nratio = '0.5'\nflag = 'True'\nlimit = '7'\ntext = '0042'";
     let dir = Dir::new();
-    let builder = || dir.kernel::<Flat>("flat.pool.size = 2").env_vars([("APP_FLAT__URL", "007")]);
-    let flat = load::<Flat>(builder()).await;
-    assert_eq!((flat.db.url.as_str(), flat.db.pool.size), ("007", 2));
+    let all = load::<All>(dir.kernel::<All>(file)).await;
+    assert_eq!((all.signed, all.ratio, all.flag, all.limit), (-80, 0.5, true, Some(7)));
+    assert_eq!(all.text, "0042");
+}
 
-    let problem = problem(builder().env_vars([("APP_FLAT__POOL__SIZE", "3")]));
-    assert_eq!((problem.key(), problem.message()), (Some("flat"), "expected u32, found a string"));
-    assert!(problem.origin().unwrap().contains("APP_FLAT__POOL__SIZE"));
+#[tokio::test]
+async fn an_override_takes_quoted_keys() {
+    let dir = Dir::new();
+    let builder = dir.kernel::<All>("all.headers.'eu.example.org' = 'file'").strict_config();
+    let builder = builder.set(r#"all.headers."eu.example.org""#, 1).set("all.headers.'a=b[0]'", 2);
+    let builder = builder.set(r#"all.headers["q\"\u00e9"]"#, 3).set("all.headers.it's", 4);
+    let flag = <kernel::cli::Args as clap::Parser>::parse_from([
+        "app",
+        "--set",
+        "all.headers.'x=y.z'=5=5",
+    ]);
+    let builder = builder.args(flag);
+    let origins = builder.check().unwrap();
+    let key = r#"all.headers."eu.example.org""#;
+    assert_eq!(origins.get(key).unwrap(), format!("--set {}", key));
+    let expected =
+        [("eu.example.org", "1"), ("a=b[0]", "2"), ("q\"é", "3"), ("it's", "4"), ("x=y.z", "5=5")];
+    let expected = BTreeMap::from(expected.map(|(key, value)| (key.to_owned(), value.to_owned())));
+    assert_eq!(load::<All>(builder).await.headers, expected);
+
+    for key in ["all.headers.\"open", "all.headers.'a'b", "all.headers."] {
+        assert_eq!(
+            problem(only::<All>(&[]).set(key, 1)).message(),
+            "expected a key such as `db.url`"
+        );
+    }
 }

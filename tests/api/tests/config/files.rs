@@ -69,13 +69,13 @@ fn every_unreadable_file_is_named_with_its_cause() {
 }
 
 #[test]
-fn a_file_may_be_one_mebibyte_and_no_more() {
+fn a_file_may_be_sixteen_mebibytes_and_no_more() {
     let dir = Dir::new();
     let file = |size: usize| format!("db.url = 'x'\n{}", "#".repeat(size - 13));
-    assert!(dir.kernel::<Db>(file(1 << 20)).check().is_ok());
+    assert!(dir.kernel::<Db>(file(16 << 20)).check().is_ok());
     assert_eq!(
-        dir.problems(dir.kernel::<Db>(file((1 << 20) + 1))),
-        ["app.toml: the file is larger than the limit of 1 MiB"]
+        dir.problems(dir.kernel::<Db>(file((16 << 20) + 1))),
+        ["app.toml: the file is larger than the limit of 16 MiB"]
     );
 }
 
@@ -96,4 +96,60 @@ fn values_may_nest_sixty_four_deep_and_no_more() {
         let problem = problem(dir.kernel::<Any>(file));
         assert_eq!(problem.message(), "nested deeper than the limit of 64 levels");
     }
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_pipe_is_read_if_it_has_a_writer_and_refused_if_not() {
+    let dir = Dir::new();
+    let pipe = dir.path("pipe");
+    assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+    let refusal = "this is a pipe that nothing writes to";
+    assert_eq!(dir.problems(only::<Db>(&[]).config_file(&pipe)), [format!("pipe: {refusal}")]);
+    let secret = || only::<Db>(&[]).env_vars([("APP_DB__URL_FILE", &pipe)]);
+    assert!(problem(secret()).message().ends_with(refusal));
+
+    for (builder, content) in
+        [(only::<Db>(&[]).config_file(&pipe), "db.url = 'x'"), (secret(), "x")]
+    {
+        let pipe = pipe.clone();
+        let writer = std::thread::spawn(move || std::fs::write(pipe, content));
+        assert_eq!(load::<Db>(builder).await.url, "x");
+        writer.join().unwrap().unwrap();
+    }
+    let endless = problem(only::<Db>(&[]).config_file("/dev/zero"));
+    assert_eq!(endless.message(), "the file is larger than the limit of 16 MiB");
+}
+
+#[test]
+fn the_work_on_a_large_file_is_linear_even_if_every_entry_needs_a_second_look() {
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+    static READS: AtomicUsize = AtomicUsize::new(0);
+
+    fn counted<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<u16, D::Error> {
+        READS.fetch_add(1, Relaxed);
+        serde::Deserialize::deserialize(deserializer)
+    }
+    #[derive(serde::Deserialize)]
+    #[serde(tag = "kind")]
+    enum Host {
+        Tcp {
+            #[serde(deserialize_with = "counted")]
+            port: u16,
+        },
+    }
+    #[kernel::config(section = "many", on_demand)]
+    #[derive(serde::Deserialize)]
+    struct Many(std::collections::HashMap<String, Host>);
+
+    let dir = Dir::new();
+    let reads = |hosts: usize, quote: &str| {
+        let host = |n| format!("h{n} = {{ kind = 'Tcp', port = {quote}80{quote} }}\n");
+        let file = format!("[many]\n{}", (0..hosts).map(host).collect::<String>());
+        let many = load_now::<Many>(dir.kernel::<Many>(file));
+        assert_eq!(many.0.values().filter(|Host::Tcp { port }| *port == 80).count(), hosts);
+        READS.swap(0, Relaxed)
+    };
+    assert_eq!(reads(50_000, ""), 50_000);
+    assert!(reads(2000, "'") <= 10 * reads(200, "'"));
 }

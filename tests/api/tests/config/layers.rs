@@ -115,3 +115,18 @@ fn a_source_that_can_have_no_effect_is_a_warning() {
         ["`env_vars` has no effect without `env_prefix`"]
     );
 }
+
+#[tokio::test]
+async fn a_map_keeps_the_order_written_and_later_layers_append() {
+    #[config(section = "rules", on_demand)]
+    #[derive(Deserialize)]
+    struct Rules(indexmap::IndexMap<String, toml::Value>);
+
+    let dir = Dir::new();
+    dir.write("app.prod.toml", "[rules]\nd = 1\nz = 2");
+    let file = "[rules]\nz = 1\ny.a = 1\nx = 1\ny.b = 1\n[rules.w.inner]\n[rules.v]\n[rules.w]";
+    let builder = dir.kernel::<Rules>(file).profile("prod").env_vars([("APP_RULES__C", "1")]);
+    let rules = load::<Rules>(builder.set("rules.b", 1).set("rules.a", 1).set("rules.x", 1)).await;
+    assert_eq!(rules.0.keys().cloned().collect::<String>(), "zyxwvdcba");
+    assert_eq!(rules.0["z"], 2.into());
+}

@@ -1,13 +1,22 @@
 //! Configuration, through the builder.
 
+mod aliases;
+mod buffered;
 mod conversions;
+mod defaults;
+mod empty;
 mod errors;
 mod files;
 mod layers;
+mod like_toml;
+mod mistakes;
 mod overlay;
+mod paths;
+mod reference;
 mod reload;
 mod reload_faults;
 mod secrets;
+mod split;
 mod support;
 mod unknown;
 mod watch;

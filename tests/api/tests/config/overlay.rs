@@ -82,11 +82,6 @@ fn variable() -> impl Strategy<Value = (String, String)> {
     (name, prop_oneof![3 => select(VALUES).prop_map(String::from), 1 => any::<String>()])
 }
 
-fn load_now(builder: kernel::Builder) -> std::sync::Arc<Shape> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    runtime.block_on(load(builder))
-}
-
 proptest! {
     #![proptest_config(ProptestConfig {
         rng_seed: proptest::test_runner::RngSeed::Fixed(1),
@@ -124,12 +119,12 @@ proptest! {
         }
         let number = in_override.or(in_variable).or(in_file).unwrap_or(0);
         let map = [("Key".to_owned(), Shape { text, number, ..Shape::default() })].into();
-        prop_assert_eq!(&*load_now(builder), &Shape { real, map, ..Shape::default() });
+        prop_assert_eq!(&*load_now::<Shape>(builder), &Shape { real, map, ..Shape::default() });
     }
 
     #[test]
     fn a_variable_outside_every_section_changes_nothing(name in "[A-Z0-9]{2,8}_{0,3}[A-Z]{0,3}X", value: String) {
         let builder = only::<Shape>(&[(&format!("APP_{name}"), &value)]).strict_config();
-        prop_assert_eq!(&*load_now(builder), &Shape::default());
+        prop_assert_eq!(&*load_now::<Shape>(builder), &Shape::default());
     }
 }

@@ -192,3 +192,64 @@ async fn a_reload_touches_only_its_own_kernel() {
     assert_eq!(edit(&dir, &app, "level = 'b'"), keys("live.level", ""));
     assert_eq!(*other.level.get(), "info");
 }
+
+#[config(section = "quota", on_demand)]
+#[derive(Deserialize)]
+struct Quota {
+    #[serde(default = "six")]
+    limits: HashMap<String, Reloadable<u32>>,
+    #[serde(default)]
+    burst: Reloadable<u32>,
+    #[serde(default = "six")]
+    more: HashMap<String, Reloadable<u32>>,
+    #[serde(default)]
+    rules: Reloadable<indexmap::IndexMap<String, u8>>,
+}
+
+fn six() -> HashMap<String, Reloadable<u32>> {
+    (0..6).map(|n| (format!("k{n}"), n.into())).collect()
+}
+
+fn entries(map: &str, base: u32) -> String {
+    (0..6).map(|n| format!("quota.{map}.k{n} = {}\n", base + n)).collect()
+}
+
+fn offsets(map: &HashMap<String, Reloadable<u32>>) -> Vec<u32> {
+    (0..6).map(|n| map[&format!("k{n}")].get().wrapping_sub(n)).collect()
+}
+
+#[tokio::test]
+async fn the_entries_of_a_default_map_are_refused_and_those_of_a_written_one_follow_their_keys() {
+    let dir = Dir::new();
+    let (app, quota) = boot::<Quota>(dir.kernel::<Quota>(entries("more", 100))).await;
+    dir.write("app.toml", entries("limits", 200) + &entries("more", 300));
+    let reloaded = app.handle().reload().unwrap();
+    assert_eq!((reloaded.refused().len(), reloaded.changed().len()), (6, 6));
+    assert_eq!((offsets(&quota.limits), offsets(&quota.more)), (vec![0; 6], vec![300; 6]));
+
+    dir.write("app.toml", "");
+    assert_eq!(app.handle().reload().unwrap().refused().len(), 6);
+    assert_eq!((offsets(&quota.limits), offsets(&quota.more)), (vec![0; 6], vec![300; 6]));
+}
+
+#[tokio::test]
+async fn a_map_that_loses_what_another_gains_does_not_shift_the_field_between_them() {
+    let dir = Dir::new();
+    let (app, quota) = boot::<Quota>(dir.kernel::<Quota>("quota.more = {}")).await;
+    dir.write("app.toml", "quota.limits = {}\nquota.burst = 99");
+    assert!(app.handle().reload().unwrap().refused().contains(&"quota.burst".to_owned()));
+    assert_eq!(offsets(&quota.limits), [0; 6]);
+
+    dir.write("app.toml", "quota.more = {}\nquota.burst = 99");
+    assert_eq!(app.handle().reload().unwrap().changed(), ["quota.burst"]);
+    assert_eq!(*quota.burst.get(), 99);
+}
+
+#[tokio::test]
+async fn a_new_order_is_a_change() {
+    let dir = Dir::new();
+    let (app, quota) = boot::<Quota>(dir.kernel::<Quota>("quota.rules = { a = 1, b = 2 }")).await;
+    dir.write("app.toml", "quota.rules = { b = 2, a = 1 }");
+    assert_eq!(app.handle().reload().unwrap().changed(), ["quota.rules"]);
+    assert_eq!(Vec::from_iter(quota.rules.get().keys()), ["b", "a"]);
+}

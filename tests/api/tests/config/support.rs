@@ -75,6 +75,17 @@ pub async fn load<C: Context>(builder: Builder) -> Arc<C> {
     builder.run(async { Ok(C::current()) }).await.unwrap()
 }
 
+/// For a test that is not async.
+pub fn load_now<C: Context>(builder: Builder) -> Arc<C> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    runtime.block_on(load(builder))
+}
+
+/// The keys that `builder` is refused for.
+pub fn wrong_keys(builder: Builder) -> Vec<String> {
+    error(builder).problems().iter().map(|p| p.key().unwrap_or_default().to_owned()).collect()
+}
+
 pub async fn boot<C: Context>(builder: Builder) -> (App, Arc<C>) {
     let app = builder.boot().await.unwrap();
     let config = app.enter(async { C::current() }).await;

@@ -22,8 +22,8 @@ fn an_unknown_key_is_a_warning_and_in_strict_mode_an_error() {
             .set("db.urll", "x")
     };
     let expected = [
-        "app.toml:4:1: `db.colour`: unknown key",
         "app.toml:3:6: `db.pool.sise`: unknown key; did you mean `size`?",
+        "app.toml:4:1: `db.colour`: unknown key",
         "app.toml:5:2: `sever`: unknown key; did you mean `server`?",
         "APP_DB__POOL__IDEL: `db.pool.idel`: unknown key; did you mean `idle`?",
         "--set db.urll: `db.urll`: unknown key; did you mean `url`?",
@@ -89,6 +89,55 @@ async fn the_variables_that_kubernetes_injects_never_stop_a_boot() {
     ]);
     assert_eq!(builder.check().unwrap().warnings(), [""; 0]);
     assert_eq!(load::<Whole>(builder).await.port, 80);
+}
+
+#[tokio::test]
+async fn a_service_link_sets_no_key_but_a_users_variable_of_its_name_does() {
+    #[config(on_demand)]
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Linked {
+        port: u16,
+        service_host: String,
+        service_port: u16,
+        service_port_http: u16,
+        port_80_tcp: String,
+        port_80_tcp_port: u16,
+        port_80_tcp_proto: String,
+        port_80_tcp_addr: String,
+    }
+    let injected = |host: &str, link: &str| {
+        only::<Linked>(&[
+            ("APP_SERVICE_HOST", host),
+            ("APP_SERVICE_PORT", "80"),
+            ("APP_SERVICE_PORT_HTTP", "80"),
+            ("APP_PORT", link),
+            ("APP_PORT_80_TCP", link),
+            ("APP_PORT_80_TCP_PORT", "80"),
+            ("APP_PORT_80_TCP_PROTO", "tcp"),
+            ("APP_PORT_80_TCP_ADDR", host),
+        ])
+        .strict_config()
+    };
+    for (host, link) in [("10.0.0.1", "tcp://10.0.0.1:80"), ("fd00::1", "tcp://[fd00::1]:80")] {
+        let origins = injected(host, link).check().unwrap();
+        assert_eq!(
+            origins.iter().filter(|&(_, origin)| origin == "default").count(),
+            8,
+            "{origins}"
+        );
+        assert_eq!(origins.warnings(), [""; 0]);
+
+        // A pod's own variables replace the injected ones of their names.
+        let own = [("APP_PORT", "8080"), ("APP_SERVICE_HOST", "db.internal")];
+        let linked = load::<Linked>(injected(host, link).env_vars(own)).await;
+        assert_eq!(
+            (linked.port, linked.service_host.as_str(), linked.service_port),
+            (8080, "db.internal", 0)
+        );
+    }
+    let unlinked = only::<Linked>(&[("APP_SERVICE_HOST", "10.0.0.1"), ("APP_SERVICE_PORT", "80")]);
+    assert_eq!(load::<Linked>(unlinked).await.service_port, 80);
 }
 
 #[test]

@@ -149,3 +149,18 @@ async fn a_busy_directory_does_not_delay_a_reload() {
         () = noise => {}
     }
 }
+
+/// Like a bind mount, a hard link lets the file change without a word to the directory it is in.
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_file_that_is_edited_through_another_directory_is_followed() {
+    let (host, container) = (Dir::new(), Dir::new());
+    fs::hard_link(host.write("app.toml", "log.level = 1"), container.path("app.toml")).unwrap();
+    let (_app, mut changes) = watch(only::<Log>(&[]).config_file(container.path("app.toml"))).await;
+    for level in [2, 3] {
+        // Past the look that follows each load.
+        assert!(timeout(WHILE, changes.next()).await.is_err());
+        host.write("app.toml", format!("log.level = {level}"));
+        assert_eq!(next(&mut changes).await, level);
+    }
+}

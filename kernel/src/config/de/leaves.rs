@@ -1,0 +1,63 @@
+//! What a tree says once it has been read: the source and the text of each key.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::node::{Node, Shape};
+use super::trial::Built;
+use crate::config::model::entry::Origin;
+use crate::config::model::key::Key;
+
+/// What won for each key; `None` where no source sets a field.
+pub(in crate::config) type Leaves = BTreeMap<Key, Option<Leaf>>;
+
+pub(in crate::config) struct Leaf {
+    pub(in crate::config) origin: Origin,
+    pub(in crate::config) text: String,
+    /// Among the leaves, in the order they were read, which is part of an ordered map's value.
+    pub(in crate::config) position: usize,
+}
+
+pub(in crate::config) fn leaves(root: &Node, built: Option<&Built>) -> Leaves {
+    fn collect(node: &Node, built: Option<&Built>, leaves: &mut Vec<(Key, Option<Leaf>)>) {
+        if let Some(top) = node.top().filter(|_| node.seen.get().is_leaf) {
+            let text = top.text().unwrap_or_default();
+            // The same text in another file is another path.
+            let text =
+                built.and_then(|built| built.paths.of(text)).unwrap_or_else(|| text.to_owned());
+            let leaf = Leaf { origin: top.origin.clone(), text, position: leaves.len() };
+            return leaves.push((node.key.clone(), Some(leaf)));
+        }
+        leaves.extend(node.unset().iter().map(|name| (node.key.child(name), None)));
+        node.shown().for_each(|(_, child)| collect(child, built, leaves));
+    }
+    let mut leaves = Vec::new();
+    collect(root, built, &mut leaves);
+    leaves.into_iter().collect()
+}
+
+/// The keys that are set and whose types can hold more or fewer reloadable fields: collections,
+/// options, enums, and whatever serde buffers.
+pub(in crate::config) fn collections(root: &Node) -> BTreeSet<Key> {
+    fn collect(node: &Node, found: &mut BTreeSet<Key>) {
+        let seen = node.seen.get();
+        if seen.is_reloadable {
+            return;
+        }
+        let is_collection = matches!(node.shape(), Some(Shape::Map | Shape::List | Shape::Variant));
+        if is_collection || seen.is_optional || seen.is_untyped {
+            found.insert(node.key.clone());
+        }
+        node.shown().for_each(|(_, child)| collect(child, found));
+    }
+    let mut found = BTreeSet::new();
+    collect(root, &mut found);
+    found
+}
+
+/// The part of `map` at or under `key`.
+pub(in crate::config) fn under<'a, T>(
+    map: &'a BTreeMap<Key, T>,
+    key: &'a Key,
+) -> impl Iterator<Item = (&'a Key, &'a T)> {
+    map.range(key..).take_while(|(leaf, _)| key.contains(leaf))
+}
