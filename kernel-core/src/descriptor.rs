@@ -215,13 +215,9 @@ pub struct Group {
     pub name: &'static str,
 }
 
-/// An entry of the link-time catalogue.
-#[derive(Debug)]
-pub struct Registration(pub NodeRef);
-
-inventory::collect!(Registration);
+inventory::collect!(NodeRef);
 
 /// Every registered node, in no particular order.
 pub fn registered() -> Vec<&'static Descriptor> {
-    inventory::iter::<Registration>().map(|entry| entry.0.get()).collect()
+    inventory::iter::<NodeRef>().map(|node| node.get()).collect()
 }

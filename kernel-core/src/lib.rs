@@ -14,7 +14,7 @@ mod share;
 mod wiring;
 
 pub use checks::{Edges, FAULTY, Site, require, verify};
-pub use descriptor::{Descriptor, Edge, Group, Kind, NodeRef, Registration, When, registered};
+pub use descriptor::{Descriptor, Edge, Group, Kind, NodeRef, When, registered};
 pub use inventory;
 pub use nearest::{fold, nearest};
 pub use phase::Phase;

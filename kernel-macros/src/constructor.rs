@@ -16,7 +16,8 @@ use crate::impl_block::ImplBlock;
 use crate::key::Backoff;
 use crate::list::Entry;
 use crate::marks::Marks;
-use crate::node::{self, Impls, Node, Parts};
+use crate::node::{self, Description, Impls, Node, Parts};
+use crate::wiring::Form;
 use crate::{providers, tokens, wiring};
 
 /// What the two spellings of the form differ in.
@@ -277,48 +278,44 @@ fn register(declaration: &Declaration, constructor: &Constructor) -> TokenStream
     if declaration.is_faulty() {
         return stand_in(declaration);
     }
-    node::register(declaration, |node| parts(declaration, constructor, node))
+    node::register(declaration, |node| describe(declaration, constructor, node))
 }
 
-fn parts(declaration: &Declaration, constructor: &Constructor, node: &Node) -> Parts {
+fn describe(declaration: &Declaration, constructor: &Constructor, node: &Node) -> Description {
     let Constructor { parameters, body, marks, groups } = constructor;
     let (args, this) = (&declaration.args, &node.ty);
-    let Parts { mut fields, mut items } = wiring::parts(declaration, parameters, node);
-    fields.extend(quote!(constructed: true, hooks: __k::constructed::<#this>,));
+    let mut fields = TokenStream::new();
     fields.extend(args.restart.is_some().then(|| quote!(restart: true,)));
-
-    let edges = parameters.iter().map(|Entry { cfg, ty }| {
+    fields.extend(wiring::field("depends_on", &args.depends_on, |to| wiring::dependency(node, to)));
+    fields.extend(wiring::field("implements", &args.implements, |entry| implements(entry, this)));
+    let groups = groups.as_ref().map(|groups| quote!(contributed_by_marks: #groups,));
+    fields.extend(groups.map(|groups| tokens::replace_self(groups, this)));
+    let edges = wiring::slice(parameters, |Entry { ty, .. }| {
         let parameter = injected(declaration, ty);
-        quote!(#cfg #parameter::EDGE)
+        quote!(#parameter::EDGE)
     });
-    let mut own = TokenStream::new();
-    own.extend((!parameters.is_empty()).then(|| quote!(parameters: &[#(#edges),*],)));
-    own.extend(groups.as_ref().map(|groups| quote!(contributed_by_marks: #groups,)));
-    fields.extend(tokens::replace_self(own, this));
-    if !args.implements.is_empty() {
-        let entries = args.implements.iter().map(|entry| implements(entry, this));
-        fields.extend(quote!(implements: &[#(#entries),*],));
-    }
 
     let policies = [(quote!(retry), &args.retry), (quote!(restart), &args.restart)];
     let policies = policies.into_iter().filter_map(|(name, backoff)| {
         let backoff = backoff.as_ref().map(Backoff::to_token_stream)?;
         Some(quote!(fn #name() -> __k::Option<__k::Restart> { #backoff }))
     });
-    items.extend(quote! {
+    let items = quote! {
         impl __k::Constructed for #this {
             fn construct(__cx: &__k::Start<Self>) -> __k::Building<'_, Self> { #body }
             #marks
             #(#policies)*
         }
-    });
-    Parts { fields, items }
+    };
+    let (function, arguments) = (quote!(constructed), tokens::replace_self(edges, this));
+    let form = Form { function, arguments, parameters, parts: Parts { fields, items } };
+    wiring::describe(declaration, node, form)
 }
 
-fn implements(entry @ Entry { cfg, ty }: &Entry, this: &TokenStream) -> TokenStream {
+fn implements(entry @ Entry { ty, .. }: &Entry, this: &TokenStream) -> TokenStream {
     let coerce = quote_spanned!(entry.ends().1=> |__value| __value);
     quote! {
-        #cfg __k::Implements {
+        __k::Implements {
             interface: <#ty as __k::Interface>::DESCRIPTOR,
             cast: |__any, __out| __k::cast::<#this, #ty>(__any, __out, #coerce),
         }

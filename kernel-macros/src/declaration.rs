@@ -38,7 +38,7 @@ pub(crate) fn parse_struct(of: Macro, tokens: TokenStream) -> Result<DeriveInput
 
 /// Puts `glue` in a block of its own, where it sees `kernel::__private` as `__k`.
 pub(crate) fn scoped(krate: &TokenStream, glue: &TokenStream) -> TokenStream {
-    quote!(const _: () = { use #krate::__private as __k; #glue };)
+    quote!(#[allow(long_running_const_eval)] const _: () = { use #krate::__private as __k; #glue };)
 }
 
 fn not_a_struct(of: Macro, span: Span) -> Error {

@@ -6,7 +6,8 @@ use syn::{Data, DeriveInput, Field, parse_quote};
 
 use crate::args::Macro;
 use crate::declaration::Declaration;
-use crate::node::{self, Impls, Node, Parts};
+use crate::node::{self, Description, Impls, Node, Parts};
+use crate::wiring::Form;
 use crate::tokens::replace_self;
 use crate::{providers, wiring};
 
@@ -15,7 +16,7 @@ pub(crate) fn expand(args: TokenStream, mut item: DeriveInput) -> TokenStream {
     let provided = provided_types(&item);
     let mut glue = context(&declaration, &mut item);
     glue.extend(wiring::permissions(&declaration));
-    glue.extend(node::register(&declaration, |node| parts(&declaration, &provided, node)));
+    glue.extend(node::register(&declaration, |node| describe(&declaration, &provided, node)));
     declaration.emit(&item, &glue)
 }
 
@@ -38,8 +39,12 @@ fn context(declaration: &Declaration, item: &mut DeriveInput) -> TokenStream {
     let derive_is_below = item.attrs.iter().any(providers::is_derive);
     let mut marked = Vec::new();
     if derive_is_below {
-        let krate = declaration.args.krate();
-        item.attrs.push(parse_quote!(#[providers(subsystem, crate = #krate)]));
+        let krate = declaration.args.krate.iter();
+        item.attrs.push(parse_quote!(#[providers(subsystem #(, crate = #krate)*)]));
+        if providers::is_supported(item) && !declaration.is_generic() {
+            // The derive implements both itself.
+            return TokenStream::new();
+        }
     } else if let Data::Struct(data) = &mut item.data {
         // A derive above has had its own copy. With none, each mark would be an error of its own.
         for field in &mut data.fields {
@@ -118,15 +123,18 @@ fn derive_above_or_missing(item: &DeriveInput, marked: &[Field]) -> TokenStream 
     }
 }
 
-fn parts(declaration: &Declaration, provided: &[TokenStream], node: &Node) -> Parts {
-    let Parts { mut fields, mut items } = wiring::parts(declaration, &[], node);
+fn describe(declaration: &Declaration, provided: &[TokenStream], node: &Node) -> Description {
     let this = &node.ty;
-    fields.extend(quote!(hooks: __k::Hooks::<(#(#provided,)*)>::of::<#this>,));
+    let depends_on = wiring::slice(&declaration.args.depends_on, |to| wiring::dependency(node, to));
+    let arguments = quote!(#depends_on, __k::Hooks::<(#(#provided,)*)>::of::<#this>);
+    let mut items = TokenStream::new();
     if !provided.is_empty() {
         items.extend(quote!(
             #[allow(unused_imports)]
             use __k::AlreadyReported as _;
         ));
     }
-    Parts { fields, items }
+    let parts = Parts { fields: TokenStream::new(), items };
+    let form = Form { function: quote!(long_form), arguments, parameters: &[], parts };
+    wiring::describe(declaration, node, form)
 }

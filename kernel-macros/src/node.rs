@@ -22,8 +22,31 @@ pub(crate) struct Parts {
     pub items: TokenStream,
 }
 
+/// A node's `Descriptor`, as an expression, and the items that can see it as `__NODE`.
+pub(crate) struct Description {
+    pub descriptor: TokenStream,
+    pub items: TokenStream,
+}
+
+impl Node<'_> {
+    /// The description of a config or an input.
+    pub(crate) fn describe_value(&self, Parts { fields, items }: Parts) -> Description {
+        let Self { ty, name, .. } = self;
+        let descriptor = quote! {
+            __k::Descriptor {
+                name: #name,
+                module: __k::module_path!(),
+                context: __k::context_id::<#ty>,
+                #fields
+                ..__k::Descriptor::BLANK
+            }
+        };
+        Description { descriptor, items }
+    }
+}
+
 /// Implements `Node` for the type or for each of its instances, and registers them.
-pub(crate) fn register(declaration: &Declaration, parts: impl Fn(&Node) -> Parts) -> TokenStream {
+pub(crate) fn register(declaration: &Declaration, describe: impl Fn(&Node) -> Description) -> TokenStream {
     let Declaration { args, ty, .. } = declaration;
     if declaration.is_faulty() {
         return stand_in(declaration);
@@ -31,7 +54,7 @@ pub(crate) fn register(declaration: &Declaration, parts: impl Fn(&Node) -> Parts
     if !declaration.is_generic() {
         let name = args.name.as_ref().map_or_else(|| declaration.type_name(), LitStr::value);
         let node = Node { ty: ty.clone(), name, section: args.section.as_ref() };
-        return describe(&node, parts(&node), args.unregistered);
+        return define(&node, describe(&node), args.unregistered);
     }
     let instances = args.instances.iter().map(|instance| {
         let entry = &instance.entry;
@@ -41,7 +64,7 @@ pub(crate) fn register(declaration: &Declaration, parts: impl Fn(&Node) -> Parts
         let node = Node { ty: quote!(#alias), name, section: instance.section.as_ref() };
         let (cfg, ty) = (&entry.cfg, &entry.ty);
         let parameters = declaration.bind_parameters(entry).unwrap_or_default();
-        let description = describe(&node, parts(&node), args.unregistered);
+        let description = define(&node, describe(&node), args.unregistered);
         quote!(#cfg const _: () = { type #alias = #ty; const _: () = { #parameters #description }; };)
     });
     instances.collect()
@@ -56,21 +79,11 @@ pub(crate) fn stand_in(declaration: &Declaration) -> TokenStream {
     Impls::on(declaration).when(quote!(), quote!(__k::Node), declared, body)
 }
 
-fn describe(
-    Node { ty, name, .. }: &Node,
-    Parts { fields, items }: Parts,
-    unregistered: bool,
-) -> TokenStream {
-    let submit = (!unregistered)
-        .then(|| quote!(__k::inventory::submit!(__k::Registration(__k::NodeRef::new(&__NODE)));));
+fn define(Node { ty, .. }: &Node, description: Description, unregistered: bool) -> TokenStream {
+    let Description { descriptor, items } = description;
+    let submit = (!unregistered).then(|| quote!(__k::inventory::submit!(__k::NodeRef::new(&__NODE));));
     quote! {
-        static __NODE: __k::Descriptor = __k::Descriptor {
-            name: #name,
-            module: __k::module_path!(),
-            context: __k::context_id::<#ty>,
-            #fields
-            ..__k::Descriptor::BLANK
-        };
+        static __NODE: __k::Descriptor = #descriptor;
         impl __k::Node for #ty {
             const DESCRIPTOR: __k::NodeRef = __k::NodeRef::new(&__NODE);
         }

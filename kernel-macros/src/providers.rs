@@ -35,12 +35,17 @@ fn ends_in(path: &Path, name: &str) -> bool {
 /// error instead of one at every use of the context.
 ///
 /// Soundness: the context has no generic parameters, and the same expansion requires `Providable` of
-/// each field, so a crate in which these impls are wrong does not compile. That `Providable` implies
-/// both is proved here too, because the `crate` key lets safe code choose what `__k` names.
-fn thread_safe(context: &TokenStream) -> TokenStream {
+/// each field, so a crate in which these impls are wrong does not compile. `Providable` has both as
+/// supertraits. A `crate` key can make that name mean any trait, so then the expansion proves it.
+fn thread_safe(context: &TokenStream, has_crate_key: bool) -> TokenStream {
+    let proof = has_crate_key.then(|| {
+        quote! {
+            trait __Proof: ::core::marker::Send + ::core::marker::Sync {}
+            impl<__T: __k::Providable> __Proof for __T {}
+        }
+    });
     quote! {
-        trait __Proof: ::core::marker::Send + ::core::marker::Sync {}
-        impl<__T: __k::Providable> __Proof for __T {}
+        #proof
         unsafe impl ::core::marker::Send for #context {}
         unsafe impl ::core::marker::Sync for #context {}
     }
@@ -64,6 +69,7 @@ struct Provided<'a> {
 struct Derive<'a> {
     item: &'a DeriveInput,
     krate: TokenStream,
+    has_crate_key: bool,
     subsystem: Subsystem,
     /// The deriving type, with its parameters.
     owner: TokenStream,
@@ -114,6 +120,7 @@ impl<'a> Derive<'a> {
         let mut derive = Self {
             item,
             krate: quote!(::kernel),
+            has_crate_key: false,
             subsystem: Subsystem::Absent,
             owner: quote!(#ident #arguments),
             context: format_ident!("{}Context", ident, span = ident.span()),
@@ -131,7 +138,8 @@ impl<'a> Derive<'a> {
         if ends_in(attribute.path(), "subsystem") {
             self.subsystem = Subsystem::Below;
             if let Meta::List(list) = &attribute.meta {
-                self.krate = Args::parse(Macro::Subsystem, list.tokens.clone()).0.krate();
+                let (args, _) = Args::parse(Macro::Subsystem, list.tokens.clone());
+                (self.krate, self.has_crate_key) = (args.krate(), args.krate.is_some());
             }
         } else if attribute.path().is_ident("providers") {
             let parsed = attribute.parse_nested_meta(|meta| {
@@ -139,7 +147,7 @@ impl<'a> Derive<'a> {
                     self.subsystem = Subsystem::Above;
                 } else if meta.path.is_ident("crate") {
                     let path = crate::key::crate_path(meta.value()?)?;
-                    self.krate = quote!(#path);
+                    (self.krate, self.has_crate_key) = (quote!(#path), true);
                 } else {
                     return Err(meta.error("unknown key in `#[providers]`\nhelp: use `crate`"));
                 }
@@ -253,11 +261,21 @@ impl<'a> Derive<'a> {
         let from_context = self.construct(|field| share(&field.ty, &field.target));
         let label = name.to_string();
 
-        let mut glue = quote! {
-            impl #parameters __k::Providers for #owner #clause {
-                type Context = #context;
-                fn context(&self) -> #context { #from_owner }
+        let source = if self.subsystem == Subsystem::Above && !self.is_generic() {
+            quote! {
+                impl __k::Declared for #owner #clause { type Context = #context; }
+                impl __k::Subsystem for #owner #clause { fn provide(&self) -> #context { #from_owner } }
             }
+        } else {
+            quote! {
+                impl #parameters __k::Providers for #owner #clause {
+                    type Context = #context;
+                    fn context(&self) -> #context { #from_owner }
+                }
+            }
+        };
+        let mut glue = quote! {
+            #source
             #[automatically_derived]
             impl #parameters __k::Clone for #context #clause {
                 fn clone(&self) -> Self { #from_context }
@@ -287,7 +305,7 @@ impl<'a> Derive<'a> {
             let constructor = self.constructor();
             glue.extend(quote!(impl #parameters #context #clause { #constructor }));
         } else {
-            glue.extend(thread_safe(&context));
+            glue.extend(thread_safe(&context, self.has_crate_key));
         }
         if self.fields.is_empty() {
             let empty = self.construct(|_| quote!());

@@ -47,7 +47,7 @@ fn glue(declaration: &Declaration, own_defaults: &[String]) -> TokenStream {
             }
             _ => config(declaration, node, own_defaults),
         };
-        Parts { fields: quote!(site: #site, #fields), items }
+        node.describe_value(Parts { fields: quote!(site: #site, #fields), items })
     }));
     glue
 }

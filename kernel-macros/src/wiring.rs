@@ -1,11 +1,11 @@
 //! What the keys of `#[subsystem]` expand to, in either form.
 
-use proc_macro2::{Span, TokenStream};
+use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, quote_spanned};
 
 use crate::declaration::Declaration;
 use crate::list::Entry;
-use crate::node::{Impls, Node, Parts};
+use crate::node::{Description, Impls, Node, Parts};
 use crate::{site, tokens};
 
 /// The impls that allow each `cx` method for what the lists name.
@@ -57,13 +57,23 @@ fn permit_all(impls: &Impls) -> TokenStream {
     glue
 }
 
+/// What the two forms put in a descriptor.
+pub(crate) struct Form<'a> {
+    /// The function that makes the descriptor of a subsystem with no further keys.
+    pub function: TokenStream,
+    /// Its arguments, after those that both forms have.
+    pub arguments: TokenStream,
+    pub parameters: &'a [Entry],
+    pub parts: Parts,
+}
+
 /// Fields that keep their default are left out: every token here is paid for in each user's build.
-pub(crate) fn parts(declaration: &Declaration, parameters: &[Entry], node: &Node) -> Parts {
-    let (args, this) = (&declaration.args, &node.ty);
+pub(crate) fn describe(declaration: &Declaration, node: &Node, form: Form) -> Description {
+    let Form { function, arguments, parameters, parts: Parts { mut fields, mut items } } = form;
+    let (args, this, name) = (&declaration.args, &node.ty, &node.name);
     let edges = || args.depends_on.iter().chain(&args.wants).chain(parameters);
     let site = site::of_subsystem(&declaration.type_name(), edges().map(|entry| &entry.ty));
     let phase = args.phase.as_ref().map_or_else(|| quote!(Services), |phase| quote!(#phase));
-    let mut fields = quote!(phase: __k::Phase::#phase, site: #site,);
     fields.extend(args.when.as_ref().map(when));
     fields.extend(args.optional.then(|| quote!(optional: true,)));
     fields.extend(args.on_demand.then(|| quote!(on_demand: true,)));
@@ -71,23 +81,43 @@ pub(crate) fn parts(declaration: &Declaration, parameters: &[Entry], node: &Node
         let (seconds, nanos) = (duration.as_secs(), duration.subsec_nanos());
         fields.extend(quote!(#key: __k::deadline(#seconds, #nanos),));
     }
-    let mut list = |key: TokenStream, list: &[Entry], value: &dyn Fn(&Entry) -> TokenStream| {
-        let (cfgs, values) = (list.iter().map(|entry| &entry.cfg), list.iter().map(value));
-        fields.extend((!list.is_empty()).then(|| quote!(#key: &[#(#cfgs #values),*],)));
+    let wanted = |Entry { ty, .. }: &Entry| quote!(<#ty as __k::WantedBy<#this>>::NODE);
+    fields.extend(field("wants", &args.wants, wanted));
+    fields.extend(field("contributes", &args.contributes, group));
+    fields.extend(field("collects", &args.collects, group));
+    items.extend(checks(edges()));
+
+    let mut descriptor = quote! {
+        __k::#function::<#this>(#name, __k::module_path!(), __k::Phase::#phase, #site, #arguments)
     };
-    list(
-        quote!(depends_on),
-        &args.depends_on,
-        &|Entry { ty, .. }| quote!(<#ty as __k::DependencyOf<#this>>::NODE),
-    );
-    list(
-        quote!(wants),
-        &args.wants,
-        &|Entry { ty, .. }| quote!(<#ty as __k::WantedBy<#this>>::NODE),
-    );
-    list(quote!(contributes), &args.contributes, &group);
-    list(quote!(collects), &args.collects, &group);
-    Parts { fields, items: checks(edges()) }
+    if !fields.is_empty() {
+        descriptor = quote!(__k::Descriptor { #fields ..#descriptor });
+    }
+    Description { descriptor, items }
+}
+
+/// A slice with a value for each entry, under the entry's `cfg`s.
+pub(crate) fn slice(list: &[Entry], value: impl Fn(&Entry) -> TokenStream) -> TokenStream {
+    let (cfgs, values) = (list.iter().map(|entry| &entry.cfg), list.iter().map(value));
+    quote!(&[#(#cfgs #values),*])
+}
+
+/// Such a slice as a field of the descriptor, unless it is empty.
+pub(crate) fn field(
+    name: &str,
+    list: &[Entry],
+    value: impl Fn(&Entry) -> TokenStream,
+) -> Option<TokenStream> {
+    (!list.is_empty()).then(|| {
+        let (name, values) = (Ident::new(name, Span::call_site()), slice(list, value));
+        quote!(#name: #values,)
+    })
+}
+
+/// An entry of `depends_on`.
+pub(crate) fn dependency(node: &Node, Entry { ty, .. }: &Entry) -> TokenStream {
+    let this = &node.ty;
+    quote!(<#ty as __k::DependencyOf<#this>>::NODE)
 }
 
 /// Both halves make the same call, so that rustc folds their errors into one.
@@ -109,7 +139,8 @@ fn group(entry: &Entry) -> TokenStream {
     quote!(__k::Group { id: __k::TypeId::of::<#ty>, name: #name })
 }
 
-/// One call for each edge, spanned to it, so that a broken rule is reported there.
+/// One call for each edge, spanned to it, so that a broken rule is reported there. These are
+/// statements of the constant that holds the glue, which spares rustc one of their own.
 fn checks<'a>(entries: impl Iterator<Item = &'a Entry>) -> TokenStream {
     let mut entries = entries.peekable();
     if entries.peek().is_none() {
@@ -122,8 +153,5 @@ fn checks<'a>(entries: impl Iterator<Item = &'a Entry>) -> TokenStream {
         let arguments = quote_spanned!(last=> (&mut #edges));
         quote!(#cfg #function #arguments;)
     });
-    quote! {
-        #[allow(long_running_const_eval)]
-        const _: () = { let mut #edges = __k::Edges::of(&__NODE); #(#calls)* };
-    }
+    quote!(let mut #edges = __k::Edges::of(&__NODE); #(#calls)*)
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::time::Duration;
 
-use kernel_core::{Declared, Kind, NoProviders, Node, NodeRef};
+use kernel_core::{Declared, Descriptor, Kind, NoProviders, Node, NodeRef, Phase, Site};
 use serde::de::DeserializeOwned;
 
 use crate::boot::{Lifecycle, SubsystemHooks};
@@ -17,6 +17,19 @@ impl<S: 'static> Context for NoProviders<S> {}
 /// `Descriptor::context` of `N`.
 pub fn context_id<N: Declared>() -> TypeId {
     TypeId::of::<N::Context>()
+}
+
+/// The descriptor of a long-form subsystem. Its attribute's other keys are laid over it.
+pub const fn long_form<S: Declared>(
+    name: &'static str,
+    module: &'static str,
+    phase: Phase,
+    site: u128,
+    depends_on: &'static [NodeRef],
+    hooks: fn() -> &'static (dyn Any + Send + Sync),
+) -> Descriptor {
+    let (site, context) = (Site::unpack(site), context_id::<S>);
+    Descriptor { name, module, phase, site, depends_on, hooks, context, ..Descriptor::BLANK }
 }
 
 /// `Lifecycle`, under a message that spares the user a list of every other subsystem.

@@ -20,7 +20,7 @@ pub use crate::Result;
 pub use crate::boot::{Restart, Start};
 pub use crate::context::Context;
 pub use crate::glue::{
-    AlreadyReported, Hooks, condition, config_hooks, context_id, deadline, opaque, validate,
+    AlreadyReported, Hooks, condition, config_hooks, context_id, deadline, long_form, opaque, validate,
 };
 pub use crate::inject::constructor::{Building, Built, Unmarked, build, constructed, ready};
 pub use crate::inject::marks::{

@@ -26,6 +26,26 @@ impl Site {
     /// The site of a node that no rule is applied to: a config, an input, or a subsystem whose own
     /// declaration has an error.
     pub const UNCHECKED: Site = Site { krate: 0, number: 0, name: 0, cleared: 0 };
+
+    /// One literal, which costs a build less than four fields. A `number` or a `cleared` that does
+    /// not fit becomes the largest that does, which no check acts on or matches.
+    pub fn pack(self) -> u128 {
+        let (number, cleared) = (self.number.min(0xffff), self.cleared.min((1 << 48) - 1));
+        u128::from(cleared) << 80
+            | (number as u128) << 64
+            | u128::from(self.name) << 32
+            | u128::from(self.krate)
+    }
+
+    /// Undoes [`pack`](Self::pack).
+    pub const fn unpack(packed: u128) -> Self {
+        Self {
+            krate: packed as u32,
+            name: (packed >> 32) as u32,
+            number: (packed >> 64) as u16 as usize,
+            cleared: (packed >> 80) as u64,
+        }
+    }
 }
 
 /// Stands in for a declaration that has a compile error, so that its dependents add none.
@@ -36,6 +56,8 @@ pub const FAULTY: NodeRef = NodeRef::new(&Descriptor::BLANK);
 #[derive(Debug)]
 pub struct Edges {
     node: &'static Descriptor,
+    /// Whether no edge can break a rule.
+    plain: bool,
     next: usize,
     into_cycle: Option<&'static Descriptor>,
 }
@@ -43,7 +65,8 @@ pub struct Edges {
 impl Edges {
     /// The edges of `node`.
     pub const fn of(node: &'static Descriptor) -> Self {
-        Self { node, next: 0, into_cycle: cycle::successor(node) }
+        let plain = is_plain(node);
+        Self { node, plain, next: 0, into_cycle: if plain { None } else { cycle::successor(node) } }
     }
 
     /// Checks the next edge.
@@ -52,6 +75,13 @@ impl Edges {
     /// If it breaks a rule.
     #[track_caller]
     pub const fn check(&mut self) {
+        if !self.plain {
+            self.apply_rules();
+        }
+    }
+
+    #[track_caller]
+    const fn apply_rules(&mut self) {
         let (node, index) = (self.node, self.next);
         self.next += 1;
         let (target, wanted) = match node.edge(index) {
@@ -83,6 +113,29 @@ impl Edges {
         {
             cycle::describe(node).fail();
         }
+    }
+}
+
+/// The usual case, decided in one pass with few calls, since rustc interprets this for every node.
+const fn is_plain(node: &Descriptor) -> bool {
+    let (mut listed, mut parameters, mut names) = (node.depends_on, node.parameters, 0);
+    loop {
+        let target = match (listed, parameters) {
+            ([target, rest @ ..], _) => {
+                listed = rest;
+                target.get()
+            }
+            (_, [Edge::DependsOn(target), rest @ ..]) => {
+                parameters = rest;
+                target.get()
+            }
+            (_, []) => return names == node.site.cleared && node.wants.is_empty(),
+            _ => return false,
+        };
+        if target.phase as u8 > node.phase as u8 || target.optional || target.restart {
+            return false;
+        }
+        names += target.site.name as u64;
     }
 }
 

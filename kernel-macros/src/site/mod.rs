@@ -107,13 +107,11 @@ pub(crate) fn of_value(name: &str) -> TokenStream {
     quote!(__k::Site { name: #name, ..__k::Site::UNCHECKED })
 }
 
-/// The `Site` of the next subsystem.
-pub(crate) fn of_subsystem<'a>(name: &str, edges: impl Iterator<Item = &'a Type>) -> TokenStream {
+/// The packed `Site` of the next subsystem.
+pub(crate) fn of_subsystem<'a>(name: &str, edges: impl Iterator<Item = &'a Type>) -> u128 {
     static SEEN: LazyLock<Mutex<Seen>> = LazyLock::new(Mutex::default);
     let targets: Vec<_> = edges.filter_map(target_name).collect();
-    let Site { krate, number, name, cleared } =
-        SEEN.lock().unwrap_or_else(PoisonError::into_inner).declare(name, &targets);
-    quote!(__k::Site { krate: #krate, number: #number, name: #name, cleared: #cleared })
+    SEEN.lock().unwrap_or_else(PoisonError::into_inner).declare(name, &targets).pack()
 }
 
 #[cfg(test)]

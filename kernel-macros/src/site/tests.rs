@@ -27,7 +27,8 @@ fn expand(seen: &mut Seen, graph: &Graph, lost: u8) -> Vec<Site> {
         if lost >> index & 1 == 1 {
             *seen = Seen::default();
         }
-        seen.declare(&name(index), &targets.iter().copied().map(name).collect::<Vec<_>>())
+        let targets: Vec<_> = targets.iter().copied().map(name).collect();
+        Site::unpack(seen.declare(&name(index), &targets).pack())
     };
     graph.iter().enumerate().map(declare).collect()
 }

@@ -1,8 +1,8 @@
 //! What a constructor may return, and the calls around it.
 
-use std::any::Any;
+use std::any::TypeId;
 
-use kernel_core::SharedSubsystem;
+use kernel_core::{Descriptor, Edge, Phase, SharedSubsystem, Site};
 
 use crate::boot::{BoxFuture, Constructed, SubsystemHooks};
 use crate::context::Context;
@@ -57,9 +57,25 @@ pub fn ready<'a, S: SharedSubsystem, R>(value: R, built: fn(R) -> Result<S>) -> 
     Box::pin(std::future::ready(built(value)))
 }
 
-/// `Descriptor::hooks` of `S`.
-pub fn constructed<S: Constructed + SharedSubsystem>() -> &'static (dyn Any + Send + Sync) {
-    const { &SubsystemHooks::constructed::<S>() }
+/// The descriptor of a constructor-form subsystem. Its attribute's other keys are laid over it.
+pub const fn constructed<S: Constructed + SharedSubsystem>(
+    name: &'static str,
+    module: &'static str,
+    phase: Phase,
+    site: u128,
+    parameters: &'static [Edge],
+) -> Descriptor {
+    Descriptor {
+        name,
+        module,
+        phase,
+        site: Site::unpack(site),
+        parameters,
+        constructed: true,
+        context: TypeId::of::<S>,
+        hooks: || const { &SubsystemHooks::constructed::<S>() },
+        ..Descriptor::BLANK
+    }
 }
 
 /// A field that the struct form fills without a constructor.
