@@ -1,0 +1,25 @@
+use kernel::prelude::*;
+
+struct Billing;
+
+#[subsystem]
+impl Billing {
+    fn new() -> Self {
+        Self
+    }
+
+    #[task]
+    async fn run(&self) {
+        self.
+    }
+
+    fn total(&self) -> u32 {
+        0
+    }
+}
+
+fn _report(billing: &Billing) -> u32 {
+    billing.total() + Billing::current().total()
+}
+
+fn main() {}

@@ -1,0 +1,4 @@
+#[kernel::interface]
+trait Mailer {}
+
+fn main() {}

@@ -1,0 +1,23 @@
+use std::sync::Arc;
+
+use kernel::prelude::*;
+
+struct Billing;
+
+#[subsystem]
+impl Billing {
+    fn new() -> Self {
+        Self
+    }
+
+    #[task]
+    async fn run(&mut self) {}
+}
+
+#[subsystem]
+struct Api {
+    #[inject]
+    billing: Arc<Billing>,
+}
+
+fn main() {}

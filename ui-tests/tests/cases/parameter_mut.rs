@@ -1,0 +1,29 @@
+use std::sync::Arc;
+
+use kernel::prelude::*;
+
+struct Db;
+
+#[subsystem]
+impl Db {
+    fn new() -> Self {
+        Self
+    }
+}
+
+struct Billing;
+
+#[subsystem]
+impl Billing {
+    fn new(_db: &mut Db) -> Self {
+        Self
+    }
+}
+
+#[subsystem]
+struct Api {
+    #[inject]
+    billing: Arc<Billing>,
+}
+
+fn main() {}

@@ -1,0 +1,25 @@
+use std::sync::Arc;
+
+use kernel::prelude::*;
+
+#[kernel::interface]
+trait Mailer: Send + Sync {}
+
+struct Billing;
+
+#[subsystem]
+impl Billing {
+    fn new(_mailer: Arc<dyn Mailer>) -> Self {
+        Self
+    }
+}
+
+#[subsystem]
+struct Api {
+    #[inject]
+    billing: Arc<Billing>,
+}
+
+kernel::verify!(Api);
+
+fn main() {}
