@@ -125,19 +125,24 @@ pub trait Providers {
     fn context(&self) -> Self::Context;
 }
 
-/// A type that may be provided. The derive's `unsafe impl`s rest on its supertraits.
+/// A type that may be provided.
+///
+/// # Safety
+/// The type is `Send` and `Sync`: the derive's `unsafe impl`s rest on that. As supertraits, their
+/// errors would take the place of the message below.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be provided: it is not `Clone + Send + Sync + 'static`",
     label = "every dependent gets a clone, on any thread",
     note = "derive `Clone`, or provide an `Arc<..>` of it, with a `Mutex` inside if it is not `Sync`"
 )]
-pub trait Providable: Send + Sync + Sized {
+pub unsafe trait Providable: Sized {
     /// `Clone::clone`, under the message above.
     fn share(&self) -> Self;
 }
 
+// SAFETY: the bounds say so.
 #[diagnostic::do_not_recommend]
-impl<T: Clone + Send + Sync + 'static> Providable for T {
+unsafe impl<T: Clone + Send + Sync + 'static> Providable for T {
     fn share(&self) -> T {
         self.clone()
     }

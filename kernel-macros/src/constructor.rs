@@ -226,7 +226,10 @@ pub(crate) fn expand_struct(args: TokenStream, mut item: DeriveInput) -> TokenSt
         use __k::HasHooks as _;
     ));
     glue.extend(register(&declaration, &constructor));
-    declaration.emit(&item, &glue)
+    let (expansion, krate) = (declaration.emit(&item, &glue), declaration.args.krate());
+    // Gives a mark whose `impl` lacks `#[kernel::hooks]` an error of ours. A glob clashes with
+    // no name that the module defines or imports.
+    quote!(#expansion #[allow(unused_imports)] use #krate::__private::marks::*;)
 }
 
 fn validate_field(field: &Field) -> syn::Result<()> {

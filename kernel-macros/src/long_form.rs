@@ -7,8 +7,8 @@ use syn::{Data, DeriveInput, Field, parse_quote};
 use crate::args::Macro;
 use crate::declaration::Declaration;
 use crate::node::{self, Description, Impls, Node, Parts};
-use crate::wiring::Form;
 use crate::tokens::replace_self;
+use crate::wiring::Form;
 use crate::{providers, wiring};
 
 pub(crate) fn expand(args: TokenStream, mut item: DeriveInput) -> TokenStream {

@@ -77,8 +77,7 @@ pub(crate) fn expand_hooks(args: TokenStream, item: TokenStream) -> TokenStream 
 pub(crate) fn stray(name: &str, item: TokenStream) -> TokenStream {
     let message = format!(
         "nothing would run this `#[{name}]`\n\
-         help: put `#[kernel::hooks]` on this `impl`, or move the method to the `#[subsystem] impl`; \
-         the mark then needs no import or path"
+         help: put `#[kernel::hooks]` on this `impl`, or move the method to the `#[subsystem] impl`"
     );
     let error = Error::new(Span::call_site(), message).into_compile_error();
     quote!(#error #item)
@@ -282,13 +281,12 @@ impl Marked<'_> {
             );
             return Err(Error::new_spanned(extra, message));
         }
-        let stopping = inputs.iter().nth(1).map(|input| {
-            let at = match input {
-                FnArg::Typed(input) => tokens::ends(&input.ty).1,
-                FnArg::Receiver(_) => ident.span(),
-            };
-            Ident::new("__stopping", Span::call_site().located_at(at))
-        });
+        let stopping = match inputs.iter().nth(1) {
+            Some(FnArg::Typed(syn::PatType { ty, .. })) => {
+                Some(quote!(<#ty as __k::TakesStopping>::from(__stopping)))
+            }
+            _ => None,
+        };
         Ok(quote_spanned!(ident.span()=> Self::#ident(#this, #stopping)))
     }
 

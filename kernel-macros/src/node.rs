@@ -46,7 +46,10 @@ impl Node<'_> {
 }
 
 /// Implements `Node` for the type or for each of its instances, and registers them.
-pub(crate) fn register(declaration: &Declaration, describe: impl Fn(&Node) -> Description) -> TokenStream {
+pub(crate) fn register(
+    declaration: &Declaration,
+    describe: impl Fn(&Node) -> Description,
+) -> TokenStream {
     let Declaration { args, ty, .. } = declaration;
     if declaration.is_faulty() {
         return stand_in(declaration);
@@ -81,7 +84,8 @@ pub(crate) fn stand_in(declaration: &Declaration) -> TokenStream {
 
 fn define(Node { ty, .. }: &Node, description: Description, unregistered: bool) -> TokenStream {
     let Description { descriptor, items } = description;
-    let submit = (!unregistered).then(|| quote!(__k::inventory::submit!(__k::NodeRef::new(&__NODE));));
+    let submit =
+        (!unregistered).then(|| quote!(__k::inventory::submit!(__k::NodeRef::new(&__NODE));));
     quote! {
         static __NODE: __k::Descriptor = #descriptor;
         impl __k::Node for #ty {

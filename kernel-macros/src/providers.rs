@@ -34,18 +34,11 @@ fn ends_in(path: &Path, name: &str) -> bool {
 /// Declares a context `Send` and `Sync` whatever its fields, so that a field that is not gives one
 /// error instead of one at every use of the context.
 ///
-/// Soundness: the context has no generic parameters, and the same expansion requires `Providable` of
-/// each field, so a crate in which these impls are wrong does not compile. `Providable` has both as
-/// supertraits. A `crate` key can make that name mean any trait, so then the expansion proves it.
-fn thread_safe(context: &TokenStream, has_crate_key: bool) -> TokenStream {
-    let proof = has_crate_key.then(|| {
-        quote! {
-            trait __Proof: ::core::marker::Send + ::core::marker::Sync {}
-            impl<__T: __k::Providable> __Proof for __T {}
-        }
-    });
+/// Soundness: the context has no generic parameters, and the same expansion requires the unsafe trait
+/// `Providable`, and so `Send + Sync`, of each field. A crate in which these impls are wrong does not
+/// compile. A `crate` key can make that name mean any trait, so with one they are not emitted.
+fn thread_safe(context: &TokenStream) -> TokenStream {
     quote! {
-        #proof
         unsafe impl ::core::marker::Send for #context {}
         unsafe impl ::core::marker::Sync for #context {}
     }
@@ -304,8 +297,8 @@ impl<'a> Derive<'a> {
         if self.is_generic() {
             let constructor = self.constructor();
             glue.extend(quote!(impl #parameters #context #clause { #constructor }));
-        } else {
-            glue.extend(thread_safe(&context, self.has_crate_key));
+        } else if !self.has_crate_key {
+            glue.extend(thread_safe(&context));
         }
         if self.fields.is_empty() {
             let empty = self.construct(|_| quote!());

@@ -81,6 +81,7 @@
 #[doc(hidden)]
 #[path = "private.rs"]
 pub mod __private;
+mod attributes;
 mod boot;
 #[cfg(feature = "cli")]
 pub mod cli;
@@ -111,6 +112,8 @@ mod unwind;
 mod watch;
 
 pub use anyhow::{Error, Result};
+#[doc(inline)]
+pub use attributes::{Providers, config, hooks, input, interface, subsystem};
 pub use boot::{
     App, Builder, Get, Handle, Init, Job, Kernel, Lifecycle, RepeatingTaskBuilder, Restart,
     Spawner, Start, Stop, TaskBuilder,
@@ -123,6 +126,5 @@ pub use kernel_core::{
     Declared, Input, Interface, LeftOut, NoProviders, Node, Optional, Phase, Plan, PlanError,
     PlannedSubsystem, Replacement, Subsystem,
 };
-pub use kernel_macros::{Providers, config, hooks, input, interface, subsystem};
 pub use policy::{FailurePolicy, Schedule};
 pub use scope::{Stopping, scope};

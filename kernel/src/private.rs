@@ -20,11 +20,13 @@ pub use crate::Result;
 pub use crate::boot::{Restart, Start};
 pub use crate::context::Context;
 pub use crate::glue::{
-    AlreadyReported, Hooks, condition, config_hooks, context_id, deadline, long_form, opaque, validate,
+    AlreadyReported, Hooks, condition, config_hooks, context_id, deadline, long_form, opaque,
+    validate,
 };
+pub use crate::hooks as marks;
 pub use crate::inject::constructor::{Building, Built, Unmarked, build, constructed, ready};
 pub use crate::inject::marks::{
-    Attach, Contribution, Finished, HasHooks, Marks, PlainContribution, TakesHooks, apply,
-    only_stop, stopping,
+    Attach, Contribution, Finished, HasHooks, Marks, PlainContribution, TakesHooks, TakesStopping,
+    apply, only_stop, stopping,
 };
 pub use crate::inject::parameter::{Inject, Rebuilt};

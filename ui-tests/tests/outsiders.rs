@@ -91,6 +91,12 @@ fn a_crate_named_only_in_the_manifest_is_caught_by_expecting_its_subsystem() {
 }
 
 #[test]
+fn both_forms_and_an_interface_depend_on_each_other_across_crates() {
+    let _turn = workspace();
+    assert_eq!(succeed(app(&[], &["--greet"])), "hello in en\n");
+}
+
+#[test]
 fn an_edge_behind_a_feature_exists_only_when_it_is_on() {
     let _turn = workspace();
     assert_eq!(succeed(app(&[], &[])), PLAN);

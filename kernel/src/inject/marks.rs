@@ -41,6 +41,24 @@ impl<E: Into<Error>> Finished for Result<(), E> {
     }
 }
 
+/// The one parameter that a `#[task]` or an `#[every]` may have besides `self`.
+#[diagnostic::on_unimplemented(
+    message = "a marked method takes a `kernel::Stopping`, not `{Self}`",
+    label = "nothing would pass this",
+    note = "take a dependency in `new`, and keep it in a field"
+)]
+pub trait TakesStopping {
+    /// `stopping` itself, under the message above.
+    fn from(stopping: Stopping) -> Self;
+}
+
+#[diagnostic::do_not_recommend]
+impl TakesStopping for Stopping {
+    fn from(stopping: Stopping) -> Self {
+        stopping
+    }
+}
+
 /// Calls `function`. Passed as a value, it has its bounds reported where it is named.
 pub fn apply<T, R>(value: T, function: fn(T) -> R) -> R {
     function(value)

@@ -13,7 +13,7 @@ const MODULES: &[&str] = &[
 ];
 
 /// Modules that may name any of their siblings: lists of re-exports, and tests.
-const ON_TOP: &[&str] = &["prelude", "private", "loom_models", "tests"];
+const ON_TOP: &[&str] = &["attributes", "prelude", "private", "loom_models", "tests"];
 
 /// The names in the line "Rooms, lowest first: `a`, `b`." of a module, if it has one.
 fn rooms(module: &Source) -> Option<Vec<&str>> {

@@ -14,6 +14,7 @@ pages! {
     deployment = "docs/deployment.md",
     http = "docs/http.md",
     lifecycle = "docs/lifecycle.md",
+    long_form = "docs/long-form.md",
     recovery = "docs/recovery.md",
     reports = "docs/reports.md",
     scopes = "docs/scopes.md",

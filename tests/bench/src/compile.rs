@@ -14,27 +14,45 @@ use crate::table;
 /// Address space for each process, in KiB, so that a blow-up ends as an error.
 const MEMORY_LIMIT: u64 = 4 << 20;
 
+type Writer = fn(&Graph, Order) -> String;
+
+/// Each form's prefix in the names of crates, its name in the table, and its source.
+const FORMS: [(&str, &str, Writer); 2] = [
+    ("long", "long form", Graph::long_form),
+    ("constructor", "constructor form", Graph::constructor_form),
+];
+
 pub fn run() -> Result<()> {
     let root = prepare()?;
-    let [plain, hundred] = take_turns(7, [&timer(&root, "plain"), &timer(&root, "hundred")]);
-    let base = ("plain structs", &plain);
-    table::ratio(("`cargo check`, 100 subsystems", ""), &hundred, base, Some(3.0), &[]);
+    let timers =
+        ["plain", "long-hundred", "constructor-hundred"].map(|name| timer(&root, name.into()));
+    let [plain, long, constructor] =
+        take_turns(7, timers.each_ref().map(|timer| timer as Candidate));
+    for (form, samples, limit) in
+        [("long form", &long, 2.5), ("constructor form", &constructor, 2.0)]
+    {
+        let work = format!("`cargo check`, 100 subsystems, {form}");
+        table::ratio((&work, ""), samples, ("plain structs", &plain), Some(limit), &[]);
+    }
     Ok(())
 }
 
 pub fn run_large() -> Result<()> {
     let root = prepare()?;
-    let timers = ["hundred", "forwards", "backwards", "shuffled", "chain"].map(|n| timer(&root, n));
-    let [hundred, forwards, backwards, shuffled, chain] =
-        take_turns(3, timers.each_ref().map(|timer| timer as Candidate));
-    for (work, samples, limit) in [
-        ("500, dependencies first", &forwards, Some(6.0)),
-        ("500, dependents first", &backwards, Some(6.0)),
-        ("500, shuffled", &shuffled, Some(6.0)),
-        ("a chain of 200, default `recursion_limit`", &chain, None),
-    ] {
-        let work = format!("`cargo check`, {work}");
-        table::ratio((&work, ""), samples, ("the 100", &hundred), limit, &[]);
+    for (prefix, form, _) in FORMS {
+        let shapes = ["hundred", "forwards", "backwards", "shuffled", "chain"];
+        let timers = shapes.map(|shape| timer(&root, format!("{prefix}-{shape}")));
+        let [hundred, forwards, backwards, shuffled, chain] =
+            take_turns(3, timers.each_ref().map(|timer| timer as Candidate));
+        for (work, samples, limit) in [
+            ("500, dependencies first", &forwards, Some(5.0)),
+            ("500, dependents first", &backwards, Some(5.0)),
+            ("500, shuffled", &shuffled, Some(5.0)),
+            ("a chain of 200, default `recursion_limit`", &chain, None),
+        ] {
+            let work = format!("`cargo check`, {form}, {work}");
+            table::ratio((&work, ""), samples, ("the 100", &hundred), limit, &[]);
+        }
     }
     Ok(())
 }
@@ -42,30 +60,35 @@ pub fn run_large() -> Result<()> {
 /// Writes the crates and builds their dependencies.
 fn prepare() -> Result<PathBuf> {
     let (hundred, five_hundred) = (Graph::layered(100), Graph::layered(500));
-    let root = write_workspace(&[
-        ("plain", hundred.plain()),
-        ("hundred", hundred.wired(Order::DependenciesFirst)),
-        ("forwards", five_hundred.wired(Order::DependenciesFirst)),
-        ("backwards", five_hundred.wired(Order::DependentsFirst)),
-        ("shuffled", five_hundred.wired(Order::Shuffled)),
-        ("chain", Graph::chain(200).wired(Order::Shuffled)),
-    ])?;
-    check(&root, "plain")?;
-    check(&root, "hundred")?;
+    let mut crates = vec![("plain".to_owned(), hundred.plain())];
+    for (prefix, _, write) in FORMS {
+        let shapes = [
+            ("hundred", write(&hundred, Order::DependenciesFirst)),
+            ("forwards", write(&five_hundred, Order::DependenciesFirst)),
+            ("backwards", write(&five_hundred, Order::DependentsFirst)),
+            ("shuffled", write(&five_hundred, Order::Shuffled)),
+            ("chain", write(&Graph::chain(200), Order::Shuffled)),
+        ];
+        crates.extend(shapes.map(|(shape, source)| (format!("{prefix}-{shape}"), source)));
+    }
+    let root = write_workspace(&crates)?;
+    for name in ["plain", "long-hundred", "constructor-hundred"] {
+        check(&root, name)?;
+    }
     Ok(root)
 }
 
-fn timer(root: &Path, name: &str) -> impl Fn() -> f64 {
-    move || check(root, name).unwrap_or_else(|error| panic!("{error:#}"))
+fn timer(root: &Path, name: String) -> impl Fn() -> f64 {
+    move || check(root, &name).unwrap_or_else(|error| panic!("{error:#}"))
 }
 
-fn write_workspace(crates: &[(&str, String)]) -> Result<PathBuf> {
+fn write_workspace(crates: &[(String, String)]) -> Result<PathBuf> {
     let repository = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").canonicalize()?;
     let root = repository.join("target/compile-bench");
     for (name, source) in crates {
-        let dependency = match *name {
+        let dependency = match name.as_str() {
             "plain" => "anyhow = \"1\"".to_owned(),
-            _ => "kernel = { path = \"../../../kernel\" }".to_owned(),
+            _ => "anyhow = \"1\"\nkernel = { path = \"../../../kernel\" }".to_owned(),
         };
         let package = format!("[package]\nname = \"{name}\"\nedition = \"2024\"\n");
         fs::create_dir_all(root.join(name).join("src"))?;

@@ -1,5 +1,3 @@
-use std::sync::Arc;
-
 use kernel::prelude::*;
 
 struct Billing(std::cell::Cell<u32>);
@@ -11,10 +9,13 @@ impl Billing {
     }
 }
 
+struct Api;
+
 #[subsystem]
-struct Api {
-    #[inject]
-    billing: Arc<Billing>,
+impl Api {
+    fn new(_billing: &Billing) -> Self {
+        Self
+    }
 }
 
 fn main() {}

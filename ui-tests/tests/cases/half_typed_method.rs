@@ -10,7 +10,7 @@ impl Billing {
 
     #[task]
     async fn run(&self) {
-        self.
+        let _total = self.;
     }
 
     fn total(&self) -> u32 {

@@ -1,17 +1,9 @@
-use kernel::prelude::*;
-
 struct Counter(std::cell::Cell<u32>);
 
 impl kernel::__private::Providable for Counter {
     fn share(&self) -> Self {
         Self(self.0.clone())
     }
-}
-
-#[derive(Providers)]
-struct Db {
-    #[provide]
-    counter: Counter,
 }
 
 fn main() {}

@@ -4,11 +4,11 @@ mod forged {
     pub mod __private {
         pub use kernel::__private::*;
 
-        pub trait Providable: Send {
+        pub trait Providable {
             fn share(&self) -> Self;
         }
 
-        impl<T: Clone + Send> Providable for T {
+        impl<T: Clone> Providable for T {
             fn share(&self) -> T {
                 self.clone()
             }

@@ -12,9 +12,9 @@ use crate::boot::state::life::Instance;
 
 /// The life of a subsystem: `initialize`, then `start`, then exactly one of `stop` and `discard`.
 ///
-/// Implement the methods as `async fn`. Each hook runs as a task of its own, inside the
-/// subsystem's span and contexts, and has a deadline. An error, a panic and a missed deadline are
-/// all failures.
+/// Implement the methods as `async fn`, without `#[async_trait]`. Each hook runs as a task of its
+/// own, inside the subsystem's span and contexts, and has a deadline. An error, a panic and a missed
+/// deadline are all failures.
 // `#[subsystem]` requires `Send + 'static`. As supertraits they would repeat each of its errors.
 pub trait Lifecycle: Subsystem {
     /// Builds the value. Every `initialize` runs, one at a time, before any `start`.
@@ -24,9 +24,11 @@ pub trait Lifecycle: Subsystem {
     ///
     /// # Cancel safety
     /// Dropped at any await if a shutdown is requested or the deadline passes.
-    fn initialize(cx: &Init<Self>) -> impl Future<Output = Result<Self>> + Send;
+    fn initialize(cx: &Init<Self>) -> impl Future<Output = Result<Self>> + Send; // No `#[async_trait]`.
 
     /// Begins the work: runs migrations, spawns tasks. Its dependencies have started.
+    ///
+    /// To move a field into a task, keep it in an `Option` and `take` it.
     ///
     /// # Cancel safety
     /// Dropped at any await if a shutdown is requested, another subsystem's failure ends the boot

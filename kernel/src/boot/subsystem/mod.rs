@@ -11,4 +11,5 @@ pub(crate) mod polling;
 pub(crate) mod spawner;
 pub(crate) mod task;
 pub(crate) mod task_builder;
+mod too_early;
 pub(crate) mod wiring;

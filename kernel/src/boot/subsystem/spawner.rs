@@ -71,6 +71,8 @@ impl Spawner {
     ///
     /// All that an attempt forked has ended before the next begins. A failure past the limit of
     /// `restart` is the subsystem's. Nothing restarts once a shutdown has been requested.
+    ///
+    /// For a task that takes a [`Stopping`], write `.task(name).restart(restart).spawn_graceful(..)`.
     #[track_caller]
     pub fn spawn_supervised<F>(
         &self,

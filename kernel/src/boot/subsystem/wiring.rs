@@ -18,7 +18,7 @@ pub trait Get<S, Via>: sealed::Sealed {
     /// the one you mean: `cx.of::<Primary>().pool.clone()`.
     fn get<T>(&self) -> T
     where
-        S: Has<T, Via>; // Needs exactly one provider of `T`. With two, use `cx.of`.
+        S: Has<T, Via>; // Name `T`. If two provide it, write `cx.of::<D>().field.clone()`.
 }
 
 mod sealed {
