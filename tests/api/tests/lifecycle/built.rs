@@ -4,7 +4,8 @@
 //! plain     Table <- Lookup       Patient (retry)      Hurried (retry twice)
 //! restart   Pool <- Repo <- Portal        Lone        Fragile (twice an hour)
 //!           Feed? <- Digest?     Reader (wants Feed)     Brittle? (once an hour)
-//!           Menu (collects from Repo and Feed)
+//!           Menu (collects from Repo and Feed)     Pool <- Flimsy? (never)
+//! both      Repo <- Dogged        Uplink?
 //! ```
 
 use std::sync::Arc;
@@ -95,6 +96,10 @@ built! {
     #[subsystem] Reader(feed: Wanted<Feed>) {}
     #[subsystem(restart = limited(1), optional)] Brittle() {}
     #[subsystem(restart)] Menu(dishes: Collected<Dish>) {}
+    #[subsystem(restart = limited(0), optional)] Flimsy(pool: Arc<Pool>) {}
+
+    #[subsystem(retry, restart)] Dogged(repo: Arc<Repo>) {}
+    #[subsystem(retry, restart, optional)] Uplink() {}
 }
 
 pub fn state(handle: &Handle, name: &str) -> SubsystemState {

@@ -269,3 +269,21 @@ fn a_kernel_whose_runtime_is_dropped_is_neither_ready_nor_live() {
     assert_eq!(health.cause(), Some("the runtime shut down before the kernel did"));
     script.assert_order(&["drop Lookup", "drop Table"]);
 }
+
+/// Runs itself in a process where no stack is small enough to be had.
+#[cfg(all(target_os = "linux", target_pointer_width = "64"))]
+#[tokio::test]
+async fn an_error_keeps_its_text_when_no_thread_can_be_started() {
+    const TOO_LARGE: &str = "1000000000000000000";
+    if std::env::var("RUST_MIN_STACK").as_deref() != Ok(TOO_LARGE) {
+        let mut child = std::process::Command::new(std::env::current_exe().unwrap());
+        child.arg("an_error_keeps_its_text_when_no_thread").env("RUST_MIN_STACK", TOO_LARGE);
+        let output = child.output().unwrap();
+        assert!(String::from_utf8_lossy(&output.stdout).contains("ok. 1 passed"), "{output:?}");
+        return;
+    }
+    assert!(std::thread::Builder::new().spawn(|| ()).is_err());
+    let script = Script::new().breaks("First", Starting, Break::Error);
+    let error = script.kernel(Schedule::Rounds, &["First"]).boot().await.unwrap_err();
+    assert_eq!(error.to_string(), "`First` failed to start: broken");
+}

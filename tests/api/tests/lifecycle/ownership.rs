@@ -10,7 +10,8 @@ use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
 use crate::built::{Lookup, Table};
-use crate::script::{Break, Script, failures};
+use crate::hostile::Turnstile;
+use crate::script::{Break, Script, failures, secs};
 
 struct Ledger {
     entries: mpsc::UnboundedSender<u32>,
@@ -136,4 +137,28 @@ async fn a_leaked_clone_is_named_and_is_no_failure() {
     assert!(!script.has("drop Lookup"));
     drop(leaked);
     script.assert_order(&["stop Table", "drop Lookup", "drop Table"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_context_that_was_read_does_not_keep_what_it_holds() {
+    let script = Script::new();
+    let app = script.kernel(Schedule::Rounds, &["Clerk"]).boot().await.unwrap();
+    let stopped = app.enter(async {
+        ClerkContext::with(|clerk| clerk.ledger.entries.send(1)).unwrap();
+        app.shutdown().await
+    });
+    stopped.await.unwrap();
+    assert_eq!(script.lines(), ["sum 1"]);
+}
+
+#[test]
+fn values_are_dropped_in_their_turn_while_the_blocking_pool_is_full() {
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    let runtime = runtime.enable_time().max_blocking_threads(1).build().unwrap();
+    let (_key, turnstile) = Turnstile::locked();
+    runtime.spawn_blocking(move || turnstile.pass());
+    let script = Script::new();
+    let kernel = script.kernel(Schedule::Rounds, &["Lookup"]).stop_timeout(secs(2));
+    runtime.block_on(kernel.run(async { Ok(()) })).unwrap();
+    script.assert_order(&["drop Lookup", "stop Table", "drop Table"]);
 }

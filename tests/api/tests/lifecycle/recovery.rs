@@ -21,6 +21,9 @@ under_every_schedule!(
     a_collector_goes_on_without_an_optional_contributor_and_waits_for_a_mandatory_one,
     the_boot_is_not_complete_while_a_mandatory_one_is_being_rebuilt,
     a_shutdown_during_a_backoff_is_clean,
+    one_that_runs_past_its_limit_comes_back_with_its_dependency_or_on_request,
+    a_constructor_is_not_retried_on_a_dependency_that_has_failed,
+    a_rebuild_that_retries_without_end_lets_the_others_go_first,
 );
 
 /// The task of `name` fails after a second in the generations that `fails` picks. Its constructor
@@ -148,4 +151,59 @@ async fn a_shutdown_during_a_backoff_is_clean(schedule: Schedule) {
     app.shutdown().await.unwrap();
     assert_eq!(script.elapsed(), secs(100));
     assert_eq!(script.teardown(), ["stop Repo", "stop Pool", "stop Base"]);
+}
+
+async fn one_that_runs_past_its_limit_comes_back_with_its_dependency_or_on_request(
+    schedule: Schedule,
+) {
+    let script = crashing("Flimsy", |call| call <= 2, Duration::ZERO);
+    let kernel = script.kernel(schedule, &["Flimsy", "Base"]).policy(FailurePolicy::Degrade);
+    let app = kernel.boot().await.unwrap();
+    let handle = app.handle();
+    let flimsy = || (state(&handle, "Flimsy"), generation(&handle, "Flimsy"));
+    sleep(secs(5)).await;
+    assert_eq!(flimsy(), (Degraded, 1));
+
+    handle.restart_named("Pool").await.unwrap();
+    assert_eq!(flimsy(), (Running, 2));
+    sleep(secs(5)).await;
+    assert_eq!(flimsy(), (Degraded, 2));
+
+    handle.start_named("Flimsy").await.unwrap();
+    assert_eq!(flimsy(), (Running, 3));
+    app.shutdown().await.unwrap();
+}
+
+async fn a_constructor_is_not_retried_on_a_dependency_that_has_failed(schedule: Schedule) {
+    // `Dogged` can be built on the third `Pool` only: the first dies in the boot, the second in a
+    // rebuild.
+    let script = crashing("Pool", |call| call <= 2, Duration::ZERO);
+    let script = script.on("Dogged", Start, |hook| async move {
+        anyhow::ensure!(hook.script.count("start Pool") == 3, "the pool is dead");
+        Ok(())
+    });
+    let app = script.kernel(schedule, &["Dogged"]).boot().await.unwrap();
+    assert!(script.elapsed() < secs(10) && app.handle().health().is_ready());
+    app.shutdown().await.unwrap();
+}
+
+async fn a_rebuild_that_retries_without_end_lets_the_others_go_first(schedule: Schedule) {
+    let script = crashing("Uplink", |call| call == 1, secs(600));
+    let script = script.on("Pool", Start, |hook| async move {
+        if hook.script.count("start Pool") == 1 {
+            hook.spawner().spawn("work", Break::Error.after(2));
+        }
+        Ok(())
+    });
+    let app = script.kernel(schedule, &["Uplink", "Pool", "Lone"]).boot().await.unwrap();
+    let handle = app.handle();
+    sleep(secs(10)).await;
+    assert!(handle.health().is_ready() && generation(&handle, "Pool") == 2);
+
+    sleep(secs(90)).await;
+    handle.stop_named("Lone").await.unwrap();
+    assert!(script.elapsed() <= secs(110), "{:?}", script.elapsed());
+    sleep(secs(600)).await;
+    assert_eq!(state(&handle, "Uplink"), Running);
+    app.shutdown().await.unwrap();
 }

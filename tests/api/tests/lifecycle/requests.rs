@@ -173,3 +173,19 @@ async fn a_stop_that_fails_is_the_answer_and_the_subsystem_is_held() {
     assert_eq!(state(&app.handle(), "Lone"), Down);
     app.shutdown().await.unwrap();
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_task_that_fails_to_wind_up_is_the_answer_to_a_stop() {
+    let script = Script::new().on("Repo", Start, |hook| async move {
+        hook.spawner().spawn_graceful("flush", |stopping| async move {
+            stopping.requested().await;
+            Break::Error.now().await
+        });
+        Ok(())
+    });
+    let app = script.kernel(Schedule::Rounds, &["Repo"]).boot().await.unwrap();
+    let error = app.handle().stop::<Pool>().await.unwrap_err();
+    assert_eq!(error.to_string(), "`Repo` failed in task `flush`: broken");
+    assert_eq!([state(&app.handle(), "Pool"), state(&app.handle(), "Repo")], [Down, Down]);
+    app.shutdown().await.unwrap();
+}

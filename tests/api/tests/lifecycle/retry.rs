@@ -1,10 +1,16 @@
 //! A constructor that is called again.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use kernel::Stage::Start;
 use kernel::event::EventKind;
+use kernel::health::SubsystemState;
 use kernel::{Handle, Schedule};
+use tokio::sync::Notify;
 use tokio::time::sleep;
 
+use crate::built::state;
 use crate::script::{Break, Script, secs};
 
 under_every_schedule!(
@@ -97,4 +103,50 @@ async fn an_attempt_begins_with_nothing_of_the_last(schedule: Schedule) {
     script.assert_order(&["task gone", "second attempt"]);
     assert_eq!(retries(&app.handle()), [(1, "panicked: shattered".to_owned())]);
     app.shutdown().await.unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_periodic_task_that_fails_with_its_attempt_does_not_degrade_the_next() {
+    let retrying = Arc::new(Notify::new());
+    let heard = retrying.clone();
+    let script = Script::new().on("Patient", Start, move |hook| {
+        let heard = heard.clone();
+        async move {
+            if hook.script.count("start Patient") > 1 {
+                return Ok(());
+            }
+            hook.spawner().task("poll").every(secs(60)).spawn(move || {
+                let heard = heard.clone();
+                async move {
+                    heard.notified().await;
+                    Break::Error.now().await
+                }
+            });
+            sleep(Duration::from_millis(10)).await;
+            Break::Error.now().await
+        }
+    });
+    // The listener keeps the kernel between the event and the cancellation of the task.
+    let kernel = script.kernel(Schedule::Rounds, &["Patient"]).on_event(move |event| {
+        if let EventKind::Retrying { .. } = event.kind() {
+            retrying.notify_one();
+            std::thread::sleep(Duration::from_millis(80));
+        }
+    });
+    let app = kernel.boot().await.unwrap();
+    assert_eq!(state(&app.handle(), "Patient"), SubsystemState::Running);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_attempt_that_no_other_can_follow_is_told_of_if_a_shutdown_comes_first() {
+    let script = Script::new().on("Hurried", Start, |_| Break::Error.now());
+    let kernel = script.kernel(Schedule::Rounds, &["Hurried"]);
+    let kernel = kernel.start_timeout(Duration::from_millis(900));
+    let handle = kernel.handle();
+    let request = async {
+        sleep(Duration::from_millis(500)).await;
+        handle.request_shutdown();
+    };
+    assert!(tokio::join!(kernel.boot(), request).0.unwrap_err().is_interrupted());
+    assert!(handle.events().iter().any(|event| matches!(event.kind(), EventKind::Failed { .. })));
 }
