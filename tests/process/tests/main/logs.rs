@@ -47,6 +47,14 @@ fn json_is_one_object_a_line_whatever_an_error_or_a_panic_says() {
 }
 
 #[test]
+fn a_panic_hook_from_a_setup_stays_in_force() {
+    let variables = [JSON, ("ENTRY", "crash-reporter"), ("SHOP_SCRIPT__FRONT", "panics")];
+    let ended = Process::spawn(&mut shop(&variables)).wait();
+    assert!(ended.stdout.contains(&"crash reported".to_owned()), "{ended:#?}");
+    assert!(messages(&ended.stderr).iter().any(|message| message.starts_with("thread '")));
+}
+
+#[test]
 fn a_field_that_cannot_be_shown_spoils_no_line() {
     let ended = serve_once(&mut shop(&[JSON, ("SHOP_SCRIPT__FRONT", "misprints")]));
     let messages = messages(&ended.stderr);
@@ -172,4 +180,25 @@ fn a_span_keeps_both_its_own_name_and_a_field_of_that_name() {
     let spans = line["spans"].as_array().unwrap();
     assert!(spans.contains(&json!({ "name": "subsystem", "label": "Front" })), "{line}");
     assert_eq!(line["span"], json!({ "name": "sale", "label": "tea", "price": 3 }));
+}
+
+#[test]
+fn a_slow_reader_is_told_why_the_process_gave_up() {
+    let (mut reader, stderr) = std::io::pipe().unwrap();
+    let variables = [JSON, ("SHOP_SCRIPT__FLOOD", "3000"), ("SHOP_SCRIPT__STOP_HANGS", "true")];
+    let mut process = Process::spawn(shop(&variables).stderr(stderr));
+    let reading = std::thread::spawn(move || {
+        let mut log = Vec::new();
+        while reader.by_ref().take(4096).read_to_end(&mut log).unwrap() > 0 {
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        String::from_utf8(log).unwrap()
+    });
+    process.expect("ready");
+    process.signal(SIGTERM);
+    // Until the lines of the stop are queued, and a signal no longer counts as an echo.
+    std::thread::sleep(Duration::from_secs(1));
+    process.signal(SIGTERM);
+    let last = messages(&reading.join().unwrap()).pop().unwrap();
+    assert!(last.contains("exiting at once"), "{last}");
 }

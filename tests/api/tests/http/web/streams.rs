@@ -1,7 +1,9 @@
-//! Bodies with no end must hold up neither a shutdown nor a restart.
+//! Bodies with no end hold up neither a shutdown nor a restart. All others are finished, and one
+//! that is cut never passes for whole.
 
 use std::convert::Infallible;
-use std::sync::Arc;
+use std::io::ErrorKind;
+use std::sync::{Arc, Barrier};
 use std::time::Duration;
 
 use axum::Router;
@@ -13,13 +15,17 @@ use axum::response::sse::Event;
 use axum::routing::{any, get, post};
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, stream};
-use http::header::CONTENT_LENGTH;
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use http_body_util::BodyExt;
 use kernel::http::websocket;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
 
 use super::{Running, Shop, blog_routes, log, site};
 use crate::client::{Client, VERSIONS, Version, ok, send_raw, until_closed};
 use crate::fixture::soon;
+
+const EVENTS: [(http::HeaderName, &str); 1] = [(CONTENT_TYPE, "text/event-stream")];
 
 /// Gives `items`, and then nothing for ever. It holds the shop.
 fn endless<T>(
@@ -47,12 +53,21 @@ fn streams(shop: Arc<Shop>) -> Router {
     };
     let download = async |State(shop): Of| Body::from_stream(endless(shop, ["a"].into_iter()));
     let flood = async |State(shop): Of| {
-        Body::from_stream(endless(shop, std::iter::repeat(Bytes::from(vec![0; 1 << 16]))))
+        (EVENTS, Body::from_stream(endless(shop, std::iter::repeat(Bytes::from(vec![0; 1 << 16])))))
     };
     let upload = async |State(shop): Of, body: Body| {
         log().push("uploading");
-        let _ = body.collect().await;
-        drop(shop);
+        let received = body.collect().await.unwrap().to_bytes();
+        format!("shop {} got {}", shop.generation, received.len())
+    };
+    let upload_elsewhere = async |body: Body| {
+        let log = log();
+        tokio::spawn(async move {
+            log.push("uploading");
+            log.push(if body.collect().await.is_ok() { "looks whole" } else { "broke off" });
+            log.push("upload ended");
+        });
+        std::future::pending::<()>().await;
     };
     let chat = async |State(shop): Of, upgrade: WebSocketUpgrade| {
         websocket(upgrade, async move |mut socket, stopping| {
@@ -67,8 +82,10 @@ fn streams(shop: Arc<Shop>) -> Router {
         .route("/download", get(download))
         .route("/flood", get(flood))
         .route("/upload", post(upload))
+        .route("/elsewhere", post(upload_elsewhere))
         .route("/lobby", any(chat))
         .route("/trickle", get(async || trickle()))
+        .route("/progress", get(async || (EVENTS, trickle())))
         .route("/file", get(async || ([(CONTENT_LENGTH, "3")], trickle())))
         .with_state(shop)
 }
@@ -101,23 +118,64 @@ async fn in_every_case(case: impl AsyncFn(Running, Client, Stop)) {
 }
 
 #[tokio::test]
-async fn server_sent_events_end_cleanly() {
-    in_every_case(async |running, mut client, how| {
-        let events = client.send("/events").await.unwrap().into_body();
-        running.stop_shop(how).await;
-        assert_eq!(soon(events.collect()).await.unwrap().to_bytes(), "data: first\n\n");
-    })
-    .await;
+async fn a_stream_ends_with_an_error_so_that_it_is_not_taken_for_whole() {
+    for path in ["/events"] {
+        in_every_case(async |running, mut client, how| {
+            let stream = client.send(path).await.unwrap().into_body();
+            running.stop_shop(how).await;
+            soon(stream.collect()).await.unwrap_err();
+        })
+        .await;
+    }
 }
 
+/// Over HTTP/1.0, as from many a proxy, an orderly close is all that marks the end of a body.
 #[tokio::test]
-async fn any_other_stream_ends_with_an_error_so_that_it_is_not_taken_for_whole() {
-    in_every_case(async |running, mut client, how| {
-        let download = client.send("/download").await.unwrap().into_body();
-        running.stop_shop(how).await;
-        soon(download.collect()).await.unwrap_err();
-    })
-    .await;
+async fn a_body_that_ends_with_its_connection_is_reset_only_if_it_is_cut() {
+    let cut = Err(ErrorKind::ConnectionReset);
+    for how in [Stop::Shutdown, Stop::Restart] {
+        for (path, end) in [("/events", cut), ("/download", cut), ("/trickle", Ok(()))] {
+            let running = site(streams, blog_routes).set("http.drain_timeout", "1500ms");
+            let running = running.boot().await;
+            let request = format!("GET {path} HTTP/1.0\r\n\r\n");
+            let mut client = send_raw(running.address, request.as_bytes()).await;
+            client.read_u8().await.unwrap();
+            running.stop_shop(how).await;
+            let rest = soon(client.read_to_end(&mut Vec::new())).await;
+            assert_eq!(rest.map(drop).map_err(|error| error.kind()), end, "{how:?} {path}");
+        }
+    }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 4)]
+async fn a_body_that_blocks_its_thread_keeps_no_other_stream_open() {
+    let release = Arc::new(Barrier::new(2));
+    let barrier = release.clone();
+    let shop = move |shop| {
+        let barrier = barrier.clone();
+        let blocks = async move || {
+            let block = async move {
+                log().push("blocking");
+                barrier.wait();
+                Ok::<_, Infallible>("late")
+            };
+            (EVENTS, Body::from_stream(stream::once(block)))
+        };
+        streams(shop).route("/blocks", get(blocks))
+    };
+    let running = site(shop, blog_routes).boot().await;
+    let _blocked = send_raw(running.address, b"GET /blocks HTTP/1.1\r\nHost: a\r\n\r\n").await;
+    running.log.seen("blocking").await;
+    // The blocked worker may have been the one that watched the sockets and timers.
+    tokio::spawn(async {}).await.unwrap();
+    let mut client = Client::connect(running.address, Version::Http1).await;
+    let events = client.send("/events").await.unwrap().into_body();
+
+    let restart = tokio::spawn(running.restart_shop());
+    let ended = tokio::time::timeout(Duration::from_secs(5), events.collect()).await;
+    release.wait();
+    ended.expect("the other stream is still open").unwrap_err();
+    restart.await.unwrap();
 }
 
 #[tokio::test]
@@ -148,27 +206,29 @@ async fn a_slow_reader_gets_a_whole_answer_on_a_connection_that_also_had_a_strea
 }
 
 #[tokio::test]
-async fn a_body_of_known_length_is_sent_in_full() {
-    in_every_case(async |running, mut client, how| {
-        let file = client.send("/file").await.unwrap().into_body();
-        running.stop_shop(how).await;
-        assert_eq!(soon(file.collect()).await.unwrap().to_bytes(), "abc");
-    })
-    .await;
+async fn a_download_is_sent_in_full_whether_or_not_its_length_is_known() {
+    for path in ["/file", "/trickle"] {
+        in_every_case(async |running, mut client, how| {
+            let file = client.send(path).await.unwrap().into_body();
+            running.stop_shop(how).await;
+            assert_eq!(soon(file.collect()).await.unwrap().to_bytes(), "abc");
+        })
+        .await;
+    }
 }
 
 #[tokio::test]
 async fn a_stream_that_ends_within_the_stream_timeout_is_sent_in_full() {
     let running = site(streams, blog_routes).set("http.stream_timeout", "1m").boot().await;
     let mut client = Client::connect(running.address, Version::Http1).await;
-    let body = client.send("/trickle").await.unwrap().into_body();
+    let body = client.send("/progress").await.unwrap().into_body();
     running.shut_down_promptly().await;
     assert_eq!(soon(body.collect()).await.unwrap().to_bytes(), "abc");
 }
 
 #[tokio::test]
 async fn a_restart_leaves_the_streams_of_other_contributors_alone() {
-    let blog = || blog_routes().route("/feed", get(async || trickle()));
+    let blog = || blog_routes().route("/feed", get(async || (EVENTS, trickle())));
     let running = site(streams, blog).boot().await;
     let mut client = Client::connect(running.address, Version::Http2).await;
     let _events = client.send("/events").await.unwrap();
@@ -178,15 +238,61 @@ async fn a_restart_leaves_the_streams_of_other_contributors_alone() {
     assert_eq!(client.get("/blog").await.unwrap(), ok("blog"));
 }
 
+const GRPC: &str = "application/grpc";
+const LAST_CHUNKS: &[u8] = b"1\r\nb\r\n0\r\n\r\n";
+
+impl Running {
+    async fn begin_upload(&self, path: &str, content_type: &str) -> TcpStream {
+        let request = format!(
+            "POST {path} HTTP/1.1\r\nHost: a\r\nConnection: close\r\n\
+             Content-Type: {content_type}\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n"
+        );
+        let upload = send_raw(self.address, request.as_bytes()).await;
+        self.log.seen("uploading").await;
+        upload
+    }
+}
+
 #[tokio::test]
-async fn an_upload_with_no_end_is_answered_as_unavailable() {
+async fn a_chunked_upload_is_received_in_full() {
     for how in [Stop::Shutdown, Stop::Restart] {
         let running = site(streams, blog_routes).boot().await;
-        let head = "POST /upload HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n";
-        let upload = send_raw(running.address, format!("{head}1\r\na\r\n").as_bytes()).await;
-        running.log.seen("uploading").await;
+        let mut upload = running.begin_upload("/upload", "text/csv").await;
+        let finish = async {
+            // Longer than a stream is given.
+            tokio::time::sleep(Duration::from_millis(600)).await;
+            upload.write_all(LAST_CHUNKS).await.unwrap();
+            String::from_utf8(until_closed(upload).await).unwrap()
+        };
+        let ((), answer) = tokio::join!(running.stop_shop(how), finish);
+        assert!(answer.ends_with("shop 1 got 2"), "{how:?}: {answer}");
+    }
+}
+
+#[tokio::test]
+async fn a_grpc_stream_from_the_client_is_answered_as_unavailable() {
+    for how in [Stop::Shutdown, Stop::Restart] {
+        let running = site(streams, blog_routes).boot().await;
+        let upload = running.begin_upload("/upload", GRPC).await;
         running.stop_shop(how).await;
-        assert!(until_closed(upload).await.starts_with(b"HTTP/1.1 503"), "{how:?}");
+        let answer = String::from_utf8(until_closed(upload).await).unwrap();
+        assert!(answer.contains("grpc-status: 14"), "{how:?}: {answer}");
+    }
+}
+
+#[tokio::test]
+async fn an_upload_that_is_cut_fails_for_a_reader_that_outlives_the_handler() {
+    for how in [Stop::Shutdown, Stop::Restart] {
+        for content_type in [GRPC, "text/csv"] {
+            let running = site(streams, blog_routes).set("http.drain_timeout", "500ms");
+            let running = running.boot().await;
+            let mut upload = running.begin_upload("/elsewhere", content_type).await;
+            running.stop_shop(how).await;
+            // A client that has been refused may well end its side in good order.
+            let _ = upload.write_all(b"0\r\n\r\n").await;
+            running.log.seen("upload ended").await;
+            assert!(running.log.entries().contains(&"broke off"), "{how:?} {content_type}");
+        }
     }
 }
 

@@ -50,6 +50,16 @@ fn own_subscriber(_: &Script) -> kernel::Result<Guard> {
     Ok(Guard)
 }
 
+/// As a crash reporter does, it passes each panic on to the hook that it found.
+fn crash_reporter(_: &Script) -> kernel::Result<()> {
+    let earlier = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        println!("crash reported");
+        earlier(panic);
+    }));
+    Ok(())
+}
+
 fn wait_for_ever() -> ! {
     loop {
         std::thread::park();
@@ -62,6 +72,7 @@ fn main() -> ExitCode {
         "main" => service().main(),
         "own-args" => service().args(kernel::cli::Args::default()).main(),
         "own-subscriber" => service().setup(own_subscriber).main(),
+        "crash-reporter" => service().setup(crash_reporter).main(),
         "systemd-again" => service().systemd().main(),
         "without-systemd" => service().without_systemd().main(),
         "probes" => service().probes(kernel::http::Probes::bind("127.0.0.1:x").details()).main(),

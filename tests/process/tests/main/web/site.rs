@@ -43,7 +43,7 @@ fn sigterm_with_a_stream_open_exits_0_within_a_second() {
     let signalled = Instant::now();
     terminate(&mut site);
     assert!(signalled.elapsed() < Duration::from_secs(1), "{:?}", signalled.elapsed());
-    assert!(lines.any(|line| line == "0"), "the stream has no last chunk");
+    assert!(lines.all(|line| line != "0"), "a stream that was cut has a last chunk");
 }
 
 #[test]
