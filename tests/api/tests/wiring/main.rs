@@ -10,11 +10,8 @@ mod marks;
 mod mixed;
 mod plan;
 mod roles;
-<<<<<<< HEAD
 mod service;
-=======
 mod shop;
->>>>>>> f50ca85 (Point misleading errors to their cure, and give each macro an example)
 mod switches;
 
 use std::sync::{Arc, Mutex};
