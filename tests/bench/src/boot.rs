@@ -33,13 +33,7 @@ pub fn run() -> Result<()> {
             let peer = || flavor.run(ordered_peer(catalogue.len()));
             let [ours, peer] = interleave(Duration::from_secs(1), [&ours, &peer]);
             let work = format!("Boot and stop 1,000, {form}");
-            table::ratio(
-                (&work, flavor.name),
-                &ours,
-                ("tokio-graceful-shutdown", &peer),
-                None,
-                &[],
-            );
+            table::ratio((&work, flavor.name), &ours, ("tokio-graceful-shutdown", &peer), &[]);
         }
     }
     Ok(())
@@ -53,9 +47,9 @@ fn compare(flavor: &Flavor, shape: &str, small: &Catalogue, large: &Catalogue) {
     );
     let work = format!("Boot and stop 1,000, {shape}");
     let peer = ("tokio-graceful-shutdown", &peer);
-    table::ratio((&work, flavor.name), &thousand, peer, Some(0.5), &[]);
+    table::ratio((&work, flavor.name), &thousand, peer, &[]);
     let work = format!("Boot and stop 10,000, {shape}");
-    table::ratio((&work, flavor.name), &ten_thousand, ("the 1,000", &thousand), Some(12.0), &[]);
+    table::ratio((&work, flavor.name), &ten_thousand, ("the 1,000", &thousand), &[]);
 
     let [small, large] = [small, large].map(|catalogue| {
         alloc::start();
@@ -68,7 +62,6 @@ fn compare(flavor: &Flavor, shape: &str, small: &Catalogue, large: &Catalogue) {
         &format!("{large:.1} MB"),
         &format!("the 1,000 {small:.2} MB"),
         &format!("{:.2}x", large / small),
-        &table::verdict(large / small, 12.0, "x"),
         "",
     ]);
 }

@@ -17,7 +17,7 @@ pub fn run() -> Result<()> {
         ("Clean build of the default features", "kernel"),
         ("Clean build of the tutorial: `service` and `http`", "visits"),
     ] {
-        table::ratio((work, ""), &build(package)?, ("the tutorial by hand", &by_hand), None, &[]);
+        table::ratio((work, ""), &build(package)?, ("the tutorial by hand", &by_hand), &[]);
     }
     Ok(())
 }

@@ -28,7 +28,7 @@ pub fn run() -> Result<()> {
             ],
         );
         let title = ("One failure drops 10,000 siblings", flavor.name);
-        table::ratio(title, &ours, ("`JoinSet::shutdown`", &set), Some(1.0), &[("stack", &stack)]);
+        table::ratio(title, &ours, ("`JoinSet::shutdown`", &set), &[("stack", &stack)]);
     }
     Ok(())
 }

@@ -28,11 +28,9 @@ pub fn run() -> Result<()> {
         ["plain", "long-hundred", "constructor-hundred"].map(|name| timer(&root, name.into()));
     let [plain, long, constructor] =
         take_turns(7, timers.each_ref().map(|timer| timer as Candidate));
-    for (form, samples, limit) in
-        [("long form", &long, 2.5), ("constructor form", &constructor, 2.0)]
-    {
+    for (form, samples) in [("long form", &long), ("constructor form", &constructor)] {
         let work = format!("`cargo check`, 100 subsystems, {form}");
-        table::ratio((&work, ""), samples, ("plain structs", &plain), Some(limit), &[]);
+        table::ratio((&work, ""), samples, ("plain structs", &plain), &[]);
     }
     Ok(())
 }
@@ -44,14 +42,14 @@ pub fn run_large() -> Result<()> {
         let timers = shapes.map(|shape| timer(&root, format!("{prefix}-{shape}")));
         let [hundred, forwards, backwards, shuffled, chain] =
             take_turns(3, timers.each_ref().map(|timer| timer as Candidate));
-        for (work, samples, limit) in [
-            ("500, dependencies first", &forwards, Some(5.0)),
-            ("500, dependents first", &backwards, Some(5.0)),
-            ("500, shuffled", &shuffled, Some(5.0)),
-            ("a chain of 200, default `recursion_limit`", &chain, None),
+        for (work, samples) in [
+            ("500, dependencies first", &forwards),
+            ("500, dependents first", &backwards),
+            ("500, shuffled", &shuffled),
+            ("a chain of 200, default `recursion_limit`", &chain),
         ] {
             let work = format!("`cargo check`, {form}, {work}");
-            table::ratio((&work, ""), samples, ("the 100", &hundred), limit, &[]);
+            table::ratio((&work, ""), samples, ("the 100", &hundred), &[]);
         }
     }
     Ok(())

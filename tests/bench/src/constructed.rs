@@ -76,7 +76,6 @@ fn injected_call(flavor: &Flavor) -> Result<()> {
         ("A call through an injected `Arc`", flavor.name),
         &ours,
         ("by hand", &theirs),
-        None,
         &[],
     );
     drop(injected);
@@ -134,12 +133,6 @@ fn restart(flavor: &Flavor) -> Result<()> {
     let (small, large) = (boot(10)?, boot(1000)?);
     let [in_large, in_small] =
         interleave(Duration::from_millis(500), [&|| restarts(&large), &|| restarts(&small)]);
-    table::ratio(
-        ("Restart one leaf of 1,000", flavor.name),
-        &in_large,
-        ("of 10", &in_small),
-        None,
-        &[],
-    );
+    table::ratio(("Restart one leaf of 1,000", flavor.name), &in_large, ("of 10", &in_small), &[]);
     Ok(flavor.run(async move { small.shutdown().await.and(large.shutdown().await) })?)
 }

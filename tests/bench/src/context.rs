@@ -72,7 +72,7 @@ fn first_read(flavor: &Flavor, adders: &[fn(Bindings) -> Bindings]) {
     let local = || flavor.run(async move { time_reads(read_local) });
     let [ours, local] = interleave(Duration::from_millis(300), [&ours, &local]);
     let title = ("Enter 100 bindings and read for the first time", flavor.name);
-    table::ratio(title, &ours, ("one `task_local!`", &local), None, &[]);
+    table::ratio(title, &ours, ("one `task_local!`", &local), &[]);
 }
 
 fn compare(flavor: &Flavor, work: &str, bindings: &Bindings) {
@@ -88,7 +88,7 @@ fn compare(flavor: &Flavor, work: &str, bindings: &Bindings) {
         alloc::stop().calls
     }));
     assert_eq!(allocations, 0, "reading a context allocated");
-    table::ratio((work, flavor.name), &ours, ("`task_local!`", &local), Some(1.5), &[]);
+    table::ratio((work, flavor.name), &ours, ("`task_local!`", &local), &[]);
 }
 
 // Neither is inlined, so no part of a lookup is hoisted out of the loop.

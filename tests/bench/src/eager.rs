@@ -60,7 +60,7 @@ pub fn compare_with_critical_path(
         [&|| flavor.run(time_to_ready(catalogue.clone())), &|| path.as_secs_f64()],
     );
     let work = format!("Time to ready under `Eager`, {what}");
-    table::ratio((&work, flavor.name), &eager, ("critical path", &ideal), None, &[]);
+    table::ratio((&work, flavor.name), &eager, ("critical path", &ideal), &[]);
 }
 
 fn critical_path(graph: &Graph) -> Duration {

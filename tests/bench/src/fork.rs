@@ -61,10 +61,9 @@ fn compare<T: Value>((children, label): (usize, &str)) -> Result<()> {
         let title = (&*format!("Fork and join {label}"), flavor.name);
         let (set, stack, raw) = (("`JoinSet`", &set), ("stack", &stack), ("`spawn`", &raw));
         if children == 3 {
-            table::ratio(title, &ours, stack, Some(0.8), &[set, raw]);
+            table::ratio(title, &ours, stack, &[set, raw]);
         } else {
-            let limit = if children < 1_000_000 { 1.0 } else { 1.1 };
-            table::ratio(title, &ours, set, Some(limit), &[stack, raw]);
+            table::ratio(title, &ours, set, &[stack, raw]);
         }
     }
     Ok(())

@@ -26,25 +26,24 @@ fn compare<T: Value>(note: &str) -> Result<()> {
             flavor.run(calls_per_child(fork::join_set::<T>(SIBLINGS))),
             flavor.run(with_request(calls_per_child(fork::hand_written::<T>(SIBLINGS)))),
         ];
-        row((&format!("Allocations per child{note}"), flavor.name), calls, 2, 2.0);
+        row((&format!("Allocations per child{note}"), flavor.name), calls, 2);
         let bytes = [
             flavor.run(Request.bind(bytes_per_child(cancel::scope::<T>(snapshot)))),
             flavor.run(bytes_per_child(cancel::join_set::<T>(snapshot))),
             flavor.run(with_request(bytes_per_child(cancel::hand_written::<T>(snapshot)))),
         ];
-        row((&format!("Bytes per parked child{note}"), flavor.name), bytes, 0, 256.0);
+        row((&format!("Bytes per parked child{note}"), flavor.name), bytes, 0);
     }
     Ok(())
 }
 
-fn row((work, runtime): (&str, &str), [ours, set, stack]: [f64; 3], decimals: usize, limit: f64) {
+fn row((work, runtime): (&str, &str), [ours, set, stack]: [f64; 3], decimals: usize) {
     table::row([
         work,
         runtime,
         &format!("{ours:.decimals$}"),
         &format!("`JoinSet` {set:.decimals$}"),
         "",
-        &table::verdict(ours, limit, ""),
         &format!("stack {stack:.decimals$}"),
     ]);
 }

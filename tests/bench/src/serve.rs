@@ -25,21 +25,16 @@ const BODY: &str = "hello\n";
 pub fn run() -> Result<()> {
     for flavor in Flavor::both()? {
         let (app, [serve, web, axum]) = flavor.run(start_all())?;
-        compare::<Http1>("HTTP/1.1", &flavor, [serve, axum], Some(0.97));
-        compare::<Http2>("HTTP/2", &flavor, [serve, axum], Some(0.97));
-        compare::<Http1>("HTTP/1.1, `Web`", &flavor, [web, axum], None);
-        compare::<Http2>("HTTP/2, `Web`", &flavor, [web, axum], None);
+        compare::<Http1>("HTTP/1.1", &flavor, [serve, axum]);
+        compare::<Http2>("HTTP/2", &flavor, [serve, axum]);
+        compare::<Http1>("HTTP/1.1, `Web`", &flavor, [web, axum]);
+        compare::<Http2>("HTTP/2, `Web`", &flavor, [web, axum]);
         flavor.run(async move { app.shutdown().await })?;
     }
     Ok(())
 }
 
-fn compare<C: Connection>(
-    case: &str,
-    flavor: &Flavor,
-    servers: [SocketAddr; 2],
-    target: Option<f64>,
-) {
+fn compare<C: Connection>(case: &str, flavor: &Flavor, servers: [SocketAddr; 2]) {
     let turn = |server| {
         let load = async move { tokio::task::spawn_blocking(move || load::<C>(server)).await };
         flavor.run(load).expect("the client does not panic").expect("every request is answered")
@@ -48,17 +43,12 @@ fn compare<C: Connection>(
         interleave(Duration::from_secs(5), [&|| turn(servers[0]), &|| turn(servers[1])]);
     let rates = axum.over(&ours);
     let (low, median, high) = (rates.quantile(0.25), rates.median(), rates.quantile(0.75));
-    let verdict = target.map(|target| {
-        let met = (median * 100.0).round() >= (target * 100.0).round();
-        format!("at least {target}x: {}", if met { "met" } else { "**missed**" })
-    });
     table::row([
         &format!("Request rate, {case}"),
         flavor.name,
         &format!("{:.0}/s", ours.median().recip()),
         &format!("`axum::serve` {:.0}/s", axum.median().recip()),
         &format!("{median:.2}x ({low:.2}-{high:.2})"),
-        &verdict.unwrap_or_default(),
         "",
     ]);
 }

@@ -3,8 +3,8 @@
 use crate::measure::Samples;
 
 pub fn header() {
-    println!("| Work | Runtime | kernel | Against | Ratio (quartiles) | Target | Others |");
-    println!("|---|---|---|---|---|---|---|");
+    println!("| Work | Runtime | kernel | Against | Ratio (quartiles) | Others |");
+    println!("|---|---|---|---|---|---|");
 }
 
 /// A row that compares times. `others` are shown as ratios to the same base.
@@ -12,7 +12,6 @@ pub fn ratio(
     (work, runtime): (&str, &str),
     ours: &Samples,
     (base_name, base): (&str, &Samples),
-    limit: Option<f64>,
     others: &[(&str, &Samples)],
 ) {
     let ratios = ours.over(base);
@@ -27,19 +26,12 @@ pub fn ratio(
         &seconds(ours.median()),
         &format!("{base_name} {}", seconds(base.median())),
         &format!("{median:.2}x ({low:.2}-{high:.2})"),
-        &limit.map_or(String::new(), |limit| verdict(median, limit, "x")),
         &others.join(", "),
     ]);
 }
 
-pub fn row(cells: [&str; 7]) {
+pub fn row(cells: [&str; 6]) {
     println!("| {} |", cells.join(" | "));
-}
-
-/// Judges the figure as it is printed, to two decimals.
-pub fn verdict(measured: f64, limit: f64, unit: &str) -> String {
-    let met = (measured * 100.0).round() <= (limit * 100.0).round();
-    format!("{limit}{unit}: {}", if met { "met" } else { "**missed**" })
 }
 
 pub fn seconds(value: f64) -> String {
