@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use crate::context::Bindings;
-use crate::unwind::{drop_elsewhere, drop_payload, elsewhere, panic_message, shielded};
+use crate::unwind::{drop_elsewhere, drop_payload, elsewhere_or_here, panic_message, shielded};
 
 /// How long the kernel waits for an error to say what it is.
 const MESSAGE_PATIENCE: Duration = Duration::from_millis(500);
@@ -98,7 +98,7 @@ impl Cause {
 fn vet(error: Arc<anyhow::Error>) -> (Arc<anyhow::Error>, Arc<str>) {
     let (message, contexts) = (Arc::new(OnceLock::new()), Bindings::capture());
     let stand_in = Unprintable(message.clone());
-    let vetted = elsewhere(MESSAGE_PATIENCE, move || {
+    let vetted = elsewhere_or_here(MESSAGE_PATIENCE, move || {
         // Held outside the shield: a destructor that panics during a panic would abort.
         let text = contexts.enter_sync(|| shielded(|| Arc::<str>::from(format!("{error:#}"))))?;
         message.get_or_init(|| text.clone());

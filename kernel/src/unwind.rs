@@ -70,19 +70,42 @@ pub(crate) fn elsewhere<T: Send + 'static>(
     patience: Duration,
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Option<T> {
-    let (sender, result) = mpsc::channel();
+    try_elsewhere(patience, work).ok()?
+}
+
+/// [`elsewhere`], but on this thread if no other can be had: that is when an error matters most.
+pub(crate) fn elsewhere_or_here<T: Send + 'static>(
+    patience: Duration,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Option<T> {
+    try_elsewhere(patience, work).unwrap_or_else(forgetting_panic)
+}
+
+fn try_elsewhere<T, W>(patience: Duration, work: W) -> Result<Option<T>, W>
+where
+    T: Send + 'static,
+    W: FnOnce() -> T + Send + 'static,
+{
+    let ((give, given), (sender, result)) = (mpsc::channel::<W>(), mpsc::channel());
     let runtime = tokio::runtime::Handle::try_current();
     let thread = std::thread::Builder::new().name("kernel-guard".into()).spawn(move || {
         let _for_code_that_spawns = runtime.as_ref().map(tokio::runtime::Handle::enter);
-        match catch_unwind(AssertUnwindSafe(work)) {
-            Ok(value) => drop(sender.send(value)),
-            // Dropping it could panic again, and then abort.
-            Err(payload) => std::mem::forget(payload),
+        if let Some(value) = given.recv().ok().and_then(forgetting_panic) {
+            let _ = sender.send(value);
         }
     });
-    thread.ok().and_then(|_| result.recv_timeout(patience).ok())
+    if thread.is_err() {
+        return Err(work);
+    }
+    give.send(work).map_err(|unsent| unsent.0)?;
+    Ok(result.recv_timeout(patience).ok())
+}
+
+/// Dropping the payload could panic again, and then abort.
+fn forgetting_panic<T>(work: impl FnOnce() -> T) -> Option<T> {
+    catch_unwind(AssertUnwindSafe(work)).map_err(std::mem::forget).ok()
 }
 
 pub(crate) fn drop_elsewhere(value: impl Send + 'static) {
-    elsewhere(Duration::ZERO, move || drop(value));
+    elsewhere_or_here(Duration::ZERO, move || drop(value));
 }

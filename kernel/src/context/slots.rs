@@ -22,7 +22,7 @@ pub(crate) struct SlotSpec {
     /// It has hooks, so it is offered to a [`LiveSlot`] only while it runs.
     pub(crate) runs: bool,
     /// The kernel must get the value back, so a reader holds it only for the length of a read. Only
-    /// such a slot is ever filled again.
+    /// such a slot may be filled again.
     pub(crate) reclaimed: bool,
     pub(crate) depends_on: Vec<usize>,
     pub(crate) wants: Vec<usize>,

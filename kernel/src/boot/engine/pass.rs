@@ -2,12 +2,14 @@
 
 use std::sync::{Arc, Mutex};
 
+use super::start::Starting;
 use super::step::Ending;
 use super::stop::Occasion;
 use super::teardown::bring_down;
 use crate::boot::lock;
 use crate::boot::state::graph::Graph;
 use crate::boot::state::life::State;
+use crate::boot::state::restart::Restart;
 use crate::boot::state::unit::Standing;
 use crate::context::Closed;
 use crate::error::Failure;
@@ -24,6 +26,8 @@ enum Fate {
     Removed(Failure),
     /// It is rebuilt after a backoff.
     BackingOff,
+    /// It is rebuilt with this dependency, which has failed.
+    Following(&'static str),
 }
 
 #[derive(Clone)]
@@ -31,15 +35,17 @@ pub(super) struct Pass {
     pub(super) graph: Arc<Graph>,
     /// Only a rebuild has it, for the answer to a request.
     first_failure: Option<Arc<Mutex<Option<Failure>>>>,
+    /// Whether the boot or a request waits for it.
+    awaited: bool,
 }
 
 impl Pass {
     pub(super) fn boot(graph: &Arc<Graph>) -> Self {
-        Self { graph: graph.clone(), first_failure: None }
+        Self { graph: graph.clone(), first_failure: None, awaited: true }
     }
 
-    pub(super) fn rebuild(graph: &Arc<Graph>) -> Self {
-        Self { graph: graph.clone(), first_failure: Some(Arc::default()) }
+    pub(super) fn rebuild(graph: &Arc<Graph>, awaited: bool) -> Self {
+        Self { graph: graph.clone(), first_failure: Some(Arc::default()), awaited }
     }
 
     fn is_boot(&self) -> bool {
@@ -55,6 +61,14 @@ impl Pass {
         if self.is_boot() {
             self.graph.handle.emit(event());
         }
+    }
+
+    /// Begins a subsystem's turn to start.
+    pub(super) fn launch(&self, index: usize) -> Starting {
+        // Its backoff does the work of `retry`, and leaves the other rebuilds their turn.
+        let restart = self.graph.unit(index).rules().restart;
+        let may_retry = self.awaited || !restart.is_some_and(Restart::never_gives_up);
+        Starting::launch(&self.graph, index, may_retry)
     }
 
     pub(super) fn may_run(&self, index: usize) -> bool {
@@ -116,6 +130,10 @@ impl Pass {
         if let Some(first) = &self.first_failure {
             lock(first).get_or_insert_with(|| failure.clone());
         }
+        if let Some(dependency) = graph.failed_dependency(index) {
+            graph.mention(failure);
+            return Some(Fate::Following(graph.name(dependency)));
+        }
         // A service that has never worked should say so and exit. `retry` is how to wait.
         let may_recover = !self.is_boot() || graph.unit(index).optional;
         if may_recover && graph.recover(index, &failure) {
@@ -162,6 +180,9 @@ impl Fate {
             (Fate::BackingOff, _) => {
                 let reason = casualty.map_or(DownReason::Failed, DownReason::Following);
                 return EventKind::Down { subsystem, reason };
+            }
+            (Fate::Following(dependency), _) => {
+                return EventKind::Down { subsystem, reason: DownReason::Following(dependency) };
             }
         };
         EventKind::Removed { subsystem, reason }

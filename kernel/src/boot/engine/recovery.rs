@@ -55,7 +55,7 @@ impl Reconciler {
                     self.timers.insert(index, until);
                     self.take_down(index, DownReason::Failed).await;
                     // A collector goes on without an optional contributor.
-                    self.bring_back(index).await;
+                    self.bring_back(index, false).await;
                 }
             }
             Command::Due(index) => {
@@ -65,7 +65,7 @@ impl Reconciler {
                 // If it runs, it has failed anew, and that command is still to come.
                 if over && unit.state() == State::Gone {
                     lock(&unit.recovery).standing = Standing::Wanted;
-                    self.bring_back(index).await;
+                    self.bring_back(index, false).await;
                 }
             }
             Command::Request(Request { index, action, claim, answer }) => {
@@ -113,17 +113,19 @@ impl Reconciler {
                     graph.handle.emit(EventKind::Down { subsystem, reason: DownReason::Held });
                 }
                 let failure = self.take_down(index, DownReason::Held).await;
-                self.bring_back(index).await;
+                self.bring_back(index, false).await;
                 return failure.map_or(Ok(()), |failure| Err(RecoveryError::Failed(failure)));
             }
             Action::Restart if was_held => return Err(RecoveryError::Held { subsystem }),
-            Action::Start if unit.is_serving() => return Ok(()),
+            Action::Start if unit.is_serving() && unit.standing() != Standing::GaveUp => {
+                return Ok(());
+            }
             Action::Restart | Action::Start => {}
         }
 
         self.take_down(index, DownReason::Restarted).await;
         lock(&unit.recovery).request(Standing::Wanted);
-        if let Some(failure) = self.bring_back(index).await {
+        if let Some(failure) = self.bring_back(index, true).await {
             return Err(RecoveryError::Failed(failure));
         }
         if unit.state() != State::Gone || graph.handle.is_shutting_down() {
@@ -167,14 +169,20 @@ impl Reconciler {
             }
         }
         for (&index, &reason) in &reasons {
+            let mut recovery = lock(&graph.unit(index).recovery);
+            // It ran on past its limit, and this is not its doing: it comes back with the others.
+            if recovery.standing == Standing::GaveUp && matches!(reason, DownReason::Following(_)) {
+                recovery.standing = Standing::Wanted;
+            }
+            drop(recovery);
             graph.handle.emit(EventKind::Down { subsystem: graph.name(index), reason });
         }
         bring_down(graph, &Vec::from_iter(reasons.into_keys()), Occasion::Restart).await
     }
 
     /// Starts what can run of `origin` and of what is down behind it. Returns the first failure.
-    async fn bring_back(&self, origin: usize) -> Option<Failure> {
-        let (graph, pass) = (&self.graph, Pass::rebuild(&self.graph));
+    async fn bring_back(&self, origin: usize, awaited: bool) -> Option<Failure> {
+        let (graph, pass) = (&self.graph, Pass::rebuild(&self.graph, awaited));
         let is_started = |&index: &usize| graph.unit(index).state() == State::Started;
         let mut origins = vec![origin];
         while !origins.is_empty() && !graph.handle.is_shutting_down() {

@@ -22,16 +22,18 @@ pub(super) struct Starting {
     step: Step,
     /// `Err` if the last generation is in the way.
     hook: Result<Hook, Failure>,
+    may_retry: bool,
 }
 
 impl Starting {
     /// Spawns the first hook before it returns.
-    pub(super) fn launch(graph: &Arc<Graph>, index: usize) -> Self {
+    pub(super) fn launch(graph: &Arc<Graph>, index: usize, may_retry: bool) -> Self {
         let deferred = graph.plan.nodes()[index].deferred;
-        Self::launch_stage(graph, index, if deferred { Stage::Initialize } else { Stage::Start })
+        let stage = if deferred { Stage::Initialize } else { Stage::Start };
+        Self::launch_stage(graph, index, stage, may_retry)
     }
 
-    fn launch_stage(graph: &Arc<Graph>, index: usize, stage: Stage) -> Self {
+    fn launch_stage(graph: &Arc<Graph>, index: usize, stage: Stage, may_retry: bool) -> Self {
         let unit = graph.unit(index);
         let mut life = unit.life();
         let rebuilt = life.state() == State::Gone;
@@ -43,19 +45,19 @@ impl Starting {
         if rebuilt && !life.owner.is_idle() {
             let cause = Cause::error(anyhow!("its last generation has not ended"));
             let stuck = Some(life.owner.tree().to_string().into());
-            return Self { hook: Err(Failure { stuck, ..step.failure(cause) }), step };
+            return Self { hook: Err(Failure { stuck, ..step.failure(cause) }), step, may_retry };
         }
         if rebuilt {
             life = graph.renew(index);
         }
-        Self { hook: Ok(Hook::launch(&step, &life, None)), step }
+        Self { hook: Ok(Hook::launch(&step, &life, None)), step, may_retry }
     }
 
     pub(super) async fn finish(mut self) -> Ending {
         loop {
-            let Self { mut step, hook } = self;
+            let Self { mut step, hook, may_retry } = self;
             let ending = match hook {
-                Ok(hook) => attempts(&mut step, hook).await,
+                Ok(hook) => attempts(&mut step, hook, may_retry).await,
                 Err(failure) => Ending::Failed(failure),
             };
             step.end(&ending);
@@ -65,13 +67,13 @@ impl Starting {
             if step.graph.handle.is_shutting_down() {
                 return Ending::Cancelled;
             }
-            self = Self::launch_stage(&step.graph, step.index, Stage::Start);
+            self = Self::launch_stage(&step.graph, step.index, Stage::Start, may_retry);
         }
     }
 }
 
 /// Waits for a hook, and calls a constructor again for as long as its `retry` says.
-async fn attempts(step: &mut Step, mut hook: Hook) -> Ending {
+async fn attempts(step: &mut Step, mut hook: Hook, may_retry: bool) -> Ending {
     let (graph, index) = (step.graph.clone(), step.index);
     let (mut budget, mut attempt, mut last_error) = (None, 0u32, None);
     loop {
@@ -80,7 +82,9 @@ async fn attempts(step: &mut Step, mut hook: Hook) -> Ending {
             Ending::Failed(failure) => failure,
             ending => return ending,
         };
-        let Some(retry) = graph.unit(index).rules().retry.filter(|_| !life.has_value()) else {
+        let worth_it = || !life.has_value() && graph.failed_dependency(index).is_none();
+        let Some(retry) = graph.unit(index).rules().retry.filter(|_| may_retry && worth_it())
+        else {
             return Ending::Failed(failure);
         };
         let now = Instant::now();
@@ -99,13 +103,20 @@ async fn attempts(step: &mut Step, mut hook: Hook) -> Ending {
 
         attempt = attempt.saturating_add(1);
         let next = after(now, delay);
-        if next < step.deadline() {
+        lock(&life.progress).abandoned = true;
+        let announced = next < step.deadline();
+        if announced {
             let (subsystem, failure) = (graph.name(index), failure.clone());
             graph.handle.emit(EventKind::Retrying { subsystem, attempt, delay, failure });
         }
         let cleared = tokio::select! {
             biased;
-            _ = graph.handle.shutdown_requested() => return Ending::Cancelled,
+            _ = graph.handle.shutdown_requested() => {
+                if !announced {
+                    graph.mention(failure);
+                }
+                return Ending::Cancelled;
+            }
             cleared = clear_until(step, &life, next) => cleared,
         };
         if !cleared {
@@ -132,7 +143,6 @@ fn with_task_failure(graph: &Graph, index: usize, life: &Life, ending: Ending) -
 
 /// Ends all that a failed attempt left, and waits for `next`. `false` if the deadline came first.
 async fn clear_until(step: &mut Step, life: &Life, next: Instant) -> bool {
-    lock(&life.progress).abandoned = true;
     for tasks in [life.tasks.get(), life.lasting.get()].into_iter().flatten() {
         tasks.signal();
         tasks.cancel();

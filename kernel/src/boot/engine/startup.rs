@@ -11,7 +11,6 @@ use tracing::Level;
 
 use super::hook::Hook;
 use super::pass::{Casualty, Pass};
-use super::start::Starting;
 use super::step::{Ending, Step};
 use crate::Result;
 use crate::boot::lock;
@@ -104,12 +103,11 @@ async fn start_rounds(pass: &Pass, phase: Phase, rounds: impl Iterator<Item = Ve
 async fn start_together(pass: &Pass, members: Vec<usize>) -> Vec<Casualty> {
     if let [only] = members[..] {
         // Nothing runs beside it, so there is nothing to fork.
-        let ending = Starting::launch(&pass.graph, only).finish().await;
+        let ending = pass.launch(only).finish().await;
         return pass.judge(only, ending).into_iter().collect();
     }
     // All are launched before any is judged, so that failures of one moment are all reported.
-    let starts: Vec<_> =
-        members.iter().map(|&index| Starting::launch(&pass.graph, index)).collect();
+    let starts: Vec<_> = members.iter().map(|&index| pass.launch(index)).collect();
     let policy = Round { pass: pass.clone(), members, casualties: Vec::new() };
     let round = scope::with_policy(policy, async move |scope| {
         for start in starts {
@@ -154,7 +152,7 @@ async fn start_eagerly(pass: &Pass, members: &[usize]) {
         let mut running = 0;
         loop {
             let ready = frontier.take_ready(|index| pass.may_run(index));
-            let launch = |index| (index, Starting::launch(&pass.graph, index));
+            let launch = |index| (index, pass.launch(index));
             for (index, start) in ready.into_iter().map(launch).collect::<Vec<_>>() {
                 running += 1;
                 let (pass, ended) = (pass.clone(), ended.clone());

@@ -94,8 +94,11 @@ impl Stopping {
         if self.occasion == Occasion::Shutdown || (life.work.is_idle() && !life.has_value()) {
             life.owner.cancel();
         }
-        lock(&life.progress).state = State::Gone;
-        self.first_failure
+        let mut progress = lock(&life.progress);
+        progress.state = State::Gone;
+        let late_failure = progress.late_failure.take();
+        drop(progress);
+        late_failure.or(self.first_failure)
     }
 
     fn closed(&self) -> Closed {

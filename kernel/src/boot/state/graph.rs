@@ -103,6 +103,22 @@ impl Graph {
         nodes.iter().copied().filter(is_down)
     }
 
+    /// A dependency, direct or not, that has failed and has yet to be taken down.
+    pub(crate) fn failed_dependency(&self, index: usize) -> Option<usize> {
+        let (mut seen, mut pending) = (HashSet::new(), vec![index]);
+        while let Some(next) = pending.pop() {
+            let Some(unit) = self.try_unit(next).filter(|unit| unit.descriptor.restart) else {
+                continue;
+            };
+            if next != index && matches!(unit.standing(), Standing::BackingOff(_)) {
+                return Some(next);
+            }
+            let dependencies = self.plan.nodes()[next].depends_on.iter().copied();
+            pending.extend(dependencies.filter(|&dependency| seen.insert(dependency)));
+        }
+        None
+    }
+
     /// Whether only a request can bring it back.
     pub(crate) fn is_held(&self, index: usize) -> bool {
         let (mut seen, mut pending) = (HashSet::from([index]), vec![index]);
@@ -192,7 +208,8 @@ fn slot_of(node: &PlanNode) -> SlotSpec {
         name: node.descriptor.name,
         public: node.descriptor.kind != Kind::Subsystem,
         runs: node.runs(),
-        reclaimed: is_constructed(node),
+        // The context of one that is put off may hold a constructed value.
+        reclaimed: is_constructed(node) || (node.runs() && node.deferred),
         depends_on: node.depends_on.clone(),
         wants: node.wants.iter().chain(&node.collects_from).copied().collect(),
     }

@@ -60,6 +60,8 @@ pub(crate) struct Progress {
     pub(crate) abandoned: bool,
     /// The first failure of a task before `start` had returned, unless that was fatal.
     pub(crate) early_failure: Option<Failure>,
+    /// The first failure of a task while it was being stopped for a rebuild or a hold.
+    pub(crate) late_failure: Option<Failure>,
     /// Dropping it interrupts the hook in flight.
     hook: Option<oneshot::Sender<()>>,
 }
@@ -72,6 +74,7 @@ impl Life {
             constructed: false,
             abandoned: false,
             early_failure: None,
+            late_failure: None,
             hook: None,
         };
         Arc::new(Self {

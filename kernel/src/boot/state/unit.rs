@@ -21,7 +21,7 @@ pub(crate) enum Standing {
     BackingOff(Instant),
     /// `Handle::stop` holds it down.
     Held,
-    /// It failed past its limit, and only a request brings it back.
+    /// It failed past its limit. If it is gone, only a request brings it back.
     GaveUp,
 }
 

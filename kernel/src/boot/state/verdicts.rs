@@ -66,6 +66,9 @@ impl Graph {
                 return life.interrupt_hook();
             }
             let started = progress.state == State::Started;
+            if progress.state == State::Leaving {
+                progress.late_failure.get_or_insert_with(|| failure.clone());
+            }
             drop(progress);
             if !started {
                 return self.mention(failure);

@@ -8,9 +8,9 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::env::HookEnv;
 use crate::Result;
-use crate::boot::Running;
 use crate::boot::state::restart::{Budget, Restart};
 use crate::boot::state::settings::{Interceptor, after};
+use crate::boot::{Running, lock};
 use crate::error::{Cause, Failure, Stage};
 use crate::event::{BLOCKING_POLL, EventKind};
 use crate::scope::{Stopping, TaskEnd};
@@ -199,7 +199,11 @@ impl Runs {
         if std::mem::replace(&mut self.failing, failure.is_some()) || failure.is_some() {
             let problem = failure.map(|failure| failure.message.to_string());
             let (subsystem, task) = (self.task.env.name(), self.task.name.clone());
-            self.task.env.emit(EventKind::TaskChanged { subsystem, task, problem });
+            // Under the lock, so that it cannot be taken for news of the next attempt.
+            let progress = lock(&self.task.env.life.progress);
+            if !progress.abandoned {
+                self.task.env.emit(EventKind::TaskChanged { subsystem, task, problem });
+            }
         }
     }
 }

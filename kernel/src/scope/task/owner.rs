@@ -122,10 +122,29 @@ impl Owner {
         work: impl FnOnce(Stopping) -> T + Send + 'static,
         done: impl FnOnce(TaskEnd<T>) + Send + 'static,
     ) {
-        let Some(env) = self.admit(spec, Role::Blocking) else { return refuse(work, done) };
+        if let Some(job) = self.blocking_job(spec, work, done) {
+            self.runtime().spawn_blocking(job);
+        }
+    }
+
+    /// A blocking task for the caller to find a thread for. `None` if this owner is cancelled.
+    pub(crate) fn blocking_job<T: 'static, W, D>(
+        &self,
+        spec: TaskSpec,
+        work: W,
+        done: D,
+    ) -> Option<impl FnOnce() + Send + use<T, W, D>>
+    where
+        W: FnOnce(Stopping) -> T + Send + 'static,
+        D: FnOnce(TaskEnd<T>) + Send + 'static,
+    {
+        let Some(env) = self.admit(spec, Role::Blocking) else {
+            refuse(work, done);
+            return None;
+        };
         let stopping = self.stopping();
         let blocking = Blocking::new(env, move || work(stopping), Callback(done));
-        self.runtime().spawn_blocking(move || blocking.run());
+        Some(move || blocking.run().unwrap_or_default())
     }
 
     fn admit(&self, spec: TaskSpec, role: Role) -> Option<TaskEnv> {
