@@ -84,3 +84,12 @@ async fn a_bad_setting_is_refused_by_name_without_its_value() {
         assert!(output.contains(&format!("`{key}")) && !output.contains("hunter2"), "{output}");
     }
 }
+
+#[tokio::test]
+async fn the_readme_ends_with_the_reference() {
+    let mut reference = Process::jobs(&["config", "reference", "--format", "markdown"], &[]);
+    assert_eq!(reference.exit().await, Some(0));
+    let table = reference.output();
+    assert!(table.contains("`worker.lease`"), "{table}");
+    assert!(include_str!("../../README.md").ends_with(&table), "it should end with:\n{table}");
+}
