@@ -7,7 +7,7 @@
 /// `Self` or a `Result`. It runs after its dependencies have started. Other methods may carry
 /// [marks](mod@crate::hooks).
 ///
-/// ```
+/// ```standalone_crate
 /// use std::sync::Arc;
 /// use kernel::prelude::*;
 ///
@@ -83,7 +83,7 @@ pub use kernel_macros::hooks;
 /// implementer is checked when the plan is made; [`verify!`](crate::verify) makes a missing one a
 /// compile error. [`Builder::implement`](crate::Builder::implement) supplies one from outside.
 ///
-/// ```
+/// ```standalone_crate
 /// use std::sync::Arc;
 /// use kernel::prelude::*;
 ///
@@ -122,7 +122,7 @@ pub use kernel_macros::interface;
 /// Declares a struct as a config, read from the config sources before any subsystem runs. It must
 /// also implement `serde::Deserialize`.
 ///
-/// ```
+/// ```standalone_crate
 /// use kernel::prelude::*;
 ///
 /// #[config(section = "db")]
@@ -140,7 +140,7 @@ pub use kernel_macros::config;
 /// Declares a struct as an input: a value that `main` supplies with
 /// [`Builder::input`](crate::Builder::input). It is planned only when needed or supplied.
 ///
-/// ```
+/// ```standalone_crate
 /// use std::sync::Arc;
 /// use kernel::prelude::*;
 ///

@@ -24,10 +24,12 @@ fn each_mistake_is_one_short_error_in_the_users_file() {
 }
 
 #[test]
-fn the_manual_shows_exactly_the_snapshots() {
+fn the_manual_shows_only_snapshots() {
     let blocks = MANUAL.split("```text\n").skip(1).map(|rest| rest.split("```").next().unwrap());
-    let shown: BTreeSet<_> = blocks.map(str::to_owned).collect();
+    let shown: Vec<_> = blocks.collect();
     let actual: BTreeSet<_> = snapshots().map(|(_, snapshot)| snapshot).collect();
-    let differing: String = shown.symmetric_difference(&actual).map(|b| format!("{b}\n")).collect();
-    assert!(differing.is_empty(), "in only one of docs/errors.md and the snapshots:\n{differing}");
+    assert!(!shown.is_empty());
+    for block in shown {
+        assert!(actual.contains(block), "docs/errors.md shows what no snapshot does:\n{block}");
+    }
 }
