@@ -89,14 +89,16 @@ async fn change(
     id: i64,
     sent: Option<Job>,
 ) -> Result<Option<(proto::Job, Option<Job>)>, Status> {
-    while !matches!(sent, Some(Job { state: State::Done | State::Failed, .. })) {
+    if matches!(sent, Some(Job { state: State::Done | State::Failed, .. })) {
+        return Ok(None);
+    }
+    loop {
         let job = find(&queue, id).await?;
         if sent.as_ref() != Some(&job) {
             return Ok(Some((job.clone().into(), Some(job))));
         }
         tokio::time::sleep(WATCH_PERIOD).await;
     }
-    Ok(None)
 }
 
 async fn find(queue: &Queue, id: i64) -> Result<Job, Status> {

@@ -123,7 +123,7 @@ under_every_schedule!(on threads: values_are_dropped_in_reverse_each_in_its_turn
 async fn values_are_dropped_in_reverse_each_in_its_turn(schedule: Schedule) {
     let script = Script::new();
     let kernel = script.kernel(schedule, &["Lookup", "Base"]);
-    kernel.run(async { Ok(Table::with(|_| ())) }).await.unwrap();
+    kernel.run(async { Table::with(|_| Ok(())) }).await.unwrap();
     script.assert_order(&["stop Lookup", "drop Lookup", "stop Table", "drop Table", "stop Base"]);
 }
 

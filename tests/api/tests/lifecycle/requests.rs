@@ -144,7 +144,8 @@ async fn no_generation_begins_while_the_last_one_is_stuck() {
             let (entered, running) = mpsc::channel();
             hook.spawner().spawn_blocking("deaf", move |_| {
                 entered.send(())?;
-                Ok(lock.recv().unwrap_or(()))
+                let _ = lock.recv();
+                Ok(())
             });
             running.recv().unwrap();
         }
