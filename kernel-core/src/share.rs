@@ -32,7 +32,7 @@ impl<S: SharedSubsystem + Node> Replacement for S {
 
 /// A type whose `Arc` the kernel can hand out.
 pub trait Injectable: Send + Sync + 'static {
-    /// [`Concrete`] or [`Dynamic`].
+    /// `Concrete` or `Dynamic`.
     type Form;
 
     /// The node that stands for it.
