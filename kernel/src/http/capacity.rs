@@ -27,6 +27,8 @@ pub(super) fn open_files_limit() -> usize {
 pub(super) struct Capacity {
     cap: usize,
     pool: Arc<Pool>,
+    /// Each permit from this server holds a clone.
+    own: Arc<()>,
 }
 
 #[derive(Default)]
@@ -56,31 +58,40 @@ pub(super) struct Permit {
     pool: Arc<Pool>,
     key: usize,
     activity: Activity,
+    own: Option<Arc<()>>,
 }
 
 impl Capacity {
     pub(super) fn of(cap: usize) -> Self {
-        Self { cap, pool: Arc::default() }
+        Self { cap, pool: Arc::default(), own: Arc::default() }
     }
 
     /// The limit on descriptors is the process's, so every server that goes by it counts together.
     pub(super) fn shared() -> Self {
         static POOL: LazyLock<Arc<Pool>> = LazyLock::new(Arc::default);
-        Self { cap: (open_files_limit() / 4 * 3).max(1), pool: POOL.clone() }
+        Self { cap: (open_files_limit() / 4 * 3).max(1), pool: POOL.clone(), own: Arc::default() }
     }
 
     /// Waits for room, and makes it where it can.
+    ///
+    /// A server that has no connection always has room for one. Otherwise those of another could
+    /// keep it from stopping, which it may have to do before they are told to end.
     pub(super) async fn admit(&self) -> Permit {
         loop {
             let released = self.pool.released.notified();
             let evicted = {
                 let mut connections = self.pool.connections();
-                if connections.open.len() < self.cap {
+                if connections.open.len() < self.cap || Arc::strong_count(&self.own) == 1 {
                     let activity = Activity::default();
                     let idle = Some((0, Instant::now()));
                     let key =
                         connections.open.insert(Connection { activity: activity.clone(), idle });
-                    return Permit { pool: self.pool.clone(), key, activity };
+                    return Permit {
+                        pool: self.pool.clone(),
+                        key,
+                        activity,
+                        own: Some(self.own.clone()),
+                    };
                 }
                 connections.find_idle(Instant::now())
             };
@@ -136,6 +147,7 @@ impl Permit {
 impl Drop for Permit {
     fn drop(&mut self) {
         self.pool.connections().open.remove(self.key);
+        drop(self.own.take());
         self.pool.released.notify_waiters();
     }
 }

@@ -1,5 +1,5 @@
 //! An HTTP server over a storage subsystem. The argument `files=N` limits its descriptors,
-//! `uncapped` lets it use them all, and `probes` adds a port for probes.
+//! `uncapped` lets it use them all, `probes` adds a port for probes, and `admin` a second server.
 
 use std::process::ExitCode;
 
@@ -38,6 +38,30 @@ impl Lifecycle for Api {
             server = server.max_connections(usize::MAX);
         }
         server.serve(cx, listener, router.route("/file", get(open_a_file)));
+        Ok(())
+    }
+}
+
+/// It stops before `Api` does.
+#[subsystem(phase = Runtime, depends_on = [Api])]
+struct Admin;
+
+impl Lifecycle for Admin {
+    async fn initialize(_: &Init<Self>) -> kernel::Result<Self> {
+        Ok(Self)
+    }
+
+    async fn start(&mut self, cx: &Start<Self>) -> kernel::Result<()> {
+        if std::env::args().any(|argument| argument == "admin") {
+            let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+            println!("admin on {}", listener.local_addr()?);
+            kernel::http::serve(cx, listener, Router::new().route("/", get(async || "admin")));
+        }
+        Ok(())
+    }
+
+    async fn stop(self, _: &Stop<Self>) -> kernel::Result<()> {
+        println!("admin closed");
         Ok(())
     }
 }

@@ -90,3 +90,25 @@ fn idle_connections_past_the_descriptor_limit_leave_room_for_probes_files_and_re
         assert!(!ended.stdout.contains(&"thread kernel-probes".into()), "{ended:#?}");
     }
 }
+
+#[test]
+fn a_server_whose_share_of_descriptors_is_taken_by_another_still_answers_and_stops() {
+    let (mut server, address) = launch(&["files=128", "admin"]);
+    let admin = server.expect("admin on ");
+    let occupy = |_| {
+        let mut client = TcpStream::connect(&address).unwrap();
+        client.write_all(b"POST / HTTP/1.0\r\nContent-Length: 4\r\n\r\n").unwrap();
+        server.expect("entered");
+        client
+    };
+    let busy: Vec<_> = (0..128 / 4 * 3).map(occupy).collect();
+
+    let waiting = TcpStream::connect(&admin).unwrap();
+    assert!(finish(waiting, "GET / HTTP/1.0\r\n\r\n").ends_with("admin"));
+    let _silent = TcpStream::connect(&admin).unwrap();
+    server.signal(libc::SIGTERM);
+    server.expect("admin closed");
+    busy.into_iter().for_each(|client| assert!(finish(client, "late").ends_with("late")));
+    let ended = server.wait();
+    assert!(ended.status.success(), "{ended:#?}");
+}
