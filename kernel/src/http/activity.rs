@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::task::{Context, Poll, ready};
 
 use bytes::Buf;
-use http::header::CONNECTION;
+use http::header::{CONNECTION, CONTENT_LENGTH};
 use http::{HeaderValue, Response, StatusCode};
 use http_body::{Body, Frame, SizeHint};
 use pin_project_lite::pin_project;
@@ -28,6 +28,8 @@ struct Shared {
     recently_busy: AtomicBool,
     requests: AtomicU64,
     last_request_had_body: AtomicBool,
+    /// Nothing but the end of the connection will tell the peer where its answer ends.
+    ends_with_close: AtomicBool,
     /// Evicted already, or upgraded to a protocol whose idleness we cannot see.
     exempt: AtomicBool,
     eviction: Notify,
@@ -92,6 +94,10 @@ impl Activity {
         self.0.last_request_had_body.load(Ordering::Relaxed)
     }
 
+    pub(super) fn ends_with_close(&self) -> bool {
+        self.0.ends_with_close.load(Ordering::Relaxed)
+    }
+
     pub(super) fn is_busy(&self) -> bool {
         Arc::strong_count(&self.0.busy.count) > 1
     }
@@ -132,10 +138,12 @@ pin_project! {
         pub(super) busy: Busy,
         // Tells an HTTP/1 peer to send nothing more.
         pub(super) is_last: bool,
+        // The connection, if its peer speaks HTTP/1.0, which has no chunks.
+        pub(super) unchunked: Option<Activity>,
     }
 }
 
-impl<F: Future<Output = Result<Response<B>, E>>, B, E> Future for Responding<F> {
+impl<F: Future<Output = Result<Response<B>, E>>, B: Body, E> Future for Responding<F> {
     type Output = Result<Response<Held<B>>, E>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
@@ -143,6 +151,12 @@ impl<F: Future<Output = Result<Response<B>, E>>, B, E> Future for Responding<F> 
         let mut response = ready!(this.response.poll(cx))?;
         if *this.is_last && response.status() != StatusCode::SWITCHING_PROTOCOLS {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        }
+        if let Some(connection) = this.unchunked
+            && response.body().size_hint().exact().is_none()
+            && !response.headers().contains_key(CONTENT_LENGTH)
+        {
+            connection.0.ends_with_close.store(true, Ordering::Relaxed);
         }
         Poll::Ready(Ok(response.map(|inner| Held { inner, busy: this.busy.clone() })))
     }

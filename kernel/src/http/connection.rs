@@ -57,6 +57,7 @@ pub(super) async fn serve<L: Listener, S: HttpService>(
     let service = service_fn(move |request: Request<Incoming>| {
         let mut busy = requests.begin_request(!request.body().is_end_stream());
         let is_last = request.version() < Version::HTTP_2 && host.is_stopping();
+        let unchunked = (request.version() < Version::HTTP_11).then(|| requests.clone());
         let mut request = request.map(Body::new);
         if let Some(peer) = &peer {
             request.extensions_mut().insert(ConnectInfo(peer.clone()));
@@ -64,13 +65,13 @@ pub(super) async fn serve<L: Listener, S: HttpService>(
         if with_claims {
             request.extensions_mut().insert(requests.claim(&mut busy));
         }
-        Responding { response: service.call(request), busy, is_last }
+        Responding { response: service.call(request), busy, is_last, unchunked }
     });
 
     let mut http = auto::Builder::new(Streams(Arc::new((tasks.clone(), activity.clone()))));
     // WebSockets over HTTP/2 need it.
     http.http2().enable_connect_protocol();
-    let (socket, mut returned) = Socket { io, permit }.lend();
+    let (socket, mut returned) = Socket::new(io, permit).lend();
     let closing = {
         let mut connection =
             pin!(http.serve_connection_with_upgrades(TokioIo::new(socket), service));

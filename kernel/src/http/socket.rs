@@ -1,12 +1,16 @@
-//! A connection's socket: lent to hyper, then closed so that the last answer gets through.
+//! A connection's socket: lent to hyper, then closed so that the last answer gets through, or so
+//! that the peer sees that it did not.
 
+use std::any::Any;
 use std::future::poll_fn;
 use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::TcpStream;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
@@ -20,11 +24,38 @@ const LONGEST_LINGER: Duration = Duration::from_secs(30);
 const SILENCE: Duration = Duration::from_secs(2);
 
 pub(super) struct Socket<I> {
-    pub(super) io: I,
-    pub(super) permit: Permit,
+    io: I,
+    permit: Permit,
+    close: Close,
+}
+
+/// What closing the socket would tell the peer.
+#[derive(Clone, Copy, PartialEq)]
+enum Close {
+    Nothing,
+    /// An answer that ends with the connection is under way, so a close must be a reset.
+    Unfinished,
+    Finished,
+}
+
+impl<I: 'static> Socket<I> {
+    /// The operating system is told ahead, so that this holds even if the process dies. Only TCP
+    /// has a reset.
+    fn set_close(&mut self, close: Close) {
+        self.close = close;
+        if let Some(tcp) = (&self.io as &dyn Any).downcast_ref::<TcpStream>() {
+            let linger = (close == Close::Unfinished).then_some(Duration::ZERO);
+            // This fails only if the peer has already gone.
+            let _ = SockRef::from(tcp).set_linger(linger);
+        }
+    }
 }
 
 impl<I: AsyncRead + AsyncWrite + Unpin> Socket<I> {
+    pub(super) fn new(io: I, permit: Permit) -> Self {
+        Self { io, permit, close: Close::Nothing }
+    }
+
     /// The socket comes back through the channel when the borrower drops it.
     pub(super) fn lend(self) -> (Lent<I>, oneshot::Receiver<Self>) {
         let (owner, returned) = oneshot::channel();
@@ -34,6 +65,9 @@ impl<I: AsyncRead + AsyncWrite + Unpin> Socket<I> {
     /// Discards what the peer is still sending. Closing a socket with unread input resets the
     /// connection, and the reset overtakes the answer (RFC 9112, section 9.6).
     pub(super) async fn linger(mut self) {
+        if self.close == Close::Unfinished {
+            return;
+        }
         let expects_more = self.permit.activity().last_request_had_body();
         let mut patience = if expects_more { SILENCE } else { Duration::ZERO };
         let discard = async {
@@ -60,13 +94,16 @@ pub(super) struct Lent<I> {
     blocked: Option<Busy>,
 }
 
-impl<I: Unpin> Lent<I> {
+impl<I: Unpin + 'static> Lent<I> {
     fn socket(&mut self) -> &mut Socket<I> {
         &mut self.loan.as_mut().expect("the socket is returned only by the drop").0
     }
 
     fn write<T>(&mut self, write: impl FnOnce(Pin<&mut I>) -> Poll<T>) -> Poll<T> {
         let socket = self.socket();
+        if socket.close == Close::Nothing && socket.permit.activity().ends_with_close() {
+            socket.set_close(Close::Unfinished);
+        }
         let written = write(Pin::new(&mut socket.io));
         self.blocked = written.is_pending().then(|| socket.permit.activity().busy());
         written
@@ -81,7 +118,7 @@ impl<I> Drop for Lent<I> {
     }
 }
 
-impl<I: AsyncRead + Unpin> AsyncRead for Lent<I> {
+impl<I: AsyncRead + Unpin + 'static> AsyncRead for Lent<I> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -91,7 +128,7 @@ impl<I: AsyncRead + Unpin> AsyncRead for Lent<I> {
     }
 }
 
-impl<I: AsyncWrite + Unpin> AsyncWrite for Lent<I> {
+impl<I: AsyncWrite + Unpin + 'static> AsyncWrite for Lent<I> {
     fn poll_write(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -117,6 +154,10 @@ impl<I: AsyncWrite + Unpin> AsyncWrite for Lent<I> {
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        // hyper shuts down only after a whole answer.
+        if self.socket().close == Close::Unfinished {
+            self.socket().set_close(Close::Finished);
+        }
         self.write(|io| io.poll_shutdown(cx))
     }
 }

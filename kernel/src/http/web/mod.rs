@@ -65,7 +65,7 @@ use crate::{Result, Start};
 /// | `idle_timeout` | `"75s"` | See [`Server::idle_timeout`](super::Server::idle_timeout) |
 /// | `max_connections` | by the limit on open files | See [`Server::max_connections`](super::Server::max_connections) |
 /// | `drain_timeout` | none | In a stop or a restart, cancels requests after this long |
-/// | `stream_timeout` | `"250ms"` | In a stop or a restart, ends bodies of unknown length after this long |
+/// | `stream_timeout` | `"250ms"` | In a stop or a restart, ends gRPC streams, server-sent events and WebSockets after this long |
 /// | `restart_wait` | `"5s"` | For this long after a contributor went down, its requests wait. Then they get 503. |
 #[derive(Debug)]
 pub struct Web {

@@ -118,6 +118,19 @@ async fn a_drain_timeout_cancels_stragglers_without_failing_the_shutdown() {
     }
 }
 
+/// Over HTTP/1.0, an orderly close would say that the body is whole.
+#[tokio::test]
+async fn a_body_that_ends_with_its_connection_is_reset_when_it_is_cancelled() {
+    let server = Server::new().drain_timeout(Duration::from_millis(50));
+    let Running { app, address, .. } = serve_with(server, routes(), |builder| builder).await;
+    let mut client = send_raw(address, b"GET /endless HTTP/1.0\r\n\r\n").await;
+    client.read_u8().await.unwrap();
+
+    app.shutdown().await.unwrap();
+    let error = soon(client.read_to_end(&mut Vec::new())).await.unwrap_err();
+    assert_eq!(error.kind(), std::io::ErrorKind::ConnectionReset);
+}
+
 // In the next tests, a drain that reached its deadline would make `shutdown` fail.
 
 #[tokio::test]

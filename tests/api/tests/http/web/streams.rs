@@ -1,5 +1,5 @@
-//! Bodies with no end hold up neither a shutdown nor a restart. All others are finished, and one
-//! that is cut never passes for whole.
+//! Streams hold up neither a shutdown nor a restart. All other bodies are finished, and one that
+//! is cut never passes for whole.
 
 use std::convert::Infallible;
 use std::io::ErrorKind;
@@ -119,13 +119,24 @@ async fn in_every_case(case: impl AsyncFn(Running, Client, Stop)) {
 
 #[tokio::test]
 async fn a_stream_ends_with_an_error_so_that_it_is_not_taken_for_whole() {
-    for path in ["/events"] {
-        in_every_case(async |running, mut client, how| {
-            let stream = client.send(path).await.unwrap().into_body();
+    in_every_case(async |running, mut client, how| {
+        let events = client.send("/events").await.unwrap().into_body();
+        running.stop_shop(how).await;
+        soon(events.collect()).await.unwrap_err();
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_download_that_outlasts_the_drain_timeout_ends_with_an_error() {
+    for version in VERSIONS {
+        for how in [Stop::Shutdown, Stop::Restart] {
+            let running = site(streams, blog_routes).set("http.drain_timeout", "50ms").boot().await;
+            let mut client = Client::connect(running.address, version).await;
+            let download = client.send("/download").await.unwrap().into_body();
             running.stop_shop(how).await;
-            soon(stream.collect()).await.unwrap_err();
-        })
-        .await;
+            soon(download.collect()).await.unwrap_err();
+        }
     }
 }
 
@@ -133,10 +144,10 @@ async fn a_stream_ends_with_an_error_so_that_it_is_not_taken_for_whole() {
 #[tokio::test]
 async fn a_body_that_ends_with_its_connection_is_reset_only_if_it_is_cut() {
     let cut = Err(ErrorKind::ConnectionReset);
+    let cases = [("/events", "1m", cut), ("/download", "50ms", cut), ("/trickle", "1m", Ok(()))];
     for how in [Stop::Shutdown, Stop::Restart] {
-        for (path, end) in [("/events", cut), ("/download", cut), ("/trickle", Ok(()))] {
-            let running = site(streams, blog_routes).set("http.drain_timeout", "1500ms");
-            let running = running.boot().await;
+        for (path, limit, end) in cases {
+            let running = site(streams, blog_routes).set("http.drain_timeout", limit).boot().await;
             let request = format!("GET {path} HTTP/1.0\r\n\r\n");
             let mut client = send_raw(running.address, request.as_bytes()).await;
             client.read_u8().await.unwrap();
@@ -286,10 +297,8 @@ async fn an_upload_that_is_cut_fails_for_a_reader_that_outlives_the_handler() {
         for content_type in [GRPC, "text/csv"] {
             let running = site(streams, blog_routes).set("http.drain_timeout", "500ms");
             let running = running.boot().await;
-            let mut upload = running.begin_upload("/elsewhere", content_type).await;
+            let _upload = running.begin_upload("/elsewhere", content_type).await;
             running.stop_shop(how).await;
-            // A client that has been refused may well end its side in good order.
-            let _ = upload.write_all(b"0\r\n\r\n").await;
             running.log.seen("upload ended").await;
             assert!(running.log.entries().contains(&"broke off"), "{how:?} {content_type}");
         }
