@@ -17,7 +17,7 @@ use crate::boot::state::graph::Graph;
 use crate::boot::state::handle::Handle;
 use crate::error::Cause;
 use crate::event::{EventKind, ShutdownReason};
-use crate::unwind::catch_panic;
+use crate::unwind::{catch_panic, shielded};
 
 impl Builder {
     /// Like [`main`](Self::main), but boots only what the parameters of `job` need, runs it, and
@@ -71,9 +71,10 @@ async fn run(
         let went_down = outage.watch(&graph.plan, &needed);
         let values = JobValues::read(&graph, &needed, &handle)?;
         drop(graph);
+        let mut job = Abandonable(Some(Box::pin(job(values))));
         let ended = tokio::select! {
             biased;
-            ended = catch_panic(job(values)) => ended,
+            ended = catch_panic(job.0.as_mut().expect("only the drop takes it")) => ended,
             Ok(name) = went_down => bail!("`{name}` went down, and the job was using it"),
         };
         ended.unwrap_or_else(|payload| Err(anyhow!("the job {}", Cause::caught(payload))))?;
@@ -93,6 +94,15 @@ async fn run(
             true => format!("the job was interrupted ({reason})"),
             false => error.to_string(),
         }),
+    }
+}
+
+/// A job that is dropped half-way runs destructors, and a panic there must not skip the shutdown.
+struct Abandonable<F>(Option<F>);
+
+impl<F> Drop for Abandonable<F> {
+    fn drop(&mut self) {
+        shielded(|| drop(self.0.take()));
     }
 }
 

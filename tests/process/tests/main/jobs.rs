@@ -51,6 +51,17 @@ fn a_signal_gives_128_plus_its_number() {
 }
 
 #[test]
+fn a_job_that_panics_as_it_is_dropped_changes_neither_the_shutdown_nor_the_status() {
+    let mut process = Process::spawn(&mut job("waits-badly"));
+    process.expect("job waits");
+    process.signal(SIGTERM);
+    let ended = process.wait();
+    assert_eq!(ended.status.code(), Some(128 + SIGTERM), "{ended:#?}");
+    assert_eq!(teardown(&ended), ["stop Store"]);
+    ended.assert_stderr_has(&["a transaction was left open"]);
+}
+
+#[test]
 fn a_job_leaves_the_service_its_probe_port_and_does_not_drain() {
     let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let mut command = job("");

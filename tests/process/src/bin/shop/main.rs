@@ -113,6 +113,14 @@ fn main() -> ExitCode {
     }
 }
 
+struct PanicsWhenDropped;
+
+impl Drop for PanicsWhenDropped {
+    fn drop(&mut self) {
+        panic!("a transaction was left open");
+    }
+}
+
 async fn job(store: Arc<StoreContext>, script: &Script, kernel: Handle) -> kernel::Result<()> {
     println!("job began in {}", store.name);
     match script.job.as_str() {
@@ -120,6 +128,11 @@ async fn job(store: Arc<StoreContext>, script: &Script, kernel: Handle) -> kerne
         "panics" => panic!("out of range"),
         "blocks" => wait_for_ever(),
         "waits" => {}
+        "waits-badly" => {
+            let _open = PanicsWhenDropped;
+            println!("job waits");
+            std::future::pending().await
+        }
         "asks-to-stop" => kernel.request_exit(0),
         "asks-for-7" => kernel.request_exit(7),
         _ => return Ok(()),
