@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::fmt::{self, Display};
 
-use kernel_core::nearest;
+use kernel_core::{fold, nearest};
 use serde::de::{self, Expected, Unexpected};
 
 #[derive(thiserror::Error)]
@@ -41,7 +41,13 @@ pub(super) enum Clue {
     List,
     Table,
     Nothing,
+    /// No source holds bytes, so this is the invalid value that stood in for a real one.
+    Poison {
+        expected: Box<str>,
+    },
     Duplicate(&'static str),
+    /// An unknown key that names this field in another style.
+    Misspelt(&'static str),
     /// Any other way of reading would lose part of the value.
     Lossy,
     Panic,
@@ -114,6 +120,7 @@ fn clue(found: Unexpected, expected: &dyn Expected) -> Clue {
         Unexpected::Str(text) => {
             Clue::Text { address: text.as_ptr().addr(), expected: expected.to_string().into() }
         }
+        Unexpected::Bytes(_) => Clue::Poison { expected: expected.to_string().into() },
         Unexpected::Seq => Clue::List,
         Unexpected::Map => Clue::Table,
         Unexpected::Option => Clue::Nothing,
@@ -153,10 +160,12 @@ impl de::Error for DeError {
     }
 
     fn unknown_field(field: &str, expected: &'static [&'static str]) -> Self {
+        let meant = expected.iter().copied().find(|name| fold(name) == fold(field));
         Self::plain(match nearest(field, expected.iter().copied()) {
             Some(name) => format!("unknown key; did you mean `{name}`?"),
             None => format!("unknown key; expected one of `{}`", expected.join("`, `")),
         })
+        .with(meant.map_or(Clue::None, Clue::Misspelt))
     }
 
     fn missing_field(field: &'static str) -> Self {

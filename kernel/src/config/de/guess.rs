@@ -10,6 +10,8 @@ pub(super) enum Reading {
     Table,
     List,
     Datetime,
+    /// A date with invalid content, to learn whether any type parses it.
+    PoisonedDatetime,
     Duration,
     Nothing,
     /// Text that names this variant in another style.

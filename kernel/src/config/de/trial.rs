@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use super::error::{Clue, DeError};
+use super::error::{Clue, DeError, refusals};
 use super::guess::Reading;
 use super::node::{Node, Role};
 use super::pass::Pass;
@@ -69,6 +69,11 @@ impl Trial<'_> {
             Outcome::Accepted => Ok(()),
             Outcome::WrongName(error) | Outcome::WrongValue(error) => Err(error),
         }
+    }
+
+    /// Whether the node can be read, and every refusal on the way, even those that a type ignores.
+    pub(super) fn observe(&self, path: &[usize]) -> (bool, Vec<Clue>) {
+        refusals(|| self.attempt(path).is_ok())
     }
 
     /// Runs `test` while the node at `path` has another role.

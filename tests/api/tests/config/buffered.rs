@@ -278,3 +278,19 @@ fn any_mix_of_right_and_wrong_values_gives_a_config_or_its_mistakes() {
     }
     assert!(loaded > 20 && refused > 20, "{loaded} loaded, {refused} refused");
 }
+
+#[tokio::test]
+async fn a_variable_finds_its_key_in_a_tagged_enum_that_denies_unknown_fields() {
+    #[config(section = "caching", on_demand)]
+    #[derive(Deserialize)]
+    struct Caching(Cache);
+    #[derive(Debug, Deserialize, PartialEq)]
+    #[serde(tag = "kind", rename_all_fields = "kebab-case", deny_unknown_fields)]
+    enum Cache {
+        Memory { max_size: u32, max_age: Option<Duration> },
+    }
+    let variables = [("KIND", "memory"), ("MAX_SIZE", "7"), ("MAX_AGE", "1s")];
+    let variables = variables.map(|(name, value)| (format!("APP_CACHING__{name}"), value));
+    let cache = load::<Caching>(only::<Caching>(&[]).env_vars(variables)).await;
+    assert_eq!(cache.0, Cache::Memory { max_size: 7, max_age: Some(Duration::from_secs(1)) });
+}

@@ -16,6 +16,7 @@ mod reference;
 mod reload;
 mod reload_faults;
 mod secrets;
+mod silent;
 mod split;
 mod support;
 mod unknown;

@@ -9,7 +9,7 @@ use serde::de::{
 };
 
 use super::name::NameReader;
-use super::{Focus, Outcome, Reader};
+use super::{Focus, Outcome, POISON, Reader};
 use crate::config::de::error::{DeError, Reason};
 use crate::config::de::guess;
 use crate::config::de::node::{Children, Fields, Node, Role, Shape};
@@ -86,7 +86,7 @@ impl<'de> Reader<'de> {
 
     fn seeded<T: DeserializeSeed<'de>>(self, seed: T) -> Result<T::Value, DeError> {
         self.value(|reader| match reader.node.role {
-            Role::Poisoned => seed.deserialize(BytesDeserializer::new(b"\xff")),
+            Role::Poisoned => seed.deserialize(BytesDeserializer::new(POISON)),
             _ => seed.deserialize(reader),
         })
     }

@@ -22,6 +22,9 @@ use crate::config::model::key::variant;
 const DATETIME: (&str, &str) = ("$__toml_private_Datetime", "$__toml_private_datetime");
 const SPANNED: &str = "$__serde_spanned_private_Spanned";
 
+/// A value that no type accepts.
+const POISON: &[u8] = b"\xff";
+
 /// What came of the node that a read was aimed at.
 pub(super) enum Outcome {
     Accepted,
@@ -131,6 +134,9 @@ impl<'de> Reader<'de> {
             (Reading::Table, _) => visitor.visit_map(self.members(None)?),
             (Reading::List, _) => self.list(Shape::List, visitor),
             (Reading::Datetime, _) => visit_datetime(text, visitor),
+            (Reading::PoisonedDatetime, _) => {
+                visitor.visit_map(MapDeserializer::new([(DATETIME.1, POISON)].into_iter()))
+            }
             (Reading::Duration, _) => {
                 let duration = scalar::duration(self.leaf()?)?;
                 let parts =

@@ -65,7 +65,7 @@ struct Repair<'a> {
 
 impl Repair<'_> {
     fn run(&mut self) -> Result<Built, Vec<Mistake>> {
-        let is_doubtful = |node: &Node| spelling::is_open(node) || swallowed::is_guess(node);
+        let is_doubtful = |node: &Node| spelling::is_open(node) || swallowed::is_doubtful(node);
         match self.trial.build() {
             Ok(built) if self.trial.root.find(is_doubtful).is_empty() => return Ok(built),
             // It would only panic again.
@@ -75,9 +75,15 @@ impl Repair<'_> {
             }
             _ => {}
         }
-        while self.settle(&[]) && self.faults() == 0 && spelling::probe(&mut self.trial) {}
+        while self.settle(&[]) && self.faults() == 0 {
+            for refused in swallowed::recover(&mut self.trial) {
+                self.unset.extend(self.empty_variable(&refused));
+            }
+            if !spelling::probe(&mut self.trial) {
+                break;
+            }
+        }
         if self.faults() == 0 {
-            swallowed::recover(&mut self.trial);
             match self.trial.build() {
                 Ok(built) => return Ok(built),
                 Err(error) => self.report(&[], error),
@@ -148,7 +154,7 @@ impl Repair<'_> {
                 if on_trial.is_none() {
                     return false;
                 }
-            } else if self.merge_aliases(path, &error) {
+            } else if self.respell(path, &error) || self.merge_aliases(path, &error) {
                 self.settle_children(path);
             } else if self.faults() == faults {
                 return self.last_resort(path, error);
@@ -169,6 +175,11 @@ impl Repair<'_> {
                 self.stand_in(&child);
             }
         }
+    }
+
+    /// Returns whether `error` was about the name of a variable, which is now spelt as its field.
+    fn respell(&mut self, path: &[usize], error: &DeError) -> bool {
+        matches!(error.clue, Clue::Misspelt(field) if spelling::adopt(&mut self.trial, path, field))
     }
 
     fn last_resort(&mut self, path: &[usize], error: DeError) -> bool {

@@ -46,7 +46,8 @@ pub(super) fn read(trial: &mut Trial, path: &[usize]) -> Result<(), Failure> {
 }
 
 fn is_about_names(error: &DeError) -> bool {
-    matches!(error.reason, Reason::Missing(_)) || matches!(error.clue, Clue::Duplicate(_))
+    matches!(error.reason, Reason::Missing(_))
+        || matches!(error.clue, Clue::Duplicate(_) | Clue::Misspelt(_))
 }
 
 /// Searches again with the names that variables gave in each other style.
@@ -219,7 +220,12 @@ impl<'s, 'a> Search<'s, 'a> {
         loop {
             let Err(error) = self.attempt() else { return Ok(()) };
             let culprit = self.culprit(&error, last.as_deref()).filter(|_| self.reads > 0);
-            let Some(culprit) = culprit else { return Err(error.into()) };
+            let Some(culprit) = culprit else {
+                if self.reads > 0 && self.items_as_text(&error) {
+                    continue;
+                }
+                return Err(error.into());
+            };
             let node = self.trial.root.at_mut(&culprit);
             let (mut left, error) = match refused.remove(&culprit) {
                 Some((left, _)) if matches!(error.clue, Clue::Scalar(_)) => (left, error),
@@ -235,25 +241,24 @@ impl<'s, 'a> Search<'s, 'a> {
         }
     }
 
+    /// An error about a number does not tell equal ones apart. This shows those that were split from
+    /// a list as text, and returns whether there were any.
+    fn items_as_text(&mut self, error: &DeError) -> bool {
+        let mut items = self.trial.buffered(self.path);
+        items.retain(|path| {
+            let node = self.trial.root.at(path);
+            let is_first_guess = node.reading.is_none();
+            is_first_guess
+                && node.seen.get().guess == Some(Reading::Scalar)
+                && is_about(&error.clue, node)
+        });
+        items.iter().for_each(|path| self.trial.root.at_mut(path).read_as(Reading::Text));
+        !items.is_empty()
+    }
+
     /// The value that `error` is about. `last` is the one that was changed last.
     fn culprit(&self, error: &DeError, last: Option<&[usize]>) -> Option<Vec<usize>> {
-        let is_meant = |path: &[usize]| {
-            let node = self.trial.root.at(path);
-            let (Some(text), guess) = (text(node), node.seen.get().guess) else { return false };
-            match (&error.clue, guess) {
-                (
-                    Clue::Text { address, .. } | Clue::Variant { address, .. },
-                    Some(Reading::Text),
-                ) => text.as_ptr().addr() == *address,
-                (Clue::Scalar(found), None | Some(Reading::Scalar)) => {
-                    guess::scalar(text) == Some(*found)
-                }
-                (Clue::List, Some(Reading::List))
-                | (Clue::Table, Some(Reading::Table | Reading::Datetime | Reading::Duration))
-                | (Clue::Nothing, Some(Reading::Nothing)) => true,
-                _ => false,
-            }
-        };
+        let is_meant = |path: &[usize]| is_about(&error.clue, self.trial.root.at(path));
         if error.is_inner {
             return None;
         }
@@ -262,6 +267,21 @@ impl<'s, 'a> Search<'s, 'a> {
         }
         let mut meant = self.trial.buffered(self.path).into_iter().filter(|path| is_meant(path));
         meant.next().filter(|_| meant.next().is_none())
+    }
+}
+
+/// Whether `clue` fits `node` as it was last shown. Only for text is that certain.
+pub(super) fn is_about(clue: &Clue, node: &Node) -> bool {
+    let Some(text) = text(node) else { return false };
+    match (clue, node.seen.get().guess) {
+        (Clue::Text { address, .. } | Clue::Variant { address, .. }, Some(Reading::Text)) => {
+            text.as_ptr().addr() == *address
+        }
+        (Clue::Scalar(found), None | Some(Reading::Scalar)) => guess::scalar(text) == Some(*found),
+        (Clue::List, Some(Reading::List))
+        | (Clue::Table, Some(Reading::Table | Reading::Datetime | Reading::Duration))
+        | (Clue::Nothing, Some(Reading::Nothing)) => true,
+        _ => false,
     }
 }
 

@@ -2,6 +2,7 @@
 
 use kernel_core::fold;
 
+use crate::config::de::error::Clue;
 use crate::config::de::node::{Node, Role};
 use crate::config::de::trial::{Trial, below};
 
@@ -35,11 +36,16 @@ pub(super) fn probe(trial: &mut Trial) -> bool {
         let node = trial.root.at_mut(path);
         let (key, name) = (node.key.clone(), node.name().to_owned());
         node.is_spelling_open = false;
-        let mut spellings = std::iter::once(name.clone()).chain(STYLES.map(|style| style(&name)));
-        let known = spellings.find(|spelling| {
+        let mut reaction = |spelling: &str| {
             trial.root.at_mut(path).key = key.renamed(spelling);
-            trial.with_role(path, Role::Poisoned, |trial| trial.attempt(&[]).is_err())
-        });
+            let (_, mut clues) = trial.with_role(path, Role::Poisoned, |trial| trial.observe(&[]));
+            clues.retain(|clue| matches!(clue, Clue::Poison { .. }));
+            (clues, trial.root.at(path).seen.get().is_buffered)
+        };
+        // A flattened map takes any name, so a field shows by how it differs from no field.
+        let unknown = reaction("");
+        let mut spellings = std::iter::once(name.clone()).chain(STYLES.map(|style| style(&name)));
+        let known = spellings.find(|spelling| reaction(spelling) != unknown);
         let node = trial.root.at_mut(path);
         node.key = key;
         if let Some(known) = known.filter(|known| *known != name) {
@@ -51,7 +57,7 @@ pub(super) fn probe(trial: &mut Trial) -> bool {
     !open.is_empty()
 }
 
-/// Renames the node that a variable meant for `field`, which the table at `path` has missed.
+/// Renames the node that a variable meant for `field`, a field of the table at `path`.
 pub(super) fn adopt(trial: &mut Trial, path: &[usize], field: &str) -> bool {
     let meant = |node: &Node| {
         node.is_spelling_open && node.name() != field && fold(node.name()) == fold(field)
