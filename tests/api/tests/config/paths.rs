@@ -54,3 +54,14 @@ async fn a_path_that_moves_to_another_file_has_changed() {
     assert_eq!(app.handle().reload().unwrap().changed(), ["paths.live"]);
     assert_eq!(&**paths.live.get(), AsRef::<Path>::as_ref(&second.path("x")));
 }
+
+#[tokio::test]
+async fn a_path_that_is_the_key_of_a_map_is_relative_to_its_file() {
+    #[config(section = "mounts", on_demand)]
+    #[derive(Deserialize)]
+    struct Mounts(std::collections::BTreeMap<ConfigPath, u8>);
+
+    let dir = Dir::new();
+    let mounts = load::<Mounts>(dir.kernel::<Mounts>("mounts.data = 1")).await;
+    assert_eq!(mounts.0, [(dir.path("data").into(), 1)].into());
+}

@@ -5,6 +5,7 @@ use serde::de::{Deserializer, Visitor};
 use super::Reader;
 use crate::config::de::error::DeError;
 use crate::config::de::node::{Fields, Node};
+use crate::config::field::path;
 
 pub(super) struct NameReader<'de>(pub(super) Reader<'de>);
 
@@ -29,7 +30,9 @@ impl<'de> Deserializer<'de> for NameReader<'de> {
     type Error = DeError;
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, DeError> {
-        visitor.visit_borrowed_str(self.0.node.name())
+        let node = self.0.node;
+        node.stack.iter().for_each(|entry| path::note_origin(node.name(), &entry.origin));
+        visitor.visit_borrowed_str(node.name())
     }
 
     fn deserialize_identifier<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, DeError> {
