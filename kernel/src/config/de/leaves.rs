@@ -13,8 +13,6 @@ pub(in crate::config) type Leaves = BTreeMap<Key, Option<Leaf>>;
 pub(in crate::config) struct Leaf {
     pub(in crate::config) origin: Origin,
     pub(in crate::config) text: String,
-    /// Among the leaves, in the order they were read, which is part of an ordered map's value.
-    pub(in crate::config) position: usize,
 }
 
 pub(in crate::config) fn leaves(root: &Node, built: Option<&Built>) -> Leaves {
@@ -24,7 +22,7 @@ pub(in crate::config) fn leaves(root: &Node, built: Option<&Built>) -> Leaves {
             // The same text in another file is another path.
             let text =
                 built.and_then(|built| built.paths.of(text)).unwrap_or_else(|| text.to_owned());
-            let leaf = Leaf { origin: top.origin.clone(), text, position: leaves.len() };
+            let leaf = Leaf { origin: top.origin.clone(), text };
             return leaves.push((node.key.clone(), Some(leaf)));
         }
         leaves.extend(node.unset().iter().map(|name| (node.key.child(name), None)));
@@ -33,6 +31,33 @@ pub(in crate::config) fn leaves(root: &Node, built: Option<&Built>) -> Leaves {
     let mut leaves = Vec::new();
     collect(root, built, &mut leaves);
     leaves.into_iter().collect()
+}
+
+/// A value or an empty table, with all that can make a type read it differently.
+#[derive(Clone, PartialEq)]
+pub(in crate::config) struct Content {
+    pub(in crate::config) key: Key,
+    kind: &'static str,
+    pub(in crate::config) text: String,
+}
+
+/// Each with its position in the order of reading, which is part of an ordered map's value.
+pub(in crate::config) type Contents = BTreeMap<Key, (usize, Content)>;
+
+pub(in crate::config) fn contents(root: &Node, leaves: &Leaves) -> Contents {
+    fn collect(node: &Node, leaves: &Leaves, found: &mut Contents) {
+        let leaf = leaves.get(&node.key).and_then(Option::as_ref);
+        let is_empty_table = node.shape().is_some() && node.shown().next().is_none();
+        if let Some(top) = node.top().filter(|_| leaf.is_some() || is_empty_table) {
+            let text = leaf.map(|leaf| leaf.text.clone()).unwrap_or_default();
+            let content = Content { key: node.key.clone(), kind: top.kind(), text };
+            found.insert(node.key.clone(), (found.len(), content));
+        }
+        node.shown().for_each(|(_, child)| collect(child, leaves, found));
+    }
+    let mut found = Contents::new();
+    collect(root, leaves, &mut found);
+    found
 }
 
 /// The keys that are set and whose types can hold more or fewer reloadable fields: collections,

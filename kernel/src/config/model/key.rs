@@ -51,6 +51,12 @@ impl Key {
         }
     }
 
+    /// The outermost item of a list that this key is, or lies under.
+    pub(in crate::config) fn outermost_item(&self) -> Option<Self> {
+        let position = self.0.iter().position(|step| matches!(step, Step::Index(_)))?;
+        Some(Self(self.0[..=position].into()))
+    }
+
     pub(in crate::config) fn is_root(&self) -> bool {
         self.0.is_empty()
     }

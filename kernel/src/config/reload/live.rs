@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::config::de::leaves::{Leaves, collections, under};
+use crate::config::de::leaves::{Content, Contents, Leaves, collections, contents, under};
 use crate::config::de::trial::Built;
 use crate::config::field::cells::{self, Cell};
 use crate::config::load::instance::{Basis, Instance};
@@ -30,7 +30,7 @@ struct Field {
     /// The same field of the trial copy.
     trial: Option<Cell>,
     /// What the sources said when it last changed.
-    texts: Vec<(Key, String)>,
+    contents: Vec<Content>,
 }
 
 /// What a reload has read of one config.
@@ -42,7 +42,8 @@ pub(super) struct Candidate {
 
 /// A validated change to one config.
 pub(super) struct Update<'a> {
-    leaves: &'a Leaves,
+    texts: Texts,
+    contents: Contents,
     /// For each live field, the cell that holds its next value.
     next: Vec<Option<&'a Cell>>,
 }
@@ -101,10 +102,11 @@ impl Live {
         // Twins are made from the same entries, so their cells are made in the same order.
         let order = field_order(loader.twin(snapshot, basis)?, basis)?;
         let trial = basis.hooks.validates().then(|| loader.twin(snapshot, basis)).transpose()?;
+        let contents = contents(&basis.root, &basis.leaves);
         let fields = order.into_iter().filter_map(|index| {
             let cell = cells.get(index)?.clone();
             let trial = trial.as_ref().and_then(|twin| twin.cells.get(index).cloned());
-            Some(Field { texts: part(&basis.leaves, cell.key()), cell, trial })
+            Some(Field { contents: part(&contents, cell.key()), cell, trial })
         });
         let collections = collections(&basis.root);
         Ok(Self {
@@ -122,7 +124,13 @@ impl Live {
         let now = collections(&new.basis.root);
         let is_position_sound =
             now.is_subset(&self.collections) || now.is_superset(&self.collections);
-        let next = cells::pair(&live, &new.cells, is_position_sound);
+        let mut next = cells::pair(&live, &new.cells, is_position_sound);
+        let texts = texts(&new.basis.leaves);
+        let replaced = self.replaced_items(&texts, &new.cells);
+        for (cell, next) in live.iter().zip(&mut next) {
+            let item = cell.key().or(next.and_then(Cell::key)).and_then(Key::outermost_item);
+            next.take_if(|_| item.is_some_and(|item| replaced.contains(&item)));
+        }
         if let Some(trial) = &self.trial {
             for (field, next) in self.fields.iter().zip(&next) {
                 // Without a key in either, it is not going to change.
@@ -132,41 +140,60 @@ impl Live {
                         .ok_or_else(|| destructor_panicked(&new.basis))?;
                 }
             }
-            let held =
-                self.fields.iter().flat_map(|field| field.texts.iter().map(|(_, text)| text));
+            let held = self
+                .fields
+                .iter()
+                .flat_map(|field| field.contents.iter().map(|content| &content.text));
             let held: Vec<&str> = held.chain(self.booted.values()).map(String::as_str).collect();
             new.basis.validate(trial, &held).map_err(|problem| {
                 problem.with_note("with the values that the fixed keys keep until a restart")
             })?;
         }
-        Ok(Update { leaves: &new.basis.leaves, next })
+        Ok(Update { texts, contents: contents(&new.basis.root, &new.basis.leaves), next })
+    }
+
+    /// The keys whose text is not what it was at boot.
+    fn differing<'a>(&'a self, now: &'a Texts) -> impl Iterator<Item = &'a Key> {
+        self.booted.keys().chain(now.keys()).filter(|&key| self.booted.get(key) != now.get(key))
+    }
+
+    /// The items of lists in which a fixed key differs. Only its position names an item, so another
+    /// may have moved there, whose values are not meant for this one.
+    fn replaced_items(&self, now: &Texts, later: &[Cell]) -> BTreeSet<Key> {
+        let mut fixed: BTreeSet<&Key> = self.differing(now).collect();
+        for key in self.fields.iter().map(|field| &field.cell).chain(later).filter_map(Cell::key) {
+            for (leaf, _) in under(&self.booted, key).chain(under(now, key)) {
+                fixed.remove(leaf);
+            }
+        }
+        fixed.into_iter().filter_map(Key::outermost_item).collect()
     }
 
     /// Runs none of the user's code, so it cannot stop half-way.
     pub(super) fn apply(&mut self, update: Update, outcome: &mut Outcome) {
-        let now = texts(update.leaves);
-        let all = self.booted.keys().chain(now.keys());
-        let mut differing: BTreeSet<&Key> =
-            all.filter(|&key| self.booted.get(key) != now.get(key)).collect();
+        let now = &update.texts;
+        let mut differing: BTreeSet<Key> = self.differing(now).cloned().collect();
         for (field, next) in self.fields.iter_mut().zip(&update.next) {
             let Some(next) = next else {
-                // Its key is gone from the sources, and it has no default to go back to.
-                differing.extend(field.texts.iter().map(|(key, _)| key));
+                // Its key is gone and it has no default to go back to, or its item was replaced.
+                if part(&update.contents, field.cell.key()) != field.contents {
+                    differing.extend(field.contents.iter().map(|content| content.key.clone()));
+                }
                 continue;
             };
             field.cell.identify(next);
             let Some(key) = field.cell.key() else { continue };
-            for (leaf, _) in under(&self.booted, key).chain(under(&now, key)) {
+            for (leaf, _) in under(&self.booted, key).chain(under(now, key)) {
                 differing.remove(leaf);
             }
-            let texts = part(update.leaves, Some(key));
-            if texts != field.texts {
+            let contents = part(&update.contents, Some(key));
+            if contents != field.contents {
                 outcome.replaced.extend(field.cell.take_value_of(next).map(|v| (key.clone(), v)));
                 outcome.changed.insert(key.clone());
-                field.texts = texts;
+                field.contents = contents;
             }
         }
-        outcome.refused.extend(differing.into_iter().cloned());
+        outcome.refused.extend(differing);
     }
 }
 
@@ -177,9 +204,9 @@ fn texts(leaves: &Leaves) -> Texts {
 }
 
 /// What is set at or under `key`, in the order it is read: an ordered map can change by that alone.
-fn part(leaves: &Leaves, key: Option<&Key>) -> Vec<(Key, String)> {
-    let part = key.into_iter().flat_map(|key| under(leaves, key));
-    let mut part: Vec<_> = part.filter_map(|(key, leaf)| Some((key, leaf.as_ref()?))).collect();
-    part.sort_by_key(|(_, leaf)| leaf.position);
-    part.into_iter().map(|(key, leaf)| (key.clone(), leaf.text.clone())).collect()
+fn part(contents: &Contents, key: Option<&Key>) -> Vec<Content> {
+    let part = key.into_iter().flat_map(|key| under(contents, key));
+    let mut part: Vec<_> = part.map(|(_, positioned)| positioned).collect();
+    part.sort_by_key(|(position, _)| *position);
+    part.into_iter().map(|(_, content)| content.clone()).collect()
 }

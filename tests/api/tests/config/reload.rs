@@ -253,3 +253,56 @@ async fn a_new_order_is_a_change() {
     assert_eq!(app.handle().reload().unwrap().changed(), ["quota.rules"]);
     assert_eq!(Vec::from_iter(quota.rules.get().keys()), ["b", "a"]);
 }
+
+#[tokio::test]
+async fn an_empty_table_and_the_type_of_a_value_are_changes() {
+    #[config(section = "shapes", on_demand)]
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Shapes {
+        pool: Reloadable<Option<Pool>>,
+        tenants: Reloadable<HashMap<String, Pool>>,
+        value: Reloadable<serde_json::Value>,
+    }
+    let dir = Dir::new();
+    let (app, shapes) = boot::<Shapes>(dir.kernel::<Shapes>("shapes.value = '1'")).await;
+    dir.write("app.toml", "shapes.value = 1\n[shapes.pool]\n[shapes.tenants.acme]");
+    let reloaded = app.handle().reload().unwrap();
+    assert_eq!(reloaded.changed(), ["shapes.pool", "shapes.tenants", "shapes.value"]);
+    assert!(shapes.pool.get().is_some() && shapes.tenants.get().contains_key("acme"));
+    assert_eq!(*shapes.value.get(), 1);
+    assert_eq!(app.handle().reload().unwrap().changed(), [""; 0]);
+
+    dir.write("app.toml", "shapes.value = 1");
+    app.handle().reload().unwrap();
+    assert!(shapes.pool.get().is_none() && shapes.tenants.get().is_empty());
+}
+
+#[tokio::test]
+async fn an_item_of_a_list_does_not_get_the_values_of_one_that_takes_its_place() {
+    #[derive(Deserialize)]
+    struct Route {
+        path: String,
+        limit: Reloadable<u32>,
+    }
+    #[config(section = "router", on_demand)]
+    #[derive(Deserialize)]
+    struct Router {
+        routes: Vec<Route>,
+    }
+    let file = |routes: [(&str, u32); 3]| {
+        routes
+            .map(|(path, n)| format!("[[router.routes]]\npath = '{path}'\nlimit = {n}\n"))
+            .concat()
+    };
+    let dir = Dir::new();
+    let (app, router) =
+        boot::<Router>(dir.kernel::<Router>(file([("a", 1), ("b", 2), ("c", 3)]))).await;
+    dir.write("app.toml", file([("b", 2), ("a", 1), ("c", 4)]));
+    let reloaded = app.handle().reload().unwrap();
+    let routes = router.routes.iter().map(|route| (route.path.as_str(), *route.limit.get()));
+    assert_eq!(routes.collect::<Vec<_>>(), [("a", 1), ("b", 2), ("c", 4)]);
+    assert_eq!(reloaded.changed(), ["router.routes[2].limit"]);
+    let refused = ["[0].limit", "[0].path", "[1].limit", "[1].path"];
+    assert_eq!(reloaded.refused(), refused.map(|key| format!("router.routes{key}")));
+}
