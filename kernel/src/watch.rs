@@ -1,6 +1,6 @@
 //! Reloads the config when one of its files changes.
 //!
-//! An event is only a reason to look. Whether anything changed is decided by comparing the files
+//! An event only triggers a check. Whether anything changed is decided by comparing the files
 //! with what the last load read, so it does not matter how an editor or a platform swaps them.
 
 use std::collections::BTreeSet;
@@ -57,7 +57,7 @@ struct Activity {
 }
 
 impl Activity {
-    /// Returns whether the event is a reason to look.
+    /// Returns whether the event is a reason to read the files.
     fn note(&mut self, event: &Event) -> bool {
         let paths = event.paths.iter().filter(|path| self.targets.contains(*path));
         match event.kind {
@@ -67,7 +67,7 @@ impl Activity {
             EventKind::Access(AccessKind::Close(AccessMode::Write)) => {
                 paths.for_each(|path| _ = self.unfinished.remove(path));
             }
-            // Looking causes these.
+            // Reading the files causes these.
             EventKind::Access(_) => return false,
             _ => {}
         }

@@ -1,4 +1,4 @@
-//! Keeps shared values alive so that they can be lent as plain references.
+//! Keeps shared values alive so that they can be borrowed as plain references.
 
 use std::any::Any;
 use std::sync::{Arc, OnceLock};

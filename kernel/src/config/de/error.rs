@@ -18,17 +18,17 @@ pub(in crate::config) struct DeError {
 pub(in crate::config) enum Reason {
     /// Written here, so free of values.
     Plain(String),
-    /// Written by somebody's `Deserialize`, so it may quote a value.
+    /// Written by a user's `Deserialize`, so it may quote a value.
     Foreign(String),
     /// The field, or `None` for the key itself.
     Missing(Option<&'static str>),
 }
 
-/// What an error gives away about its cause. From values that it has buffered, serde reports no key.
+/// What an error reveals about its cause. From values that it has buffered, serde reports no key.
 #[derive(Clone, PartialEq)]
 pub(super) enum Clue {
     None,
-    /// Strings are lent to serde, so the address tells which one it refused.
+    /// serde borrows the strings, so the address tells which one it refused.
     Text {
         address: usize,
         expected: Box<str>,

@@ -102,8 +102,8 @@ impl<'de> Deserialize<'de> for ConfigPath {
     }
 }
 
-/// serde has no way to pass an origin along, least of all through its buffer. But strings are lent
-/// to it, so the address of one tells where it is from.
+/// serde has no way to pass an origin along, least of all through its buffer. But it borrows the
+/// strings, so the address of one tells where it is from.
 #[derive(Default)]
 struct Log {
     files: HashMap<usize, Arc<Path>>,
@@ -114,7 +114,7 @@ struct Log {
 pub(in crate::config) struct ResolvedPaths(HashMap<usize, PathBuf>);
 
 impl ResolvedPaths {
-    /// What `text`, the very string that was lent, has been resolved to.
+    /// What `text`, the very string that serde borrowed, has been resolved to.
     pub(in crate::config) fn of(&self, text: &str) -> Option<String> {
         Some(self.0.get(&text.as_ptr().addr())?.display().to_string())
     }

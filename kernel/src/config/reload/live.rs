@@ -99,7 +99,7 @@ impl Live {
                 trial: None,
             });
         }
-        // Twins are made from the same entries, so their cells are made in the same order.
+        // Copies are read from the same entries, so their cells are made in the same order.
         let order = field_order(loader.twin(snapshot, basis)?, basis)?;
         let trial = basis.hooks.validates().then(|| loader.twin(snapshot, basis)).transpose()?;
         let contents = contents(&basis.root, &basis.leaves);

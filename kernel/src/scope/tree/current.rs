@@ -28,7 +28,7 @@ pub(in crate::scope) fn enter<R>(lease: &mut Lease, run: impl FnOnce() -> R) -> 
     run()
 }
 
-/// The lease itself is lent to the thread until this is dropped, so no count is touched.
+/// Moves the lease into the thread-local until this is dropped, so no reference count changes.
 struct Entered<'a>(&'a mut Lease);
 
 impl<'a> Entered<'a> {

@@ -25,7 +25,7 @@ pub(in crate::config) struct Mistake {
     pub(in crate::config) key: Key,
     pub(in crate::config) origin: Option<String>,
     pub(in crate::config) reason: Reason,
-    /// The entries that a message of somebody else's may quote from.
+    /// The entries that a message from the user's code may quote from.
     pub(in crate::config) stack: Stack,
 }
 

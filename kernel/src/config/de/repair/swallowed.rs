@@ -1,4 +1,4 @@
-//! Puts right the guesses that were wrong without an error. A flattened `Option` becomes `None` on
+//! Corrects the guesses that were wrong without an error. A flattened `Option` becomes `None` on
 //! any mistake, an untagged enum falls back on a variant that ignores the value, and a JSON value
 //! takes anything.
 
