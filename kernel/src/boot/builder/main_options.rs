@@ -33,6 +33,9 @@ type InstallLogger = Box<dyn FnOnce(&mut Builder, &Snapshot) -> Option<Box<dyn C
 pub(crate) trait Console: Send + Sync {
     fn write(&self, level: Level, message: &str);
 
+    /// Whether it has taken `panic`, in place of the usual hook.
+    fn log_panic(&self, panic: &std::panic::PanicHookInfo<'_>) -> bool;
+
     /// Waits at most `limit` for what has been logged to be written. The process may end at any
     /// moment afterwards.
     fn close(&self, limit: Duration);

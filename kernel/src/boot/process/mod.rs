@@ -90,7 +90,7 @@ impl Builder {
         // On this thread and outside async code, since a `setup` or its guard may block.
         let entered = runtime.enter();
         let mut builder = self.load_ahead(output);
-        // After the logger and each `setup`, which may have set a hook.
+        // After each `setup`, which may have set a hook.
         #[cfg(feature = "http")]
         crate::unwind::expected::hide_from_hook();
         let guards = std::mem::take(&mut builder.guards);
@@ -124,7 +124,11 @@ impl Builder {
     }
 
     /// Loads before the first event, so that the logger is there for it.
-    fn load_ahead(self, output: &Output) -> Self {
+    fn load_ahead(self, output: &Arc<Output>) -> Self {
+        if self.main.logger.is_some() {
+            // Before each `setup`, so that a hook from there comes on top of it.
+            output.clone().hook_panics();
+        }
         let began = std::time::Instant::now();
         let snapshot = self.sources.read();
         let (mut builder, loaded) = self.load(&snapshot);

@@ -2,7 +2,7 @@
 //! is stuck, so no wait for it is unbounded.
 
 use std::io::{self, Write as _};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use tracing::Level;
@@ -20,6 +20,16 @@ pub(super) struct Output(OnceLock<Box<dyn Console>>);
 impl Output {
     pub(super) fn redirect(&self, console: Box<dyn Console>) {
         self.0.get_or_init(|| console);
+    }
+
+    /// Offers each panic to the logger, once there is one, in place of the current hook.
+    pub(super) fn hook_panics(self: Arc<Self>) {
+        let earlier = std::panic::take_hook();
+        std::panic::set_hook(Box::new(move |panic| {
+            if !self.0.get().is_some_and(|console| console.log_panic(panic)) {
+                earlier(panic);
+            }
+        }));
     }
 
     pub(super) fn error(&self, message: String) {

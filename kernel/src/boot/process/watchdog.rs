@@ -25,7 +25,9 @@ use crate::unwind::elsewhere;
 const ECHO: Duration = Duration::from_millis(100);
 const NUDGE_EVERY: Duration = Duration::from_millis(500);
 /// How long the log has for the last message when no time is left.
-const LAST_MESSAGE: Duration = Duration::from_millis(200);
+const LAST_MESSAGE: Duration = Duration::from_millis(300);
+/// How long an exit is put off for that message, which has to be worded and queued first.
+const LAST_WORDS: Duration = Duration::from_millis(500);
 
 /// Whether a signal is the usual end of the process, or cuts its work short.
 #[derive(Clone, Copy)]
@@ -167,7 +169,7 @@ impl Watched {
 
     fn give_up(&self, mut message: String, status: u8) -> ! {
         let (kernel, output) = (self.kernel.clone(), self.output.clone());
-        elsewhere(LAST_MESSAGE, move || {
+        elsewhere(LAST_WORDS, move || {
             let finished = kernel.shared.outcome.initialized();
             if let Some(failure) = kernel.failure().filter(|_| !finished) {
                 let _ = write!(message, "\n{failure}");

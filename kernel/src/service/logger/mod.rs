@@ -9,6 +9,7 @@ mod queue;
 use std::any::Any;
 use std::backtrace::{Backtrace, BacktraceStatus};
 use std::io::{IsTerminal, stderr};
+use std::panic::PanicHookInfo;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -106,9 +107,6 @@ fn install(builder: &mut Builder, config: LogConfig) -> Option<Box<dyn Console>>
     let _ = tracing_log::LogTracer::init_with_filter(most_verbose);
 
     let logger = Logger { queue, format };
-    if format == Format::Json {
-        logger.clone().log_panics();
-    }
     for problem in ignored {
         logger.write(Level::WARN, &format!("RUST_LOG: {problem}"));
     }
@@ -146,30 +144,33 @@ fn follow_level(
     Companion { name: "log level", set_up: Box::new(|_| Ok(Box::pin(follow))) }
 }
 
-#[derive(Clone)]
 struct Logger {
     queue: Arc<Queue>,
     format: Format,
 }
 
-impl Logger {
-    /// The usual hook would put lines of plain text among the JSON.
-    fn log_panics(self) {
-        std::panic::set_hook(Box::new(move |panic| {
-            let thread = std::thread::current();
-            let mut message = format!("thread '{}' {panic}", thread.name().unwrap_or("<unnamed>"));
-            let backtrace = Backtrace::capture();
-            if backtrace.status() == BacktraceStatus::Captured {
-                message = format!("{message}\n{backtrace}");
-            }
-            self.write(Level::ERROR, &message);
-        }));
-    }
-}
-
 impl Console for Logger {
     fn write(&self, level: Level, message: &str) {
-        self.queue.push(self.format.line(level, message).as_bytes(), level);
+        let line = self.format.line(level, message);
+        match level {
+            Level::ERROR => self.queue.push_verdict(line.as_bytes()),
+            _ => self.queue.push(line.as_bytes(), level),
+        }
+    }
+
+    /// The usual hook would put lines of plain text among the JSON.
+    fn log_panic(&self, panic: &PanicHookInfo<'_>) -> bool {
+        if self.format != Format::Json {
+            return false;
+        }
+        let thread = std::thread::current();
+        let mut message = format!("thread '{}' {panic}", thread.name().unwrap_or("<unnamed>"));
+        let backtrace = Backtrace::capture();
+        if backtrace.status() == BacktraceStatus::Captured {
+            message = format!("{message}\n{backtrace}");
+        }
+        self.queue.push(self.format.line(Level::ERROR, &message).as_bytes(), Level::ERROR);
+        true
     }
 
     fn close(&self, limit: Duration) {

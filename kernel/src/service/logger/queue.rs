@@ -40,6 +40,8 @@ struct State {
     /// How many lines were ever pushed, and how many of those are written or dropped.
     pushed: u64,
     done: u64,
+    /// The number of the line that says why the process ends, or 0.
+    verdict: u64,
     /// A wait has timed out, so nobody waits again until the queue has been empty.
     behind: bool,
     /// The process may end at any moment, so every line is waited for.
@@ -65,6 +67,15 @@ impl Queue {
     }
 
     pub(super) fn push(&self, line: &[u8], level: Level) {
+        self.add(line, level, false);
+    }
+
+    /// Pushes the error that the process ends with, which `close` does not skip.
+    pub(super) fn push_verdict(&self, line: &[u8]) {
+        self.add(line, Level::ERROR, true);
+    }
+
+    fn add(&self, line: &[u8], level: Level, is_verdict: bool) {
         let line = line.to_vec();
         let mut state = self.lock();
         if state.direct {
@@ -72,9 +83,12 @@ impl Queue {
             return write(&line);
         }
         state.pushed += 1;
+        if is_verdict {
+            state.verdict = state.pushed;
+        }
         state.bytes += line.len();
         state.lines.push_back(line);
-        state.shrink_to(CAPACITY);
+        state.shrink_to(CAPACITY, 1);
         if std::mem::take(&mut state.writer_is_idle) {
             self.filled.notify_one();
         }
@@ -86,13 +100,14 @@ impl Queue {
     }
 
     /// Waits until every line is written, stderr has stalled, or `limit` has passed. Half-way
-    /// there, a slow reader loses the older lines so that it gets the last ones.
+    /// there, a slow reader loses the older lines so that it gets the last ones. Lines that
+    /// come after the call are not waited for, and displace none of those.
     pub(super) fn close(&self, limit: Duration) {
         let began = Instant::now();
         let mut state = self.lock();
         state.closed = true;
         let last = state.pushed;
-        let (mut done, mut progressed) = (state.done, began);
+        let (mut done, mut progressed, mut skipped) = (state.done, began, false);
         while state.done < last {
             if state.done > done {
                 (done, progressed) = (state.done, Instant::now());
@@ -101,8 +116,8 @@ impl Queue {
                 state.behind = true;
                 return;
             }
-            if began.elapsed() >= limit / 2 {
-                state.shrink_to(BATCH);
+            if began.elapsed() >= limit / 2 && !std::mem::replace(&mut skipped, true) {
+                state.skip_to(last);
             }
             state = self.wait(state, RETRY, last);
         }
@@ -155,11 +170,25 @@ impl Queue {
 }
 
 impl State {
-    /// The newest line stays, however long it is.
-    fn shrink_to(&mut self, capacity: usize) {
-        while self.bytes > capacity && self.lines.len() > 1 {
+    /// The newest `keep` lines stay, however long they are.
+    fn shrink_to(&mut self, capacity: usize, keep: usize) {
+        while self.bytes > capacity && self.lines.len() > keep {
             self.bytes -= self.lines.pop_front().map_or(0, |line| line.len());
             self.dropped += 1;
+        }
+    }
+
+    /// Drops what comes before the batch that ends with line number `last`, except the verdict.
+    fn skip_to(&mut self, last: u64) {
+        let newer = (self.pushed - last) as usize;
+        let newer_bytes: usize = self.lines.iter().rev().take(newer).map(Vec::len).sum();
+        let after_verdict = (self.pushed - self.verdict) as usize;
+        let verdict = self.lines.iter().nth_back(after_verdict).cloned();
+        self.shrink_to(newer_bytes + BATCH, newer + 1);
+        if let Some(verdict) = verdict.filter(|_| self.lines.len() <= after_verdict) {
+            self.dropped -= 1;
+            self.bytes += verdict.len();
+            self.lines.push_front(verdict);
         }
     }
 

@@ -183,22 +183,31 @@ fn a_span_keeps_both_its_own_name_and_a_field_of_that_name() {
 }
 
 #[test]
-fn a_slow_reader_is_told_why_the_process_gave_up() {
-    let (mut reader, stderr) = std::io::pipe().unwrap();
-    let variables = [JSON, ("SHOP_SCRIPT__FLOOD", "3000"), ("SHOP_SCRIPT__STOP_HANGS", "true")];
-    let mut process = Process::spawn(shop(&variables).stderr(stderr));
-    let reading = std::thread::spawn(move || {
-        let mut log = Vec::new();
-        while reader.by_ref().take(4096).read_to_end(&mut log).unwrap() > 0 {
-            std::thread::sleep(Duration::from_millis(10));
-        }
-        String::from_utf8(log).unwrap()
-    });
-    process.expect("ready");
-    process.signal(SIGTERM);
-    // Until the lines of the stop are queued, and a signal no longer counts as an echo.
-    std::thread::sleep(Duration::from_secs(1));
-    process.signal(SIGTERM);
-    let last = messages(&reading.join().unwrap()).pop().unwrap();
-    assert!(last.contains("exiting at once"), "{last}");
+fn a_slow_reader_is_told_why_the_process_gave_up_even_if_more_is_logged_after_that() {
+    for chatters in ["false", "true"] {
+        let (mut reader, stderr) = std::io::pipe().unwrap();
+        let variables = [
+            JSON,
+            ("SHOP_SCRIPT__FLOOD", "3000"),
+            ("SHOP_SCRIPT__STOP_HANGS", "true"),
+            ("SHOP_SCRIPT__CHATTERS", chatters),
+        ];
+        let mut process = Process::spawn(shop(&variables).stderr(stderr));
+        let reading = std::thread::spawn(move || {
+            let mut log = Vec::new();
+            while reader.by_ref().take(4096).read_to_end(&mut log).unwrap() > 0 {
+                std::thread::sleep(Duration::from_millis(10));
+            }
+            String::from_utf8(log).unwrap()
+        });
+        process.expect("ready");
+        process.signal(SIGTERM);
+        process.expect("Store hangs");
+        // Until a signal no longer counts as an echo of the first.
+        std::thread::sleep(Duration::from_millis(150));
+        process.signal(SIGTERM);
+        let messages = messages(&reading.join().unwrap());
+        let is_told = messages.iter().any(|message| message.contains("exiting at once"));
+        assert!(is_told, "chatters: {chatters}");
+    }
 }

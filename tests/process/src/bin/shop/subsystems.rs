@@ -15,6 +15,8 @@ pub struct Script {
     /// How many lines `Front` logs as it starts, and `Store` as it stops.
     flood: u32,
     stop_hangs: bool,
+    /// A `stop` that hangs goes on logging.
+    chatters: bool,
 }
 
 fn flood(lines: u32) {
@@ -38,7 +40,11 @@ impl Lifecycle for Store {
         let script = Script::current();
         flood(script.flood);
         if script.stop_hangs {
-            std::thread::sleep(Duration::from_secs(3600));
+            println!("Store hangs");
+            loop {
+                flood(if script.chatters { 5 } else { 0 });
+                std::thread::sleep(Duration::from_millis(10));
+            }
         }
         println!("stop Store");
         Ok(())
