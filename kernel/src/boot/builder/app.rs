@@ -1,7 +1,7 @@
 //! A booted kernel on the caller's runtime.
 
 use std::fmt;
-use std::panic::{Location, resume_unwind};
+use std::panic::{AssertUnwindSafe, Location, catch_unwind, resume_unwind};
 
 use super::Builder;
 use super::driver::{self, Booted};
@@ -57,12 +57,14 @@ impl Builder {
             let job = app.enter(async {
                 if handle.is_shutting_down() { std::future::pending().await } else { job.await }
             });
-            let job = catch_panic(app.booted.job.enter("run", location, job));
+            let mut job = Box::pin(catch_panic(app.booted.job.enter("run", location, job)));
             let ended = tokio::select! {
                 biased;
-                ended = job => Some(ended),
+                ended = &mut job => Some(ended),
                 _ = handle.shutdown_requested() => None,
             };
+            // An unfinished job runs its destructors here, and they may panic too.
+            let ended = ended.or(catch_unwind(AssertUnwindSafe(|| drop(job))).err().map(Err));
             // So that the configs are dropped by the kernel, under its deadline.
             let App { booted, running: _until_the_end } = app;
             drop(booted);

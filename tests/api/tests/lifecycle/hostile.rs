@@ -5,6 +5,7 @@ use std::panic::resume_unwind;
 use std::sync::{Arc, Barrier, Mutex, mpsc};
 use std::time::{Duration, Instant};
 
+use futures_util::FutureExt;
 use kernel::Stage::{Start as Starting, Stop as Stopping, Task};
 use kernel::health::{CheckState, KernelState};
 use kernel::prelude::*;
@@ -152,6 +153,20 @@ async fn a_panic_whose_payload_panics_when_dropped_is_a_failure() {
         .spawns("First", |_| async { resume_unwind(Box::new(Hostile(Place::Drop, None))) });
     let result = script.kernel(Schedule::Rounds, &["First"]).run(Break::Hang.now()).await;
     assert_eq!(failures(&result.unwrap_err()), [("First", Task, Break::Panic)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_job_that_panics_as_it_is_dropped_is_resumed_after_the_shutdown() {
+    let script = Script::new();
+    let kernel = script.kernel(Schedule::Rounds, &["First"]);
+    let handle = kernel.handle();
+    let run = kernel.run(async move {
+        let _held = Hostile(Place::Drop, None);
+        handle.request_shutdown();
+        Break::Hang.now().await
+    });
+    assert!(std::panic::AssertUnwindSafe(run).catch_unwind().await.is_err());
+    assert_eq!(script.teardown(), ["stop First"]);
 }
 
 #[kernel::input]
