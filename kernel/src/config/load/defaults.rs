@@ -64,7 +64,7 @@ pub(super) fn check(trial: &mut Trial, hooks: &ConfigHooks, built: &Built) -> Fi
     findings
 }
 
-/// A key whose default is gone, and whether it is a struct's field or else a map's entry.
+/// A key whose default is gone, and whether that is grave: a struct's field that was not blank.
 type Lost = (Key, bool);
 
 impl Findings {
@@ -78,7 +78,7 @@ impl Findings {
             keys.join(", ")
         );
         // A file is read as the `toml` crate reads it, and a map is often meant to be replaced.
-        let is_refused = !is_in_a_file(table) && lost.iter().any(|&(_, is_field)| is_field);
+        let is_refused = !is_in_a_file(table) && lost.iter().any(|&(_, is_grave)| is_grave);
         let list = if is_refused { &mut self.problems } else { &mut self.warnings };
         list.push(Problem::new(Some(&table.key), table.origins(), message));
     }
@@ -141,12 +141,22 @@ fn lost_lines(
     // A default that differs each time, such as a random one, is no loss.
     let again = trial.build_without(path).and_then(|built| describe(&built)).unwrap_or_default();
     lines.retain(|line| again.contains(line));
-    let found: BTreeSet<_> = lines.into_iter().filter_map(|line| lost(trial, line)).collect();
-    let found = found.into_iter().filter_map(|(parent, name, is_field)| {
+    let found: BTreeSet<_> = lines
+        .into_iter()
+        .filter_map(|line| Some((lost(trial, line)?, is_blank(&line.1))))
+        .collect();
+    let found = found.into_iter().filter_map(|((parent, name, is_field), is_blank)| {
         let key = trial.root.at(&parent).key.child(&name);
-        (!is_field || !trial.is_alias(&parent, &name)).then_some((key, is_field))
+        (!is_field || !trial.is_alias(&parent, &name)).then_some((key, is_field && !is_blank))
     });
     found.collect()
+}
+
+/// Whether the line shows what a derived `Default` gives. Then the field's own default, which has
+/// taken its place, is most likely what was meant.
+fn is_blank(line: &str) -> bool {
+    let value = line.split_once(": ").map(|(_, value)| value.trim_end_matches(','));
+    matches!(value, Some("0" | "0.0" | "0ns" | "false" | "\"\"" | "None" | "[]" | "{}"))
 }
 
 /// Follows `names` down from `node` to a key that no source sets: its table, its name, and whether

@@ -8,7 +8,6 @@ use serde_json::{Map, Value, json};
 
 use super::fields::{SECRET, TYPE_NAME};
 use crate::config::load::hooks::ConfigHooks;
-use crate::config::model::key::shout;
 use crate::config::model::user_code::contain;
 
 type Object = Map<String, Value>;
@@ -20,18 +19,19 @@ pub(super) const OWN_DEFAULT: &str = "x-own-default";
 pub(super) const UNDESCRIBED: &str = "x-undescribed";
 pub(super) const ALTERNATIVES: [&str; 3] = ["oneOf", "anyOf", "allOf"];
 
+/// Folded, and in the singular.
 const SECRET_WORDS: &[&str] = &[
-    "PASSWORD",
-    "PASSWD",
-    "PASSPHRASE",
-    "SECRET",
-    "TOKEN",
-    "CREDENTIALS",
-    "API_KEY",
-    "ACCESS_KEY",
-    "PRIVATE_KEY",
-    "SECRET_KEY",
-    "SIGNING_KEY",
+    "password",
+    "passwd",
+    "passphrase",
+    "secret",
+    "token",
+    "credential",
+    "apikey",
+    "accesskey",
+    "privatekey",
+    "secretkey",
+    "signingkey",
 ];
 
 pub(super) fn of(configs: &[&'static Descriptor]) -> Value {
@@ -228,9 +228,7 @@ fn hide_secrets(schema: &mut Value, is_inside_one: bool) -> bool {
     let mut holds_one = is_secret || schema.contains_key("$ref");
     for (keyword, name, part) in parts(schema) {
         let is_named = keyword == "properties" && name.is_some_and(names_a_secret);
-        if (is_named && part["type"] == "string" && part.get("enum").is_none())
-            || part["format"] == "password"
-        {
+        if (is_named && is_text(part)) || part["format"] == "password" {
             part[SECRET] = true.into();
         }
         holds_one |= hide_secrets(part, is_secret);
@@ -243,8 +241,15 @@ fn hide_secrets(schema: &mut Value, is_inside_one: bool) -> bool {
 }
 
 fn names_a_secret(name: &str) -> bool {
-    let name = format!("_{}", shout(name));
-    SECRET_WORDS.iter().any(|word| name.strip_suffix(word).is_some_and(|rest| rest.ends_with('_')))
+    let name = fold(name);
+    SECRET_WORDS.iter().any(|word| name.strip_suffix('s').unwrap_or(&name).ends_with(word))
+}
+
+/// Whether it is a string, an optional one, or a list of them.
+fn is_text(schema: &Value) -> bool {
+    let kind = &schema["type"];
+    let is = |name| kind == name || kind.as_array().is_some_and(|all| all.contains(&json!(name)));
+    (is("string") && schema.get("enum").is_none()) || (is("array") && is_text(&schema["items"]))
 }
 
 pub(super) fn for_editors(mut root: Value) -> Value {

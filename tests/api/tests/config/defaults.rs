@@ -119,3 +119,29 @@ async fn in_a_file_and_in_a_map_it_is_a_warning() {
     };
     assert!(warning.ends_with("set `deep.db.limits.b` too"), "{warning}");
 }
+
+#[config(section = "derived", on_demand)]
+#[derive(Debug, Deserialize)]
+struct Derived {
+    #[serde(default)]
+    retry: Retry,
+}
+
+#[derive(Debug, Default, Deserialize, PartialEq)]
+struct Retry {
+    #[serde(default = "three")]
+    tries: u8,
+    #[serde(default)]
+    jitter: bool,
+}
+
+fn three() -> u8 {
+    3
+}
+
+#[tokio::test]
+async fn a_derived_default_gives_way_to_a_fields_own_with_a_warning() {
+    let builder = || only::<Derived>(&[("APP_DERIVED__RETRY__JITTER", "true")]);
+    assert_eq!(builder().check().unwrap().warnings().len(), 1);
+    assert_eq!(load::<Derived>(builder()).await.retry, Retry { tries: 3, jitter: true });
+}

@@ -202,3 +202,28 @@ fn a_service_lists_the_kernels_own_sections_and_its_sample_sets_nothing() {
         service().env_vars([("A", "")]).config_file(sample).strict_config().check().unwrap();
     assert!(origins.iter().all(|(_, origin)| origin == "default"), "{origins}");
 }
+
+#[config(section = "keys", on_demand)]
+#[derive(Deserialize, JsonSchema)]
+#[serde(default)]
+#[expect(dead_code)]
+struct Keys {
+    apikey: String,
+    admin_token: Option<String>,
+    secrets: Vec<String>,
+    max_tokens: u32,
+}
+
+impl Default for Keys {
+    fn default() -> Self {
+        let key = || "hunter2".to_owned();
+        Self { apikey: key(), admin_token: Some(key()), secrets: vec![key()], max_tokens: 4096 }
+    }
+}
+
+#[test]
+fn text_with_a_secrets_name_is_one_however_it_is_spelled_or_wrapped() {
+    let builder = only::<Keys>(&[]).__catalogue(vec![Keys::DESCRIPTOR.get()]);
+    let text = builder.config_reference().to_string();
+    assert!(text.contains("default 4096") && !text.contains("hunter2"), "{text}");
+}
