@@ -206,7 +206,6 @@ fn a_service_lists_the_kernels_own_sections_and_its_sample_sets_nothing() {
 #[config(section = "keys", on_demand)]
 #[derive(Deserialize, JsonSchema)]
 #[serde(default)]
-#[expect(dead_code)]
 struct Keys {
     apikey: String,
     admin_token: Option<String>,
