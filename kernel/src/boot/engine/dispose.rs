@@ -1,21 +1,24 @@
-//! Drops users' values on the blocking pool, where a destructor cannot outlast a deadline unseen.
+//! Drops users' values on a thread of their own, where a destructor cannot outlast a deadline unseen.
+//!
+//! The blocking pool would not do. It may be full, and a destructor that is stuck there holds up a
+//! paused clock and the end of the runtime.
 
 use std::panic::Location;
-use std::sync::{Arc, Mutex};
+use std::sync::mpsc;
 use std::time::Duration;
 
 use tokio::sync::oneshot;
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 
 use super::step::Step;
 use crate::boot::journal::Surroundings;
-use crate::boot::lock;
 use crate::boot::state::graph::Graph;
 use crate::boot::state::life::Life;
 use crate::boot::state::reserve::Reserve;
 use crate::context::Viewer;
 use crate::error::{Cause, Failure};
 use crate::scope::{TaskEnd, TaskSpec};
+use crate::unwind::shielded;
 
 /// Enough for another thread to take work up on a busy machine.
 pub(super) const HANDOVER: Duration = Duration::from_millis(100);
@@ -39,31 +42,26 @@ pub(super) async fn dispose(
         bindings: graph.slots.view(Viewer::Hook(step.index)),
         span: graph.unit(step.index).span.clone(),
     };
-    let (sender, mut ended) = oneshot::channel();
+    let (sender, ended) = oneshot::channel();
     let done = move |end| {
         if let TaskEnd::Panicked(payload) = end {
             let _ = sender.send(Cause::caught(payload));
         }
     };
     let dropping = life.owner.group();
-    let job = Arc::new(Mutex::new(dropping.blocking_job(spec, move |_| drop(values), done)));
-    let queued = job.clone();
-    graph.runtime.spawn_blocking(move || run_if_first(&queued));
+    let job = dropping.blocking_job(spec, move |_| drop(values), done);
+    let surroundings = Surroundings::capture(&graph.runtime);
+    let thread = std::thread::Builder::new().name("kernel-drop".into());
+    // Without a thread, they are dropped here.
+    let thread = thread.spawn(move || job.into_iter().for_each(|job| surroundings.enter(job)));
+    let deadline = step.deadline().max(least_patience(&graph));
+    let _clock = thread.is_ok().then(|| hold_paused_clock(&graph, deadline - Instant::now()));
     let ended = async {
-        let panic = match timeout(HANDOVER / 2, &mut ended).await {
-            Ok(panic) => panic.ok(),
-            Err(_) => {
-                // The pool may be full of the application's work.
-                let surroundings = Surroundings::capture(&graph.runtime);
-                let thread = std::thread::Builder::new().name("kernel-drop".into());
-                let _ = thread.spawn(move || surroundings.enter(|| run_if_first(&job)));
-                ended.await.ok()
-            }
-        };
+        let panic = ended.await.ok();
         dropping.drained().await;
         panic
     };
-    match step.wait(step.deadline().max(least_patience(&graph)), ended).await {
+    match step.wait(deadline, ended).await {
         Some(panic) => panic.map(|cause| step.failure(cause)),
         None => {
             Some(Failure { stuck: Some(life.owner.tree().to_string().into()), ..step.timeout() })
@@ -71,7 +69,11 @@ pub(super) async fn dispose(
     }
 }
 
-fn run_if_first(job: &Mutex<Option<impl FnOnce()>>) {
-    let taken = lock(job).take();
-    taken.into_iter().for_each(|job| job());
+/// Keeps a paused clock from skipping ahead until the result is dropped, or `limit` has passed in
+/// real time. Work on the blocking pool does that, even while it is only queued.
+fn hold_paused_clock(graph: &Graph, limit: Duration) -> mpsc::Sender<()> {
+    let (hold, released) = mpsc::channel();
+    // The pool panics if it has no thread and cannot start one.
+    shielded(|| graph.runtime.spawn_blocking(move || released.recv_timeout(limit)));
+    hold
 }

@@ -237,6 +237,26 @@ async fn every_value_that_the_kernel_owns_is_dropped_under_the_deadline() {
     }
 }
 
+#[test]
+fn a_stuck_destructor_holds_up_neither_a_paused_clock_nor_the_end_of_the_runtime() {
+    let (_key, turnstile) = Turnstile::locked();
+    for paused in [true, false] {
+        let burden = Burden(Mutex::new(Some(Hostile(Place::Drop, Some(turnstile.clone())))));
+        let (sender, ended) = mpsc::channel();
+        std::thread::spawn(move || {
+            let mut runtime = tokio::runtime::Builder::new_current_thread();
+            let runtime = runtime.enable_time().start_paused(paused).build().unwrap();
+            let kernel = Kernel::builder().select::<Holder>().input(burden);
+            let run = kernel.shutdown_timeout(Duration::from_millis(300)).run(async { Ok(()) });
+            let error = runtime.block_on(run).unwrap_err();
+            drop(runtime);
+            let _ = sender.send(failures(&error)[0]);
+        });
+        let failure = ended.recv_timeout(Duration::from_secs(20));
+        assert_eq!(failure, Ok(("Holder", Stopping, Break::Hang)), "paused: {paused}");
+    }
+}
+
 struct Racer;
 
 #[subsystem]
