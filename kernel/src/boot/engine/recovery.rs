@@ -68,8 +68,11 @@ impl Reconciler {
                     self.bring_back(index, false).await;
                 }
             }
-            Command::Request(Request { index, action, claim, answer }) => {
-                if claim.take() {
+            Command::Request(Request { index, action, caller, claim, answer }) => {
+                // A task that was cancelled has had no chance to withdraw its request.
+                if caller.is_some_and(|life| !life.upgrade().is_some_and(|it| it.is_present())) {
+                    let _ = answer.send(Err(RecoveryError::CallerStopping));
+                } else if claim.take() {
                     let result = self.obey(index, action).await;
                     let cut_short = graph.handle.is_shutting_down() && result.is_ok();
                     let _ = answer.send(if cut_short {

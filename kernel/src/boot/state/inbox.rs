@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use tokio::sync::{Notify, oneshot};
 
@@ -29,6 +29,8 @@ pub(crate) enum Command {
 pub(crate) struct Request {
     pub(crate) index: usize,
     pub(crate) action: Action,
+    /// The life whose task has asked, if one has.
+    pub(crate) caller: Option<Weak<Life>>,
     pub(crate) claim: Claim,
     pub(crate) answer: oneshot::Sender<Result<(), RecoveryError>>,
 }

@@ -1,5 +1,7 @@
 //! Restarts, stops and starts a subsystem through the handle.
 
+use std::sync::Arc;
+
 use kernel_core::{Descriptor, Kind, Node, Plan};
 use tokio::sync::oneshot;
 
@@ -39,6 +41,7 @@ impl Handle {
     ///
     /// Requests are served one at a time, once the boot has started everything. A task that this
     /// very request stops cannot wait for the end of it, and gets `Ok` when its turn to stop comes.
+    /// If a task's subsystem is stopped before the request's turn, the request is withdrawn.
     ///
     /// ```standalone_crate
     /// use kernel::prelude::*;
@@ -139,7 +142,8 @@ impl Handle {
         };
 
         let (claim, (answer, answered)) = (Claim::default(), oneshot::channel());
-        let request = Request { index, action, claim: claim.clone(), answer };
+        let caller = caller.as_ref().map(Arc::downgrade);
+        let request = Request { index, action, caller, claim: claim.clone(), answer };
         self.shared.inbox.push(Command::Request(request));
         tokio::select! {
             biased;

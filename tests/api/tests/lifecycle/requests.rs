@@ -17,6 +17,7 @@ under_every_schedule!(
     requests_are_served_one_at_a_time_and_in_order,
     a_failed_rebuild_is_the_answer_and_is_tried_again,
     a_task_that_its_own_request_stops_is_answered_at_once,
+    the_request_of_a_task_that_is_cancelled_first_is_withdrawn,
     a_shutdown_beats_every_request,
     a_collector_goes_on_without_a_contributor_that_is_held,
 );
@@ -102,6 +103,21 @@ async fn a_task_that_its_own_request_stops_is_answered_at_once(schedule: Schedul
     assert!(script.has("Ok(()) Err(CallerStopping)"), "{:?}", script.lines());
     assert_eq!((state(&app.handle(), "Pool"), generation(&app.handle(), "Repo")), (Running, 2));
     app.shutdown().await.unwrap();
+}
+
+async fn the_request_of_a_task_that_is_cancelled_first_is_withdrawn(schedule: Schedule) {
+    let script = Script::new().takes("Portal", Stop, 1).on("Repo", Start, |hook| async move {
+        if hook.script.count("start Repo") == 1 {
+            for handle in vec![hook.handle.clone(); 5] {
+                let task = async move { Ok(handle.restart::<Pool>().await?) };
+                hook.spawner().spawn("reconnect", task);
+            }
+        }
+        Ok(())
+    });
+    let app = script.kernel(schedule, &["Portal"]).boot().await.unwrap();
+    sleep(secs(60)).await;
+    assert_eq!(generation(&app.handle(), "Pool"), 2);
 }
 
 async fn a_shutdown_beats_every_request(schedule: Schedule) {
