@@ -26,7 +26,7 @@ enum Fate {
     Removed(Failure),
     /// It is rebuilt after a backoff.
     BackingOff,
-    /// It is rebuilt with this dependency, which has failed.
+    /// It is rebuilt after this dependency or contributor, which has failed or is down.
     Following(&'static str),
 }
 
@@ -66,8 +66,9 @@ impl Pass {
     /// Begins a subsystem's turn to start.
     pub(super) fn launch(&self, index: usize) -> Starting {
         // Its backoff does the work of `retry`, and leaves the other rebuilds their turn.
-        let restart = self.graph.unit(index).rules().restart;
-        let may_retry = self.awaited || !restart.is_some_and(Restart::never_gives_up);
+        let unit = self.graph.unit(index);
+        let backs_off = unit.rules().restart.is_some_and(Restart::never_gives_up);
+        let may_retry = self.awaited || !backs_off || unit.is_on_trial();
         Starting::launch(&self.graph, index, may_retry)
     }
 
@@ -76,11 +77,18 @@ impl Pass {
         let runnable = if self.is_boot() {
             unit.state() == State::Pending
         } else {
-            unit.state() == State::Gone
-                && unit.standing() == Standing::Wanted
-                && graph.blocker(index).is_none()
+            unit.state() == State::Gone && unit.standing() == Standing::Wanted
         };
-        runnable && !graph.handle.is_shutting_down()
+        let blocked = || unit.descriptor.restart && graph.blocker(index).is_some();
+        runnable && !blocked() && !graph.handle.is_shutting_down()
+    }
+
+    /// Leaves a subsystem that the boot could not start to be built with what was in its way.
+    pub(super) fn put_off(&self, index: usize) -> Option<Casualty> {
+        let graph = &self.graph;
+        let waits = graph.unit(index).state() == State::Pending && !graph.handle.is_shutting_down();
+        let blocker = waits.then(|| graph.blocker(index))??;
+        Some(Casualty { index, fate: Fate::Following(graph.name(blocker)) })
     }
 
     /// Takes note of how a subsystem's turn to start has ended.
@@ -96,6 +104,9 @@ impl Pass {
             progress.abandoned = true;
         }
         drop(progress);
+        if matches!(ending, Ending::Succeeded) {
+            lock(&unit.recovery).on_trial = false;
+        }
 
         let fate = match (ending, task_failure) {
             (Ending::Succeeded, None) => return None,
@@ -135,7 +146,7 @@ impl Pass {
             return Some(Fate::Following(graph.name(dependency)));
         }
         // A service that has never worked should say so and exit. `retry` is how to wait.
-        let may_recover = !self.is_boot() || graph.unit(index).optional;
+        let may_recover = !graph.unit(index).is_on_trial();
         if may_recover && graph.recover(index, &failure) {
             return Some(Fate::BackingOff);
         }

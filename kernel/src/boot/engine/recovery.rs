@@ -36,9 +36,16 @@ impl Reconciler {
         let graph = self.graph.clone();
         let unsettled = |index| {
             let unit = graph.unit(index);
-            !unit.optional && matches!(unit.standing(), Standing::BackingOff(_))
+            // What has failed may be optional, if this one collects from it.
+            let follows =
+                || unit.state() == State::Gone && graph.failed_dependency(index).is_some();
+            !unit.optional && (matches!(unit.standing(), Standing::BackingOff(_)) || follows())
         };
         while graph.subsystems().any(unsettled) && self.serve_one().await {}
+        if !graph.handle.is_shutting_down() {
+            // The boot does not wait for one that is held.
+            graph.subsystems().for_each(|index| lock(&graph.unit(index).recovery).on_trial = false);
+        }
     }
 
     /// Returns once a shutdown has been requested. No hook of a start is in flight then.
@@ -172,15 +179,19 @@ impl Reconciler {
             }
         }
         for (&index, &reason) in &reasons {
+            graph.handle.emit(EventKind::Down { subsystem: graph.name(index), reason });
+        }
+        let members = Vec::from_iter(reasons.keys().copied());
+        let failure = bring_down(graph, &members, Occasion::Restart).await;
+        // Only now, because a task can fail until its subsystem's turn to stop.
+        for (index, reason) in reasons {
             let mut recovery = lock(&graph.unit(index).recovery);
             // It ran on past its limit, and this is not its doing: it comes back with the others.
             if recovery.standing == Standing::GaveUp && matches!(reason, DownReason::Following(_)) {
                 recovery.standing = Standing::Wanted;
             }
-            drop(recovery);
-            graph.handle.emit(EventKind::Down { subsystem: graph.name(index), reason });
         }
-        bring_down(graph, &Vec::from_iter(reasons.into_keys()), Occasion::Restart).await
+        failure
     }
 
     /// Starts what can run of `origin` and of what is down behind it. Returns the first failure.

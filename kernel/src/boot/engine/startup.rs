@@ -36,6 +36,9 @@ pub(crate) async fn boot(graph: &Arc<Graph>) {
         }
     }
     bring_up(&pass, &all).await;
+    for &index in &all {
+        pass.remove(pass.put_off(index)).await;
+    }
     if !graph.handle.is_shutting_down() {
         all.into_iter().for_each(|index| warn_of_uncollected(graph, index));
     }

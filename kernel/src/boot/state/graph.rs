@@ -93,7 +93,10 @@ impl Graph {
     /// contributor that is on its way back.
     pub(crate) fn blocker(&self, index: usize) -> Option<usize> {
         let node = &self.plan.nodes()[index];
-        let awaited = |&index: &usize| !self.unit(index).optional && !self.is_held(index);
+        // One that is down and not `restart` has switched itself off.
+        let stays = |unit: &Unit| unit.standing() == Standing::Held || !unit.descriptor.restart;
+        let awaited =
+            |&index: &usize| !self.unit(index).optional && !self.is_kept_down_by(index, stays);
         let mut contributors = self.down_among(&node.collects_from);
         self.down_among(&node.depends_on).next().or_else(|| contributors.find(awaited))
     }
@@ -103,27 +106,37 @@ impl Graph {
         nodes.iter().copied().filter(is_down)
     }
 
-    /// A dependency, direct or not, that has failed and has yet to be taken down.
+    /// A dependency or contributor, direct or not, that has failed and has yet to be taken down.
     pub(crate) fn failed_dependency(&self, index: usize) -> Option<usize> {
         let (mut seen, mut pending) = (HashSet::new(), vec![index]);
         while let Some(next) = pending.pop() {
             let Some(unit) = self.try_unit(next).filter(|unit| unit.descriptor.restart) else {
                 continue;
             };
+            if next != index && unit.state() != State::Started {
+                continue;
+            }
             if next != index && matches!(unit.standing(), Standing::BackingOff(_)) {
                 return Some(next);
             }
-            let dependencies = self.plan.nodes()[next].depends_on.iter().copied();
-            pending.extend(dependencies.filter(|&dependency| seen.insert(dependency)));
+            let node = &self.plan.nodes()[next];
+            let leaders = node.depends_on.iter().chain(&node.collects_from).copied();
+            pending.extend(leaders.filter(|&leader| seen.insert(leader)));
         }
         None
     }
 
     /// Whether only a request can bring it back.
+    #[cfg_attr(not(feature = "http"), expect(dead_code, reason = "only `Web` asks"))]
     pub(crate) fn is_held(&self, index: usize) -> bool {
+        self.is_kept_down_by(index, |unit| unit.standing() == Standing::Held)
+    }
+
+    /// Whether `keeps` holds of a subsystem, or of a dependency of it that is down.
+    fn is_kept_down_by(&self, index: usize, keeps: impl Fn(&Unit) -> bool) -> bool {
         let (mut seen, mut pending) = (HashSet::from([index]), vec![index]);
         while let Some(index) = pending.pop() {
-            if self.unit(index).standing() == Standing::Held {
+            if keeps(self.unit(index)) {
                 return true;
             }
             let down = self.down_among(&self.plan.nodes()[index].depends_on);

@@ -30,6 +30,8 @@ pub(crate) struct Recovery {
     /// `None` until it first fails, and again once a request has forgiven its failures.
     pub(crate) budget: Option<Budget>,
     pub(crate) generation: u64,
+    /// It is mandatory, and the boot waits for it to start for the first time.
+    pub(crate) on_trial: bool,
 }
 
 impl Recovery {
@@ -70,7 +72,12 @@ pub(crate) struct Unit {
 impl Unit {
     pub(crate) fn new(node: &PlanNode, root: &Owner) -> Self {
         let descriptor = node.descriptor;
-        let recovery = Recovery { standing: Standing::Wanted, budget: None, generation: 1 };
+        let recovery = Recovery {
+            standing: Standing::Wanted,
+            budget: None,
+            generation: 1,
+            on_trial: !node.optional,
+        };
         Self {
             descriptor,
             optional: node.optional,
@@ -100,6 +107,10 @@ impl Unit {
 
     pub(crate) fn standing(&self) -> Standing {
         lock(&self.recovery).standing
+    }
+
+    pub(crate) fn is_on_trial(&self) -> bool {
+        lock(&self.recovery).on_trial
     }
 
     /// Whether it has started, and has not failed in a way that will take it down.

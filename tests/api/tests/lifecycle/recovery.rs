@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use kernel::Stage::{Start, Task};
+use kernel::Stage::{Start, Stop, Task};
 use kernel::event::EventKind;
 use kernel::health::SubsystemState::{Degraded, Down, Failed, Running};
-use kernel::{App, Context, FailurePolicy, Schedule};
-use tokio::time::sleep;
+use kernel::prelude::{Init, Kernel, Lifecycle, subsystem};
+use kernel::{App, Collected, Context, FailurePolicy, Schedule};
+use tokio::time::{sleep, timeout};
 
 use crate::built::{Menu, Reader, generation, state};
 use crate::script::{Break, Script, failures, secs};
@@ -24,6 +25,10 @@ under_every_schedule!(
     one_that_runs_past_its_limit_comes_back_with_its_dependency_or_on_request,
     a_constructor_is_not_retried_on_a_dependency_that_has_failed,
     a_rebuild_that_retries_without_end_lets_the_others_go_first,
+    one_that_passes_its_limit_on_the_way_down_comes_back_with_its_dependency,
+    a_mandatory_one_that_cannot_start_on_a_rebuilt_dependency_fails_the_boot,
+    a_collector_waits_for_a_mandatory_contributor_in_the_boot,
+    a_collector_that_fails_on_a_dead_contributor_is_rebuilt_before_the_boot_ends,
 );
 
 /// The task of `name` fails after a second in the generations that `fails` picks. Its constructor
@@ -206,4 +211,81 @@ async fn a_rebuild_that_retries_without_end_lets_the_others_go_first(schedule: S
     sleep(secs(600)).await;
     assert_eq!(state(&handle, "Uplink"), Running);
     app.shutdown().await.unwrap();
+}
+
+async fn one_that_passes_its_limit_on_the_way_down_comes_back_with_its_dependency(
+    schedule: Schedule,
+) {
+    let script = crashing("Flimsy", |call| call == 1, Duration::ZERO).takes("Portal", Stop, 4);
+    let kernel = script.kernel(schedule, &["Flimsy", "Portal"]).policy(FailurePolicy::Degrade);
+    let app = kernel.boot().await.unwrap();
+    app.handle().restart_named("Pool").await.unwrap();
+    assert_eq!(state(&app.handle(), "Flimsy"), Running);
+}
+
+/// `dying` fails during the first constructor of `name`, which then fails too.
+fn dying_under(name: &'static str, dying: &'static str) -> Script {
+    crashing(dying, |call| call == 1, Duration::ZERO).on(name, Start, move |hook| async move {
+        let is_first = hook.script.count(&format!("start {name}")) == 1;
+        if is_first { Break::Error.after(2).await } else { Ok(()) }
+    })
+}
+
+async fn a_mandatory_one_that_cannot_start_on_a_rebuilt_dependency_fails_the_boot(
+    schedule: Schedule,
+) {
+    for name in ["Repo", "Portal", "Dogged"] {
+        let script = dying_under("Repo", "Pool").on(name, Start, |_| Break::Error.after(2));
+        let boot = timeout(secs(600), script.kernel(schedule, &[name]).boot());
+        let error = boot.await.expect("the boot never ended").unwrap_err();
+        assert_eq!(failures(&error), [(name, Start, Break::Error)]);
+        assert_eq!(script.count(&format!("start {name}")) > 2, name == "Dogged");
+    }
+}
+
+async fn a_collector_waits_for_a_mandatory_contributor_in_the_boot(schedule: Schedule) {
+    let script = dying_under("Repo", "Pool");
+    let app = script.kernel(schedule, &["Menu"]).boot().await.unwrap();
+    assert_eq!(menu(&app).await.unwrap(), ["Feed", "Repo"]);
+    assert_eq!(script.count("start Menu"), 1);
+}
+
+async fn a_collector_that_fails_on_a_dead_contributor_is_rebuilt_before_the_boot_ends(
+    schedule: Schedule,
+) {
+    let script = dying_under("Menu", "Feed").takes("Feed", Stop, 1);
+    let app = script.kernel(schedule, &["Menu"]).boot().await.unwrap();
+    assert!(script.has("start Menu ok"));
+    sleep(secs(5)).await;
+    assert_eq!(menu(&app).await.unwrap(), ["Feed", "Repo"]);
+    app.shutdown().await.unwrap();
+}
+
+#[derive(Clone)]
+struct Plugin;
+
+#[subsystem(phase = Services, optional, contributes = [Plugin])]
+struct SwitchedOff;
+
+impl Lifecycle for SwitchedOff {
+    async fn initialize(cx: &Init<Self>) -> kernel::Result<Self> {
+        cx.disable()
+    }
+}
+
+struct Host;
+
+#[subsystem(restart)]
+impl Host {
+    fn new(_: Collected<Plugin>) -> Self {
+        Self
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_collector_does_not_wait_for_a_mandatory_contributor_that_is_disabled() {
+    let kernel = Kernel::service("host").select_named("SwitchedOff").select_named("Host");
+    let app = kernel.boot().await.unwrap();
+    assert!(!app.handle().health().subsystem("SwitchedOff").unwrap().is_optional());
+    app.handle().restart::<Host>().await.unwrap();
 }
