@@ -4,7 +4,7 @@ use std::any::{Any, TypeId};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use fastrand::Rng;
 use futures_util::future::BoxFuture;
 use kernel::__private::{
@@ -43,6 +43,8 @@ pub enum Note {
 pub struct Case {
     pub world: World,
     pub calm: AtomicBool,
+    /// The part's latest generation has died in a storm.
+    dead: [AtomicBool; NAMES.len()],
     rng: Mutex<Rng>,
     notes: Mutex<Vec<Note>>,
 }
@@ -62,7 +64,8 @@ impl Drop for Having {
 impl Case {
     pub fn new(world: World) -> Arc<Self> {
         let rng = Mutex::new(Rng::with_seed(!world.seed));
-        Arc::new(Self { world, calm: AtomicBool::new(false), rng, notes: Mutex::default() })
+        let (calm, dead, notes) = Default::default();
+        Arc::new(Self { world, calm, dead, rng, notes })
     }
 
     fn current() -> Arc<Self> {
@@ -107,6 +110,20 @@ impl Case {
         self.roll(|rng| pick(rng, [Break::Error, Break::Error, Break::Panic, Break::Hang]))
             .now()
             .await
+    }
+
+    /// Fails on a `restart` part that has died, as a real constructor would.
+    fn rely_on(&self, part: usize) -> Result<()> {
+        ensure!(!self.dead[part].load(Ordering::Relaxed) || self.is_calm(), "{part} is dead");
+        Ok(())
+    }
+
+    async fn weather_storm(self: Arc<Self>, part: usize) -> Result<()> {
+        self.pause(300).await;
+        let dies = !self.is_calm() && self.roll(|rng| rng.u8(0..3)) == 0;
+        self.dead[part].store(dies, Ordering::Relaxed);
+        ensure!(!dies, "struck by lightning");
+        Ok(())
     }
 
     /// Asks for something at random, of a part at random.
@@ -200,14 +217,21 @@ impl<const N: usize> Constructed for Built<N> {
             let held = constructed.map(|&it| (SHAPES[it].current)()).collect();
             let tokens = <Collected<Token> as Inject<'_, Self, Rebuilt>>::inject(cx);
             case.note(Note::Collected(N, tokens.iter().map(|token| token.0).collect()));
+            case.dead[N].store(false, Ordering::Relaxed);
             case.spawn(N, cx, false);
             case.act(N, 300).await?;
+            let collected = tokens.iter().map(|token| token.0);
+            part.depends_on.iter().copied().chain(collected).try_for_each(|it| case.rely_on(it))?;
             Ok(Self { value: case.have(N, Thing::Value), _held: (held, tokens) })
         })
     }
 
     fn attach(this: &Arc<Self>, cx: &Start<Self>) -> Result<()> {
-        this.value.0.spawn(N, cx, true);
+        let case = &this.value.0;
+        case.spawn(N, cx, true);
+        if case.world.stormy && case.world.parts[N].restart.is_some() {
+            cx.spawn("mortal", case.clone().weather_storm(N));
+        }
         <Contribution<Token> as PlainContribution<Token>>::give(cx, Token(N, this.clone()))
     }
 

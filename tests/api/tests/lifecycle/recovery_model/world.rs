@@ -14,10 +14,13 @@ pub struct World {
     pub parts: Vec<Part>,
     pub policy: FailurePolicy,
     pub schedule: Schedule,
+    pub real_time: bool,
     /// What every time is a multiple of.
     pub tick: Duration,
     /// How likely each hook or task is to fail.
     pub fragility: f64,
+    /// Most parts have `retry`, and often die while their dependents are being built.
+    pub stormy: bool,
     /// In ticks. Either the shutdown comes then, or nothing fails from then on.
     pub horizon: u32,
     pub calms_down: bool,
@@ -49,17 +52,19 @@ impl World {
             .collect();
         phases.sort();
         let collector = rng.usize(..phases.len() + 2);
-        let mut parts = Vec::new();
+        let (stormy, mut parts) = (rng.u8(0..4) == 0, Vec::new());
         for (index, phase) in phases.into_iter().enumerate() {
-            parts.push(Part::generate(rng, phase, &parts, index == collector, tick));
+            parts.push(Part::generate(rng, phase, &parts, index == collector, stormy, tick));
         }
         Self {
             seed,
             parts,
             policy: pick(rng, [FailurePolicy::FailFast, FailurePolicy::Degrade]),
             schedule: pick(rng, [Schedule::Rounds, Schedule::Sequential, Schedule::Eager]),
+            real_time,
             tick,
             fragility: pick(rng, [0.0, 0.1, 0.3]),
+            stormy,
             horizon: rng.u32(0..8000),
             calms_down: rng.bool(),
             shutdown_timeout: (!real_time && rng.u8(0..3) == 0).then(|| rng.u32(500..5000)),
@@ -82,6 +87,7 @@ impl Part {
         phase: Phase,
         earlier: &[Part],
         collects: bool,
+        stormy: bool,
         tick: Duration,
     ) -> Self {
         let optional = phase != Phase::Foundation && rng.bool();
@@ -91,7 +97,7 @@ impl Part {
             let limited = rule.limit(rng.u32(0..3), Duration::MAX);
             (constructed && rng.f64() < odds).then(|| pick(rng, [rule, rule, limited]))
         };
-        let (retry, restart) = (rule(0.3), rule(0.75));
+        let (retry, restart) = (rule(if stormy { 0.8 } else { 0.3 }), rule(0.75));
         let (mut depends_on, mut wants, mut collects_from) = (Vec::new(), Vec::new(), Vec::new());
         for (index, other) in earlier.iter().enumerate() {
             let may_hold = restart.is_some() || other.restart.is_none();
