@@ -27,15 +27,10 @@ use std::{slice, vec};
 /// let console = Console::new(vec![Command("help")].into());
 /// assert_eq!(console.0.len(), 1);
 /// ```
+// Not `Default`: a field that lacks its `#[inject]` would then compile, and stay empty.
 #[derive(Clone, Debug)]
 pub struct Collected<T> {
     values: Vec<T>,
-}
-
-impl<T> Default for Collected<T> {
-    fn default() -> Self {
-        Vec::new().into()
-    }
 }
 
 impl<T> From<Vec<T>> for Collected<T> {

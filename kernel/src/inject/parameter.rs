@@ -68,7 +68,7 @@ impl<S, L, T: Injectable + ?Sized> Inject<'_, S, L> for Wanted<T> {
 
     fn inject(cx: &Start<S>) -> Self {
         let live = |(index, provider)| Wanted::live(cx.env.live_at(index), provider);
-        provider(&cx.env, T::NODE).map(live).unwrap_or_default()
+        provider(&cx.env, T::NODE).map_or_else(Wanted::absent, live)
     }
 }
 

@@ -35,7 +35,7 @@ use crate::boot::LiveSlot;
 /// }
 ///
 /// // A test builds the value without a kernel.
-/// assert!(Search { cache: Wanted::default() }.cache.get().is_none());
+/// assert!(Search { cache: Wanted::absent() }.cache.get().is_none());
 /// assert!(Search { cache: Arc::new(Cache).into() }.cache.get().is_some());
 /// ```
 pub struct Wanted<T: ?Sized>(Source<T>);
@@ -50,6 +50,12 @@ enum Source<T: ?Sized> {
 }
 
 impl<T: ?Sized> Wanted<T> {
+    /// A handle to nothing, for a test.
+    // Not `Default`: a field that lacks its `#[inject]` would then compile, and never connect.
+    pub const fn absent() -> Self {
+        Self(Source::Fixed(None))
+    }
+
     pub(super) fn live(slot: LiveSlot, provider: &'static Descriptor) -> Self
     where
         T: Injectable,
@@ -63,13 +69,6 @@ impl<T: ?Sized> Wanted<T> {
             Source::Fixed(value) => value.clone(),
             Source::Live { slot, provider, share } => Some(share(slot.get()?, provider)),
         }
-    }
-}
-
-/// A handle to nothing.
-impl<T: ?Sized> Default for Wanted<T> {
-    fn default() -> Self {
-        Self(Source::Fixed(None))
     }
 }
 
