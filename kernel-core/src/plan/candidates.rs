@@ -24,6 +24,8 @@ pub(super) struct Candidate {
     pub registered: bool,
     pub on_demand: bool,
     pub replaced: bool,
+    /// Every interface that it implements is supplied from outside.
+    pub superseded: bool,
     /// The answer of its `when`, if it has one and the selection leads to it.
     pub role_is_on: Option<bool>,
     pub depends_on: Vec<usize>,
@@ -79,6 +81,7 @@ impl Candidates {
                 registered: added || registered.contains(&address(descriptor)),
                 on_demand: (descriptor.on_demand || superseded) && !added,
                 replaced,
+                superseded,
                 role_is_on: None,
                 depends_on: edges.dependencies().map(index_of).collect(),
                 wants: edges.wanted().map(index_of).collect(),

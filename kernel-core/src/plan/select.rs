@@ -44,7 +44,7 @@ pub(super) struct Chosen {
     pub selected: Vec<&'static Descriptor>,
     /// Mandatory in this plan, with all that they depend on.
     pub required: Vec<&'static Descriptor>,
-    /// Included configs that only subsystems in `without` depend on.
+    /// Included configs that only subsystems in `without`, or superseded ones, depend on.
     pub spare: Vec<&'static Descriptor>,
 }
 
@@ -115,7 +115,8 @@ pub(super) fn choose(graph: &Candidates, selection: &Selection) -> Result<Chosen
         required: named.chain(selection.needed.iter().copied()).collect(),
         spare: Vec::new(),
     };
-    if !selection.without.is_empty() || graph.nodes.iter().any(Candidate::is_absent) {
+    let may_be_gone = |node: &Candidate| node.is_absent() || node.superseded;
+    if !selection.without.is_empty() || graph.nodes.iter().any(may_be_gone) {
         leave_out(graph, selection, roots, &mut chosen)?;
     }
     Ok(chosen)
@@ -140,6 +141,9 @@ fn leave_out(
             let other = graph.nodes[origin].descriptor.name;
             let why = if origin == index { Why::Requested } else { Why::DependsOn(other) };
             chosen.left_out.push(LeftOut { name, why });
+        } else if graph.nodes[index].superseded && !chosen.included[index] {
+            unwanted.push(index);
+            unwanted.extend(descriptor.when.map(|when| graph.index_of(when.config.get())));
         }
     }
 

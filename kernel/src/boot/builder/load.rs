@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use anyhow::anyhow;
-use kernel_core::{AnyValue, Descriptor, Kind, Plan, When};
+use kernel_core::{AnyValue, Descriptor, Kind, Plan, Selection, When};
 
 use super::Builder;
 use crate::config::{Check, Origins, Reloader, Snapshot};
@@ -111,14 +111,45 @@ impl Builder {
         let mut undecided = None;
         let plan = Plan::build_with_roles(&catalogue, &self.selection, &mut |when| {
             test_role(when, &mut tested, snapshot, &known).unwrap_or_else(|error| {
-                undecided.get_or_insert(error);
+                undecided.get_or_insert((when.config.get(), error));
                 false
             })
         });
         match undecided {
-            Some(error) => Err(error),
+            Some((config, error)) if error.kind() == ErrorKind::Config => {
+                // There is no plan, but one run should still tell of every mistake that it can.
+                let wanted = self.with_built_in(self.demanded_with(config, &catalogue).into_iter());
+                let mistakes = snapshot().resolve(&wanted, &known, Vec::new()).err();
+                Err(mistakes.map_or(error, |all| KernelError::new(ErrorKind::Config, all)))
+            }
+            Some((_, error)) => Err(error),
             None => plan.map_err(|error| KernelError::new(ErrorKind::Plan, error)),
         }
+    }
+
+    /// `config`, and the configs that the plan would demand whichever roles are on.
+    fn demanded_with(
+        &self,
+        config: &'static Descriptor,
+        catalogue: &[&'static Descriptor],
+    ) -> Vec<&'static Descriptor> {
+        let Selection { roots, without, replaced, for_job, .. } = &self.selection;
+        let is_whole = roots.is_empty() && without.is_empty() && !for_job;
+        let is_among = |nodes: &[&Descriptor], node| nodes.iter().any(|&it| std::ptr::eq(it, node));
+        let certain = catalogue.iter().filter(|&&node| {
+            let may_be_absent =
+                node.on_demand || node.when.is_some() || !node.implements.is_empty();
+            is_whole && !may_be_absent && !is_among(replaced, node)
+        });
+        let mut demanded = vec![config];
+        for node in certain.flat_map(|node| node.dependencies()) {
+            if node.kind == Kind::Config && !is_among(&demanded, node) && !is_among(replaced, node)
+            {
+                demanded.push(node);
+            }
+        }
+        demanded[1..].sort_by_key(|node| (node.name, node.module));
+        demanded
     }
 
     fn resolve(&self, plan: &Plan, snapshot: &Snapshot) -> Result<Configs, KernelError> {
