@@ -68,7 +68,7 @@ impl Pass {
         // Its backoff does the work of `retry`, and leaves the other rebuilds their turn.
         let unit = self.graph.unit(index);
         let backs_off = unit.rules().restart.is_some_and(Restart::never_gives_up);
-        let may_retry = self.awaited || !backs_off || unit.is_on_trial();
+        let may_retry = self.awaited || !backs_off || unit.is_awaited_by_boot();
         Starting::launch(&self.graph, index, may_retry)
     }
 
@@ -105,7 +105,7 @@ impl Pass {
         }
         drop(progress);
         if matches!(ending, Ending::Succeeded) {
-            lock(&unit.recovery).on_trial = false;
+            lock(&unit.recovery).awaited_by_boot = false;
         }
 
         let fate = match (ending, task_failure) {
@@ -146,7 +146,7 @@ impl Pass {
             return Some(Fate::Following(graph.name(dependency)));
         }
         // A service that has never worked should say so and exit. `retry` is how to wait.
-        let may_recover = !graph.unit(index).is_on_trial();
+        let may_recover = !graph.unit(index).is_awaited_by_boot();
         if may_recover && graph.recover(index, &failure) {
             return Some(Fate::BackingOff);
         }

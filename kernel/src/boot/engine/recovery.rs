@@ -44,7 +44,9 @@ impl Reconciler {
         while graph.subsystems().any(unsettled) && self.serve_one().await {}
         if !graph.handle.is_shutting_down() {
             // The boot does not wait for one that is held.
-            graph.subsystems().for_each(|index| lock(&graph.unit(index).recovery).on_trial = false);
+            graph
+                .subsystems()
+                .for_each(|index| lock(&graph.unit(index).recovery).awaited_by_boot = false);
         }
     }
 

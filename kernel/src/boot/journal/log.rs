@@ -1,28 +1,21 @@
 //! The event stream as log lines, under the target `kernel`.
 
 use tracing::subscriber::NoSubscriber;
-use tracing::{Dispatch, Level, debug, enabled, error, info, warn};
+use tracing::{Dispatch, Level, Span, debug, enabled, error, info, info_span, warn};
 
 use crate::error::{Stage, human};
 use crate::event::{BLOCKING_POLL, Event, EventKind, HookOutcome, Removal};
 use crate::unwind::shielded;
 
-/// Whether a line is worth handing to the logger's thread.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Interest {
-    Wanted,
-    Unwanted,
-    /// Writing does nothing, unless tracing was built to forward to the `log` crate.
-    NoSubscriber,
-}
-
 pub(super) fn is_absent(dispatch: &Dispatch) -> bool {
     dispatch.is::<NoSubscriber>()
 }
 
-pub(super) fn interest(level: Level) -> Interest {
+/// Whether a line is worth handing to the logger's thread.
+pub(super) fn is_wanted(level: Level) -> bool {
     if tracing::dispatcher::get_default(is_absent) {
-        return Interest::NoSubscriber;
+        // tracing may have been built to forward to the `log` crate.
+        return log::max_level() != log::LevelFilter::Off;
     }
     let wanted = shielded(|| match level {
         Level::ERROR => enabled!(target: "kernel", Level::ERROR),
@@ -30,7 +23,15 @@ pub(super) fn interest(level: Level) -> Interest {
         Level::INFO => enabled!(target: "kernel", Level::INFO),
         _ => enabled!(target: "kernel", Level::DEBUG),
     });
-    if wanted == Some(true) { Interest::Wanted } else { Interest::Unwanted }
+    wanted == Some(true)
+}
+
+pub(crate) fn subsystem_span(name: &'static str) -> Span {
+    // With no subscriber, tracing may write a new span to the `log` crate, and on this thread.
+    if tracing::dispatcher::get_default(is_absent) {
+        return Span::none();
+    }
+    info_span!(target: "kernel", "subsystem", name = %name)
 }
 
 /// A level that none of the event's lines is above. Only the frequent events need a tight one.

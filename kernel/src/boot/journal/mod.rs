@@ -18,11 +18,10 @@ use tracing::{Dispatch, Level, Span};
 
 use self::courier::{Courier, Job};
 use self::history::History;
-use self::log::Interest;
+pub(crate) use self::log::subsystem_span;
 use crate::boot::lock;
 use crate::event::{Event, EventKind};
 use crate::health::Health;
-use crate::unwind::shielded;
 
 pub(crate) type Listener = Arc<dyn Fn(&Event) + Send + Sync>;
 
@@ -151,22 +150,21 @@ impl Journal {
 
     pub(crate) fn record(&self, kind: EventKind) {
         let Some(opened) = self.opened.get() else { return };
-        let interest = log::interest(log::level(&kind));
+        let is_logged = log::is_wanted(log::level(&kind));
 
         let listeners = lock(&self.listeners);
         let event = Event { at: opened.began.elapsed(), kind };
         // Waking nobody costs as much as the rest of an event.
         self.health
             .send_if_modified(|health| health.observe(&event) && self.health.receiver_count() > 0);
-        let for_log_crate = (interest == Interest::NoSubscriber).then(|| event.clone());
-        let parcel = (interest == Interest::Wanted || !listeners.is_empty()).then(|| {
+        let parcel = (is_logged || !listeners.is_empty()).then(|| {
             let surroundings = Surroundings::capture(&opened.runtime);
             Arc::new(Parcel { event: Some(event.clone()), surroundings })
         });
         let forgotten = lock(&self.history).keep(event);
         let mut sent = Vec::new();
         if let Some(parcel) = &parcel {
-            if interest == Interest::Wanted {
+            if is_logged {
                 sent.push((opened.logger.clone(), opened.logger.send(parcel.job(log::write))));
             }
             for (listener, courier) in listeners.iter() {
@@ -177,9 +175,6 @@ impl Journal {
         drop(listeners);
 
         forgotten.into_iter().for_each(Event::discard);
-        if let Some(event) = for_log_crate {
-            shielded(|| log::write(&event));
-        }
         for (courier, (ticket, displaced)) in sent {
             self.count_dropped(displaced);
             courier.wait_briefly(ticket);
@@ -189,16 +184,12 @@ impl Journal {
     /// Logs a warning or an error that is not an event.
     pub(crate) fn log(&self, level: Level, line: String) {
         let Some(opened) = self.opened.get() else { return };
-        match log::interest(level) {
-            Interest::Unwanted => {}
-            Interest::NoSubscriber => drop(shielded(|| log::line(level, &line))),
-            Interest::Wanted => {
-                let surroundings = Surroundings::capture(&opened.runtime);
-                let write = move || surroundings.enter(|| log::line(level, &line));
-                let (ticket, displaced) = opened.logger.send(Box::new(write));
-                self.count_dropped(displaced);
-                opened.logger.wait_briefly(ticket);
-            }
+        if log::is_wanted(level) {
+            let surroundings = Surroundings::capture(&opened.runtime);
+            let write = move || surroundings.enter(|| log::line(level, &line));
+            let (ticket, displaced) = opened.logger.send(Box::new(write));
+            self.count_dropped(displaced);
+            opened.logger.wait_briefly(ticket);
         }
     }
 

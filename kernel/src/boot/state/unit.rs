@@ -9,6 +9,7 @@ use tracing::Span;
 
 use super::life::{Life, State};
 use super::restart::{Budget, Restart};
+use crate::boot::journal::subsystem_span;
 use crate::boot::lock;
 use crate::scope::Owner;
 
@@ -31,7 +32,7 @@ pub(crate) struct Recovery {
     pub(crate) budget: Option<Budget>,
     pub(crate) generation: u64,
     /// It is mandatory, and the boot waits for it to start for the first time.
-    pub(crate) on_trial: bool,
+    pub(crate) awaited_by_boot: bool,
 }
 
 impl Recovery {
@@ -76,12 +77,12 @@ impl Unit {
             standing: Standing::Wanted,
             budget: None,
             generation: 1,
-            on_trial: !node.optional,
+            awaited_by_boot: !node.optional,
         };
         Self {
             descriptor,
             optional: node.optional,
-            span: tracing::info_span!(target: "kernel", "subsystem", name = %descriptor.name),
+            span: subsystem_span(descriptor.name),
             followers: Vec::new(),
             live_collectors: Mutex::default(),
             recovery: Mutex::new(recovery),
@@ -109,8 +110,8 @@ impl Unit {
         lock(&self.recovery).standing
     }
 
-    pub(crate) fn is_on_trial(&self) -> bool {
-        lock(&self.recovery).on_trial
+    pub(crate) fn is_awaited_by_boot(&self) -> bool {
+        lock(&self.recovery).awaited_by_boot
     }
 
     /// Whether it has started, and has not failed in a way that will take it down.

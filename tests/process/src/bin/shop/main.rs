@@ -8,6 +8,7 @@ use std::time::Duration;
 use kernel::event::EventKind;
 use kernel::prelude::*;
 use kernel::{Builder, Handle};
+use tracing_log::log;
 
 use crate::subsystems::{Cache, Prices, Script, StoreContext};
 
@@ -60,6 +61,24 @@ fn crash_reporter(_: &Script) -> kernel::Result<()> {
     Ok(())
 }
 
+/// A logger for the `log` crate, as `env_logger` is behind a full pipe.
+struct StuckLogger;
+
+impl log::Log for StuckLogger {
+    fn enabled(&self, _: &log::Metadata) -> bool {
+        true
+    }
+
+    fn log(&self, record: &log::Record) {
+        if record.target() == "kernel" {
+            println!("logging {}", record.args());
+            wait_for_ever();
+        }
+    }
+
+    fn flush(&self) {}
+}
+
 fn wait_for_ever() -> ! {
     loop {
         std::thread::park();
@@ -94,6 +113,13 @@ fn main() -> ExitCode {
             runtime.block_on(service().run(async { Ok(()) })).expect("it boots");
             let is_free = tracing_subscriber::fmt().try_init().is_ok();
             println!("no subscriber: {is_free}");
+            ExitCode::SUCCESS
+        }
+        "stuck-logger" => {
+            log::set_logger(&StuckLogger).expect("it is the first");
+            log::set_max_level(log::LevelFilter::Info);
+            let runtime = tokio::runtime::Runtime::new().expect("a runtime starts");
+            runtime.block_on(service().run(async { Ok(()) })).expect("it boots");
             ExitCode::SUCCESS
         }
         "job" => service().main_job(job),
