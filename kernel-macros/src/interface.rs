@@ -1,15 +1,15 @@
 //! Expands `#[interface]`.
 
 use proc_macro2::{Span, TokenStream};
-use quote::{quote, quote_spanned};
+use quote::{ToTokens, quote, quote_spanned};
 use syn::ext::IdentExt;
-use syn::{Error, ItemTrait, TypeParamBound};
+use syn::{Error, ItemTrait, TraitItem, TypeParamBound, parse_quote};
 
 use crate::args::{Args, Macro};
 use crate::{declaration, site};
 
 pub(crate) fn expand(args: TokenStream, tokens: TokenStream) -> TokenStream {
-    let item = match syn::parse2(tokens.clone()) {
+    let mut item = match syn::parse2(tokens.clone()) {
         Ok(syn::Item::Trait(item)) => item,
         Ok(_) => {
             let message = "`#[kernel::interface]` goes on a trait\n\
@@ -21,6 +21,13 @@ pub(crate) fn expand(args: TokenStream, tokens: TokenStream) -> TokenStream {
         Err(_) => return tokens,
     };
     let (args, mut errors) = Args::parse(Macro::Interface, args);
+    let tokens = match refuse_async(&mut item) {
+        Some(error) => {
+            errors.push(error);
+            item.to_token_stream()
+        }
+        None => tokens,
+    };
     let glue = match validate(&item) {
         Ok(()) => Some(declaration::scoped(&args.krate(), &glue(&item))),
         Err(error) => {
@@ -30,6 +37,27 @@ pub(crate) fn expand(args: TokenStream, tokens: TokenStream) -> TokenStream {
     };
     let errors = errors.iter().map(Error::to_compile_error);
     quote!(#(#errors)* #tokens #glue)
+}
+
+/// Also takes those methods out of the trait object, or rustc would object at each `dyn Trait`.
+fn refuse_async(item: &mut ItemTrait) -> Option<Error> {
+    // Any other attribute may be a macro that has yet to box the futures.
+    let inert = ["doc", "allow", "expect", "cfg"];
+    if !item.attrs.iter().all(|attr| inert.iter().any(|name| attr.path().is_ident(name))) {
+        return None;
+    }
+    let mut first = None;
+    for member in &mut item.items {
+        let TraitItem::Fn(method) = member else { continue };
+        if let (Some(keyword), None) = (method.sig.asyncness, &method.sig.generics.where_clause) {
+            first.get_or_insert(keyword.span);
+            method.sig.generics.where_clause = Some(parse_quote!(where Self: Sized));
+        }
+    }
+    let message = "an interface is used as `dyn`, which cannot have a plain `async fn`\n\
+                   help: put `#[async_trait::async_trait]` on the trait and its impls, or return a \
+                   `Pin<Box<dyn Future<Output = ..> + Send + '_>>`";
+    first.map(|span| Error::new(span, message))
 }
 
 fn validate(item: &ItemTrait) -> syn::Result<()> {
