@@ -23,7 +23,7 @@ pub(super) struct Flags {
     #[arg(long, value_name = "KEY=VALUE", value_parser = OverrideParser)]
     pub(super) set: Vec<Override>,
 
-    /// Also read app.NAME.toml over each app.toml
+    /// Also read FILE.NAME.toml over each config FILE.toml
     #[arg(long, value_name = "NAME")]
     pub(super) profile: Option<String>,
 

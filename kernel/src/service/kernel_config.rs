@@ -25,13 +25,14 @@ struct KernelConfig {
     probes: Option<String>,
     /// How long to go on serving after reporting not ready.
     drain_delay: Option<Duration>,
-    /// The time for the whole shutdown, drain delay included.
+    /// The time for the whole shutdown, drain delay included. 25s, unless the program sets it.
     shutdown_timeout: Option<Duration>,
-    /// The time for each `initialize`.
+    /// The time for each `initialize`. 90s, unless the program sets it.
     init_timeout: Option<Duration>,
-    /// The time for each constructor or `start`.
+    /// The time for each constructor or `start`. 90s, unless the program sets it.
     start_timeout: Option<Duration>,
-    /// The time for each subsystem's tasks to end, and again for its `stop`.
+    /// The time for each subsystem's tasks to end, and again for its `stop`. 10s, unless the
+    /// program sets it.
     stop_timeout: Option<Duration>,
     /// The deadlines of single subsystems, by name.
     subsystems: BTreeMap<String, Deadlines>,

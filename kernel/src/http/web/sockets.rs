@@ -18,9 +18,7 @@ pub(super) enum Socket {
 
 pub(super) async fn open(addr: &str) -> Result<Vec<Socket>> {
     #[cfg(target_os = "linux")]
-    if let passed = systemd::passed()?
-        && !passed.is_empty()
-    {
+    if let Some(passed) = Some(systemd::passed()?).filter(|passed| !passed.is_empty()) {
         return Ok(passed);
     }
     let bound = TcpListener::bind(addr).await;

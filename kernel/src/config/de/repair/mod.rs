@@ -118,7 +118,7 @@ impl Repair<'_> {
         let faults = self.faults();
         self.settle_children(path);
         // The stand-in that was placed last, which only a read of this node can judge.
-        let mut on_trial: Option<Vec<usize>> = None;
+        let mut awaited_by_boot: Option<Vec<usize>> = None;
         while !self.is_full() {
             let Err(Failure { error, culprit }) = search::read(&mut self.trial, path) else {
                 return true;
@@ -136,7 +136,7 @@ impl Repair<'_> {
                     return false;
                 }
                 self.stand_in(whole);
-                on_trial = Some(whole.to_vec());
+                awaited_by_boot = Some(whole.to_vec());
             } else if let Some(field) = error.missing() {
                 if spelling::adopt(&mut self.trial, path, field) {
                     self.settle_children(path);
@@ -150,15 +150,15 @@ impl Repair<'_> {
                 if is_duration && self.faults() > faults {
                     return false;
                 }
-                on_trial = self.supply(path, field);
-                if on_trial.is_none() {
+                awaited_by_boot = self.supply(path, field);
+                if awaited_by_boot.is_none() {
                     return false;
                 }
             } else if self.respell(path, &error) || self.merge_aliases(path, &error) {
                 self.settle_children(path);
             } else if self.faults() == faults {
                 return self.last_resort(path, error);
-            } else if !on_trial.as_ref().is_some_and(|stand_in| self.stand_in(stand_in)) {
+            } else if !awaited_by_boot.as_ref().is_some_and(|stand_in| self.stand_in(stand_in)) {
                 // Likely a consequence of what was reported.
                 return false;
             }
