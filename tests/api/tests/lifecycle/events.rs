@@ -31,7 +31,7 @@ fn count(handle: &Handle, is_counted: impl Fn(&EventKind) -> bool) -> usize {
 async fn recurring_events_are_bounded_and_push_out_no_step() {
     let script = Script::new().breaks("Spare", Start, Break::Error);
     let script = script.on("Index", Start, |hook| async move {
-        (0..1100).for_each(|_| hook.spawner().spawn("doomed", Break::Error.after(1)));
+        (0..1100).for_each(|_| hook.spawner().spawn("failing", Break::Error.after(1)));
         Ok(())
     });
     let script = script.spawns("First", |_| Break::Error.after(2));

@@ -42,7 +42,7 @@ fn a_task_that_panics_stops_everything_in_order_and_is_named() {
     let ended = Process::spawn(&mut scenario("task-panics")).wait();
     ended.assert_failed();
     assert_eq!(teardown(&ended), FULL_STOP);
-    ended.assert_stderr_has(&["`Worker` failed in task `doomed`: panicked: boom"]);
+    ended.assert_stderr_has(&["`Worker` failed in task `failing`: panicked: boom"]);
 }
 
 #[test]

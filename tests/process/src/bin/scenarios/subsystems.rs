@@ -65,7 +65,7 @@ impl Lifecycle for Worker {
                 pending().await
             }
             Scenario::StartFails => anyhow::bail!("no fuel\nREADY=1\n{}", "é".repeat(5000)),
-            Scenario::TaskPanics => cx.spawn("doomed", async {
+            Scenario::TaskPanics => cx.spawn("failing", async {
                 ready.await?;
                 panic!("boom")
             }),
