@@ -74,6 +74,10 @@ impl Unknown {
             Some(name) => format!("unknown key; did you mean `{name}`?"),
             None => "unknown key".to_owned(),
         };
-        self.keys.push(Problem::new(Some(key), Some(member.origin.to_string()), message));
+        let problem = Problem::new(Some(key), Some(member.origin.to_string()), message);
+        // A service's own file is often given with `--config` too.
+        if !self.keys.contains(&problem) {
+            self.keys.push(problem);
+        }
     }
 }

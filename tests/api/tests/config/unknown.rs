@@ -163,3 +163,10 @@ fn a_flood_of_unknown_keys_is_cut_short() {
     let warnings = dir.warnings(dir.kernel::<Db>(format!("[db]\nurl = 'x'\n{keys}")));
     assert_eq!((warnings.len(), warnings[50].as_str()), (51, "and 950 more unknown keys"));
 }
+
+#[test]
+fn a_file_that_is_given_twice_has_its_unknown_key_reported_once() {
+    let dir = Dir::new();
+    let builder = dir.kernel::<Db>("[db]\nurl = 'x'\ncolour = 1").config_file(dir.path("app.toml"));
+    assert_eq!(dir.warnings(builder), ["app.toml:3:1: `db.colour`: unknown key"]);
+}
