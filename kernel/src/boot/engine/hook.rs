@@ -33,24 +33,10 @@ struct Returned {
     longest_poll: Duration,
 }
 
-impl Returned {
-    fn judge(self, step: &mut Step) -> Ending {
-        step.longest_poll = step.longest_poll.max(self.longest_poll);
-        match self.ending {
-            Ending::Succeeded if (self.at - step.began).max(self.longest_poll) > step.limit => {
-                Ending::Failed(step.timeout())
-            }
-            ending => ending,
-        }
-    }
-}
-
 /// A hook in flight.
 pub(super) struct Hook {
     pub(super) life: Arc<Life>,
     returned: oneshot::Receiver<Returned>,
-    /// What `has_succeeded` took out of `returned`.
-    received: Option<Returned>,
 }
 
 impl Hook {
@@ -87,22 +73,12 @@ impl Hook {
         };
         let env = HookEnv::new(graph.clone(), index, life.clone());
         life.work.spawn(spec, run(env, stage, value, life.hook_interruption()), done);
-        Self { life: life.clone(), returned, received: None }
-    }
-
-    pub(super) fn has_succeeded(&mut self) -> bool {
-        if !self.returned.is_empty() {
-            self.received = self.returned.try_recv().ok();
-        }
-        matches!(self.received, Some(Returned { ending: Ending::Succeeded, .. }))
+        Self { life: life.clone(), returned }
     }
 
     /// Waits for the hook's end or the step's deadline. A shutdown request interrupts a hook that
     /// brings its subsystem up.
     pub(super) async fn finish(mut self, step: &mut Step) -> Ending {
-        if let Some(returned) = self.received.take() {
-            return returned.judge(step);
-        }
         let handle = step.graph.handle.clone();
         let rising = matches!(step.stage, Stage::Initialize | Stage::Start);
         let deadline = step.deadline();
@@ -116,8 +92,17 @@ impl Hook {
             None => self.interrupt(step).await,
         };
         let Some(returned) = returned else { return self.overrun(step, rising).await };
-        // It is dropped unsent if the runtime is going away.
-        returned.map_or(Ending::Cancelled, |returned| returned.judge(step))
+        let Ok(Returned { ending, at, longest_poll }) = returned else {
+            // The runtime is going away.
+            return Ending::Cancelled;
+        };
+        step.longest_poll = step.longest_poll.max(longest_poll);
+        match ending {
+            Ending::Succeeded if (at - step.began).max(longest_poll) > step.limit => {
+                Ending::Failed(step.timeout())
+            }
+            ending => ending,
+        }
     }
 
     async fn interrupt(

@@ -53,11 +53,6 @@ impl Starting {
         Self { hook: Ok(Hook::launch(&step, &life, None)), step, may_retry }
     }
 
-    /// Whether [`finish`](Self::finish) has nothing to wait for.
-    pub(super) fn has_succeeded(&mut self) -> bool {
-        self.step.stage == Stage::Start && self.hook.as_mut().is_ok_and(Hook::has_succeeded)
-    }
-
     pub(super) async fn finish(mut self) -> Ending {
         loop {
             let Self { mut step, hook, may_retry } = self;

@@ -3,17 +3,14 @@
 //! A fatal failure requests the shutdown, and that request is what interrupts the hooks in flight.
 //! So a failure, a signal and a call to the handle all end a boot in the same way.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 use kernel_core::{Frontier, Phase};
 use tokio::sync::mpsc;
-use tokio::task::yield_now;
 use tracing::Level;
 
 use super::hook::Hook;
 use super::pass::{Casualty, Pass};
-use super::start::Starting;
 use super::step::{Ending, Step};
 use crate::Result;
 use crate::boot::lock;
@@ -113,22 +110,8 @@ async fn start_together(pass: &Pass, members: Vec<usize>) -> Vec<Casualty> {
         return pass.judge(only, ending).into_iter().collect();
     }
     // All are launched before any is judged, so that failures of one moment are all reported.
-    let mut starts: VecDeque<_> = members.iter().map(|&index| pass.launch(index)).collect();
-    let mut members = members.into_iter();
-    let mut casualties = Vec::new();
-    // A start that succeeds without waiting needs no task to watch its deadline.
-    loop {
-        yield_now().await;
-        let waiting = starts.len();
-        while starts.front_mut().is_some_and(Starting::has_succeeded) {
-            let (start, index) = starts.pop_front().zip(members.next()).expect("one for each");
-            casualties.extend(pass.judge(index, start.finish().await));
-        }
-        if starts.is_empty() || starts.len() == waiting {
-            break;
-        }
-    }
-    let policy = Round { pass: pass.clone(), members: members.collect(), casualties };
+    let starts: Vec<_> = members.iter().map(|&index| pass.launch(index)).collect();
+    let policy = Round { pass: pass.clone(), members, casualties: Vec::new() };
     let round = scope::with_policy(policy, async move |scope| {
         for start in starts {
             scope.fork(async move { Ok(start.finish().await) });

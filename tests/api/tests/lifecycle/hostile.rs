@@ -118,6 +118,28 @@ fn a_hostile_error_is_still_the_failure_of_its_hook_or_task() {
     });
 }
 
+#[test]
+fn a_start_that_blocks_its_thread_for_good_is_left_behind_by_its_round() {
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    let runtime = runtime.worker_threads(2).enable_time().build().unwrap();
+    let (_key, turnstile) = Turnstile::locked();
+    let script = Script::new().on("Right", Starting, move |_| {
+        let turnstile = turnstile.clone();
+        async move {
+            turnstile.pass();
+            Ok(())
+        }
+    });
+    let kernel =
+        script.kernel(Schedule::Rounds, &["Join"]).stop_timeout(Duration::from_millis(100));
+    let boot = kernel.start_timeout(Duration::from_millis(300)).boot();
+    let boot =
+        runtime.block_on(async { tokio::time::timeout(Duration::from_secs(20), boot).await });
+    let error = boot.expect("the engine is stuck too").unwrap_err();
+    assert_eq!(failures(&error)[0], ("Right", Starting, Break::Hang));
+    assert!(script.has("stop Left ok"));
+}
+
 #[kernel::input]
 struct Errors(MakeError);
 
