@@ -13,7 +13,7 @@ use std::task::{Context, Poll, ready};
 
 use bytes::Buf;
 use http::header::{CONNECTION, CONTENT_LENGTH};
-use http::{HeaderValue, Response, StatusCode};
+use http::{HeaderValue, Response, StatusCode, Version};
 use http_body::{Body, Frame, SizeHint};
 use pin_project_lite::pin_project;
 use tokio::sync::Notify;
@@ -151,6 +151,10 @@ impl<F: Future<Output = Result<Response<B>, E>>, B: Body, E> Future for Respondi
         let mut response = ready!(this.response.poll(cx))?;
         if *this.is_last && response.status() != StatusCode::SWITCHING_PROTOCOLS {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        }
+        if this.unchunked.is_none() && response.version() < Version::HTTP_11 {
+            // A proxy passes on its upstream's version, and hyper would then send no chunks.
+            *response.version_mut() = Version::HTTP_11;
         }
         if let Some(connection) = this.unchunked
             && response.body().size_hint().exact().is_none()

@@ -52,6 +52,11 @@ fn streams(shop: Arc<Shop>) -> Router {
         Sse::new(endless(shop, [Event::default().data("first")].into_iter()))
     };
     let download = async |State(shop): Of| Body::from_stream(endless(shop, ["a"].into_iter()));
+    let proxied = async |State(shop): Of| {
+        let mut response = http::Response::new(Body::from_stream(endless(shop, ["a"].into_iter())));
+        *response.version_mut() = http::Version::HTTP_10;
+        response
+    };
     let flood = async |State(shop): Of| {
         (EVENTS, Body::from_stream(endless(shop, std::iter::repeat(Bytes::from(vec![0; 1 << 16])))))
     };
@@ -80,6 +85,7 @@ fn streams(shop: Arc<Shop>) -> Router {
     Router::new()
         .route("/events", get(events))
         .route("/download", get(download))
+        .route("/proxied", get(proxied))
         .route("/flood", get(flood))
         .route("/upload", post(upload))
         .route("/elsewhere", post(upload_elsewhere))
@@ -129,11 +135,11 @@ async fn a_stream_ends_with_an_error_so_that_it_is_not_taken_for_whole() {
 
 #[tokio::test]
 async fn a_download_that_outlasts_the_drain_timeout_ends_with_an_error() {
-    for version in VERSIONS {
+    for (version, path) in VERSIONS.map(|it| [(it, "/download"), (it, "/proxied")]).concat() {
         for how in [Stop::Shutdown, Stop::Restart] {
             let running = site(streams, blog_routes).set("http.drain_timeout", "50ms").boot().await;
             let mut client = Client::connect(running.address, version).await;
-            let download = client.send("/download").await.unwrap().into_body();
+            let download = client.send(path).await.unwrap().into_body();
             running.stop_shop(how).await;
             soon(download.collect()).await.unwrap_err();
         }
