@@ -73,7 +73,7 @@ fn report(mut builder: Builder, socket: std::ffi::OsString) -> Builder {
         let notifier = enabled.load(Ordering::Relaxed).then_some(notifier).transpose();
         // Only now, when there is a logger to hear it.
         let notifier = notifier.unwrap_or_else(|error| {
-            tracing::warn!(%error, ?socket, "cannot use NOTIFY_SOCKET");
+            handle.log_with(move || tracing::warn!(%error, ?socket, "cannot use NOTIFY_SOCKET"));
             None
         });
         Ok(Box::pin(async move {

@@ -126,7 +126,7 @@ impl Builder {
             let configured = configured.lock().unwrap_or_else(PoisonError::into_inner).take();
             let listener = configured.map_or(socket, Socket::Address).listen()?;
             if let Ok(address) = listener.local_addr() {
-                tracing::info!(%address, "listening for probes");
+                handle.log_with(move || tracing::info!(%address, "listening for probes"));
             }
             let subject = Subject { handle, progress: Progress::default() };
             let progress = subject.progress.clone();

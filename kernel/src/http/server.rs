@@ -181,13 +181,12 @@ impl Server {
         };
         tokio::select! {
             biased;
-            drained = serving => drained,
+            drained = serving => return drained,
             // Dropping the scope cancels its forks, and the subsystem waits until they have gone.
-            () = out_of_time => {
-                tracing::warn!(after = ?limit, "cancelling the requests that are still in flight");
-                Ok(())
-            }
+            () = out_of_time => {}
         }
+        tracing::warn!(after = ?limit, "cancelling the requests that are still in flight");
+        Ok(())
     }
 
     /// Drops the listener on return, so that a late client is refused instead of left queued.

@@ -183,14 +183,18 @@ impl Journal {
 
     /// Logs a warning or an error that is not an event.
     pub(crate) fn log(&self, level: Level, line: String) {
-        let Some(opened) = self.opened.get() else { return };
         if log::is_wanted(level) {
-            let surroundings = Surroundings::capture(&opened.runtime);
-            let write = move || surroundings.enter(|| log::line(level, &line));
-            let (ticket, displaced) = opened.logger.send(Box::new(write));
-            self.count_dropped(displaced);
-            opened.logger.wait_briefly(ticket);
+            self.log_with(move || log::line(level, &line));
         }
+    }
+
+    /// Runs a logging macro on the logger's thread.
+    pub(crate) fn log_with(&self, write: impl FnOnce() + Send + 'static) {
+        let Some(opened) = self.opened.get() else { return };
+        let surroundings = Surroundings::capture(&opened.runtime);
+        let (ticket, displaced) = opened.logger.send(Box::new(move || surroundings.enter(write)));
+        self.count_dropped(displaced);
+        opened.logger.wait_briefly(ticket);
     }
 
     fn count_dropped(&self, displaced: Option<Job>) {

@@ -175,6 +175,12 @@ impl Handle {
         self.shared.journal.log(level, line);
     }
 
+    /// [`log`](Self::log), for a line with fields or a target of its own.
+    #[cfg(any(feature = "http", all(unix, feature = "systemd")))]
+    pub(crate) fn log_with(&self, write: impl FnOnce() + Send + 'static) {
+        self.shared.journal.log_with(write);
+    }
+
     pub(crate) fn root(&self) -> &Owner {
         &self.shared.root
     }

@@ -76,7 +76,9 @@ pub struct Web {
 impl Web {
     async fn new(config: &WebConfig, _: Routers, cx: &Start<Self>) -> Result<Self> {
         if every_contributor_is_left_out(&cx.env.graph.plan) {
-            tracing::info!("not listening, since every subsystem with routes is left out");
+            cx.handle().log_with(|| {
+                tracing::info!("not listening, since every subsystem with routes is left out")
+            });
             return Ok(Self { local_addr: None });
         }
         let sockets = sockets::open(&config.addr).await?;

@@ -167,8 +167,9 @@ impl Closing {
         let mut limit = drain_timeout;
         while !(self.mount.end_streams(stream_timeout) && self.work.is_idle()) {
             if let Some(after) = limit.take_if(|limit| began.elapsed() >= *limit) {
-                tracing::warn!(?after, "cancelling the requests that are still in flight");
+                // First, since a logger may block.
                 self.cancel();
+                tracing::warn!(?after, "cancelling the requests that are still in flight");
             }
             sleep(SWEEP_PERIOD).await;
         }

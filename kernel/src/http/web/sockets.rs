@@ -37,21 +37,25 @@ impl Socket {
         match self {
             Socket::Bound(listener) => {
                 let address = listener.local_addr()?;
-                tracing::info!(%address, "listening");
+                cx.handle().log_with(move || tracing::info!(%address, "listening"));
                 server.serve(cx, listener, service);
                 Ok(Some(address))
             }
             #[cfg(target_os = "linux")]
             Socket::PassedTcp(listener) => {
                 let address = listener.local_addr()?;
-                tracing::info!(%address, "listening on a socket from systemd");
+                cx.handle().log_with(
+                    move || tracing::info!(%address, "listening on a socket from systemd"),
+                );
                 server.leave_backlog().serve(cx, listener, service);
                 Ok(Some(address))
             }
             #[cfg(target_os = "linux")]
             Socket::PassedUnix(listener) => {
                 let address = listener.local_addr()?;
-                tracing::info!(?address, "listening on a socket from systemd");
+                cx.handle().log_with(move || {
+                    tracing::info!(?address, "listening on a socket from systemd")
+                });
                 server.leave_backlog().serve(cx, listener, service);
                 Ok(None)
             }

@@ -215,6 +215,6 @@ fn a_slow_reader_is_told_why_the_process_gave_up_even_if_more_is_logged_after_th
 #[test]
 fn a_stuck_logger_of_the_log_crate_holds_up_neither_the_boot_nor_the_shutdown() {
     let ended = Process::spawn(&mut shop(&[("ENTRY", "stuck-logger")])).wait();
-    assert!(ended.stdout.iter().any(|line| line.starts_with("logging booting")), "{ended:#?}");
+    assert!(ended.stdout.iter().any(|line| line.starts_with("logging ")), "{ended:#?}");
     assert_eq!((ended.status.code(), teardown(&ended)), (Some(0), vec!["stop Store"]));
 }

@@ -70,7 +70,7 @@ impl log::Log for StuckLogger {
     }
 
     fn log(&self, record: &log::Record) {
-        if record.target() == "kernel" {
+        if record.target().starts_with("kernel") {
             println!("logging {}", record.args());
             wait_for_ever();
         }
@@ -119,7 +119,8 @@ fn main() -> ExitCode {
             log::set_logger(&StuckLogger).expect("it is the first");
             log::set_max_level(log::LevelFilter::Info);
             let runtime = tokio::runtime::Runtime::new().expect("a runtime starts");
-            runtime.block_on(service().run(async { Ok(()) })).expect("it boots");
+            let web = service().with::<kernel::http::Web>().set("http.addr", "127.0.0.1:0");
+            runtime.block_on(web.probes("127.0.0.1:0").run(async { Ok(()) })).expect("it boots");
             ExitCode::SUCCESS
         }
         "job" => service().main_job(job),
