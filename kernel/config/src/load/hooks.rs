@@ -1,0 +1,156 @@
+//! What `#[config]` records about a type, with the type erased.
+
+use std::any::Any;
+use std::fmt::Debug;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use kernel_core::Descriptor;
+use serde::de::{DeserializeOwned, Deserializer, Visitor};
+
+use crate::de::error::DeError;
+use crate::de::node::Fields;
+use crate::de::trial::Read;
+use crate::model::key::Key;
+use crate::model::user_code::{Erased, contain};
+
+/// A `validate` function, given its config with the type erased.
+pub type Validator = fn(&dyn Any) -> anyhow::Result<()>;
+
+/// Gives `{:#?}` of a config with its type erased.
+type Describe = fn(&dyn Any) -> Option<String>;
+
+/// Tells which optional traits the config `C` has: where it lacks one, the constant of that name
+/// is the one of [`Lacking`].
+#[derive(Debug)]
+pub struct Traits<C>(PhantomData<C>);
+
+impl<C: Debug + 'static> Traits<C> {
+    /// Formats a `C`.
+    pub const DEBUG: Option<Describe> =
+        Some(|config| Some(format!("{:#?}", config.downcast_ref::<C>()?)));
+}
+
+/// See [`Traits`].
+pub trait Lacking {
+    /// It is not `Debug`.
+    const DEBUG: Option<Describe> = None;
+    /// It has no schema.
+    const SCHEMA: Option<MakeSchema> = None;
+}
+
+impl<C> Lacking for Traits<C> {}
+
+#[cfg(feature = "schema")]
+type MakeSchema = fn(&mut schemars::SchemaGenerator) -> schemars::Schema;
+#[cfg(not(feature = "schema"))]
+type MakeSchema = fn();
+
+#[cfg(feature = "schema")]
+impl<C: schemars::JsonSchema> Traits<C> {
+    /// Describes a `C`.
+    pub const SCHEMA: Option<MakeSchema> = Some(C::json_schema);
+}
+
+/// How to resolve one config. Only `#[config]` makes these.
+#[derive(Debug)]
+pub struct ConfigHooks {
+    section: Option<&'static str>,
+    pub(crate) read: Read,
+    /// The names of a struct's fields; `None` for a type that takes any key.
+    pub(crate) fields: fn() -> Option<Fields>,
+    validate: Option<Validator>,
+    pub(super) debug: Option<Describe>,
+    #[cfg_attr(not(feature = "schema"), expect(dead_code))]
+    pub(crate) schema: Option<MakeSchema>,
+    /// The fields that have a `#[serde(default = "..")]`.
+    pub(crate) own_defaults: Fields,
+}
+
+impl ConfigHooks {
+    /// The hooks of `C`, which reads `section` or else the whole file.
+    pub const fn of<C: DeserializeOwned + Send + Sync + 'static>(
+        section: Option<&'static str>,
+        validate: Option<Validator>,
+    ) -> Self {
+        Self {
+            section,
+            read: |reader| Ok(Arc::new(C::deserialize(reader)?)),
+            fields: || {
+                let mut fields = None;
+                drop(C::deserialize(FieldProbe(&mut fields)));
+                fields
+            },
+            validate,
+            debug: None,
+            schema: None,
+            own_defaults: &[],
+        }
+    }
+
+    /// Adds what [`Traits`] and the attributes of the fields tell.
+    pub const fn with(
+        self,
+        debug: Option<Describe>,
+        schema: Option<MakeSchema>,
+        own_defaults: Fields,
+    ) -> Self {
+        Self { debug, schema, own_defaults, ..self }
+    }
+
+    /// It holds the values, so it must never be shown.
+    pub(super) fn describe(&self, config: &Erased) -> Option<String> {
+        contain(|| self.debug?(&**config)).flatten()
+    }
+
+    pub(crate) fn from(descriptor: &Descriptor) -> Option<&'static Self> {
+        (descriptor.hooks)().downcast_ref()
+    }
+
+    pub(crate) fn section(&self) -> Key {
+        let names = self.section.into_iter().flat_map(|section| section.split('.'));
+        names.fold(Key::default(), |key, name| key.child(name))
+    }
+
+    pub(crate) fn validates(&self) -> bool {
+        self.validate.is_some()
+    }
+
+    pub(crate) fn validate(&self, config: &Erased) -> anyhow::Result<()> {
+        self.validate.map_or(Ok(()), |validate| validate(&**config))
+    }
+}
+
+/// Learns a struct's fields without reading any.
+struct FieldProbe<'a>(&'a mut Option<Fields>);
+
+impl<'de> Deserializer<'de> for FieldProbe<'_> {
+    type Error = DeError;
+
+    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, DeError> {
+        Err(DeError::plain(""))
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        fields: Fields,
+        visitor: V,
+    ) -> Result<V::Value, DeError> {
+        *self.0 = Some(fields);
+        self.deserialize_any(visitor)
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        visitor: V,
+    ) -> Result<V::Value, DeError> {
+        visitor.visit_newtype_struct(self)
+    }
+
+    serde::forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf option
+        unit unit_struct seq tuple tuple_struct map enum identifier ignored_any
+    }
+}

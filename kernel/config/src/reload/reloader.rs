@@ -1,0 +1,124 @@
+//! Reads the sources again, and changes the reloadable fields if everything is valid.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, PoisonError};
+
+use super::live::{Candidate, Live, Outcome};
+use crate::load::instance::Instance;
+use crate::load::loader::Loader;
+use crate::model::error::{ConfigError, Problem};
+use crate::model::key::Key;
+use crate::model::user_code::contain;
+use crate::source::sources::{Snapshot, Sources};
+
+/// What a successful reload did. It holds keys, never values.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Reloaded {
+    changed: Vec<String>,
+    refused: Vec<String>,
+    warnings: Vec<String>,
+}
+
+impl Reloaded {
+    /// The reloadable keys that took a new value, sorted.
+    pub fn changed(&self) -> &[String] {
+        &self.changed
+    }
+
+    /// The fixed keys that now differ in the sources, sorted. They keep their value until a
+    /// restart, and every reload names them again.
+    pub fn refused(&self) -> &[String] {
+        &self.refused
+    }
+
+    /// What looks wrong but did not stop the reload, such as an unknown key.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+}
+
+pub struct Reloader {
+    sources: Sources,
+    loader: Loader,
+    /// Numbers the reads in the order they begin. Files are read outside the lock, so reads may
+    /// end in another order.
+    reads: AtomicU64,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    configs: Vec<Live>,
+    /// The newest read that has ended, and the newest that was applied.
+    ended: u64,
+    applied: u64,
+    refused: Vec<String>,
+}
+
+impl Reloader {
+    pub(super) fn new(
+        loader: Loader,
+        snapshot: &Snapshot,
+        instances: &[Instance],
+    ) -> Result<Self, ConfigError> {
+        let configs = all(instances.iter().map(|instance| Live::new(&loader, snapshot, instance)))?;
+        let state = Mutex::new(State { configs, ..State::default() });
+        Ok(Self { sources: snapshot.sources.clone(), loader, reads: AtomicU64::new(0), state })
+    }
+
+    /// Blocks while it reads the files. On an error, nothing has changed.
+    pub fn reload(&self) -> Result<Reloaded, ConfigError> {
+        let read = self.reads.fetch_add(1, Ordering::SeqCst) + 1;
+        let snapshot = self.sources.read();
+        let loaded = self.loader.load(&snapshot).and_then(|loaded| {
+            let warnings = loaded.warnings();
+            let instances = loaded.instances.into_iter();
+            Ok((all(instances.map(|new| Candidate::new(&self.loader, &snapshot, new)))?, warnings))
+        });
+
+        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        if read > state.ended {
+            state.ended = read;
+            snapshot.announce();
+        }
+        let (candidates, mut warnings) = loaded?;
+        if read < state.applied {
+            return Ok(Reloaded { changed: Vec::new(), refused: state.refused.clone(), warnings });
+        }
+        let updates = all(state.configs.iter().zip(&candidates).map(|(live, new)| live.plan(new)))?;
+
+        let mut outcome = Outcome::default();
+        for (live, update) in state.configs.iter_mut().zip(updates) {
+            live.apply(update, &mut outcome);
+        }
+        let refused = names(outcome.refused);
+        (state.applied, state.refused) = (read, refused.clone());
+        drop(state);
+
+        for (key, replaced) in outcome.replaced {
+            if contain(|| drop(replaced)).is_none() {
+                warnings.push(format!("`{key}`: the destructor of its previous value panicked"));
+            }
+        }
+        Ok(Reloaded { changed: names(outcome.changed), refused, warnings })
+    }
+}
+
+/// Every success, or every problem.
+fn all<T>(results: impl Iterator<Item = Result<T, Problem>>) -> Result<Vec<T>, ConfigError> {
+    let mut problems = Vec::new();
+    let values = results.filter_map(|result| result.map_err(|p| problems.push(p)).ok()).collect();
+    if problems.is_empty() { Ok(values) } else { Err(ConfigError::new(problems, Vec::new())) }
+}
+
+fn names(keys: BTreeSet<Key>) -> Vec<String> {
+    keys.iter().map(Key::to_string).collect()
+}
+
+impl fmt::Debug for Reloader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Reloader").finish_non_exhaustive()
+    }
+}
