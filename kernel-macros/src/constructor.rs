@@ -261,6 +261,13 @@ fn common(declaration: &Declaration) -> TokenStream {
     if declaration.generics.lifetimes().next().is_none() {
         let impls = Impls::on(declaration).at(span);
         glue.extend(impls.of(quote!(), quote!(__k::SharedSubsystem), quote!()));
+        // The bound keeps a field that is not `Sync` to one error.
+        glue.extend(impls.when(
+            quote!(),
+            quote!(__k::Context),
+            quote!(Self: __k::SharedSubsystem),
+            quote!(),
+        ));
     }
     glue
 }

@@ -5,14 +5,11 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::time::Duration;
 
-use kernel_core::{Declared, Descriptor, Kind, NoProviders, Node, NodeRef, Phase, Site};
+use kernel_core::{Declared, Descriptor, Kind, Node, NodeRef, Phase, Site};
 use serde::de::DeserializeOwned;
 
 use crate::boot::{Lifecycle, SubsystemHooks};
 use crate::config::{ConfigHooks, Validator};
-use crate::context::Context;
-
-impl<S: 'static> Context for NoProviders<S> {}
 
 /// `Descriptor::context` of `N`.
 pub fn context_id<N: Declared>() -> TypeId {

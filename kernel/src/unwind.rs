@@ -7,6 +7,8 @@ use std::sync::mpsc;
 use std::task::Poll;
 use std::time::Duration;
 
+pub(crate) use kernel_scope::internal::panic_message;
+
 /// Turns a panic in `future` into an `Err`. The future is not polled again after one.
 pub(crate) async fn catch_panic<F: Future>(future: F) -> std::thread::Result<F::Output> {
     let mut future = pin!(future);
@@ -45,11 +47,6 @@ pub(crate) mod expected {
             }
         }));
     }
-}
-
-pub(crate) fn panic_message(payload: &(dyn Any + Send)) -> &str {
-    let owned = || payload.downcast_ref::<String>().map(String::as_str);
-    payload.downcast_ref::<&str>().copied().or_else(owned).unwrap_or("(not a message)")
 }
 
 /// Runs `work`, and lets no panic out: neither its own nor that of the payload's destructor.

@@ -5,12 +5,7 @@ use std::any::TypeId;
 use kernel_core::{Descriptor, Edge, Phase, SharedSubsystem, Site};
 
 use crate::boot::{BoxFuture, Constructed, SubsystemHooks};
-use crate::context::Context;
 use crate::{Error, Result};
-
-#[doc(hidden)]
-#[diagnostic::do_not_recommend]
-impl<S: Constructed + SharedSubsystem> Context for S {}
 
 /// What the constructor of `S` may return.
 #[diagnostic::on_unimplemented(

@@ -4,8 +4,6 @@
 //! `Handle::boot_report` and `Handle::shutdown_report`. Names and error texts are escaped in every
 //! form: they cannot become markup or steer a terminal.
 
-// Rooms, lowest first: `model`, `render`.
-
 mod model;
 mod render;
 

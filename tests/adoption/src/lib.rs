@@ -1,7 +1,5 @@
 //! Where the checks find the repository.
 
-pub mod imports;
-
 use std::path::{Path, PathBuf};
 
 /// The root of the workspace.

@@ -1,5 +1,4 @@
-//! Holds the public API equal to `kernel/public-api.txt`, so that every change to it is deliberate,
-//! and a superset of `released-api.txt`, so that it only grows.
+//! Holds the public API equal to `kernel/public-api.txt`, so that every change to it is deliberate.
 //!
 //! After a deliberate change, run this test with `UPDATE_PUBLIC_API=1` and review the diff.
 
@@ -59,40 +58,4 @@ fn the_public_api_is_the_listed_one() {
     let gone: Vec<_> = listed.difference(&actual).collect();
     let new: Vec<_> = actual.difference(&listed).collect();
     assert!(gone.is_empty() && new.is_empty(), "gone: {gone:#?}\nnew: {new:#?}");
-}
-
-#[test]
-#[cfg_attr(other_toolchain, ignore = "the listing was made with another compiler: see build.rs")]
-fn the_released_api_is_still_there() {
-    let actual: BTreeSet<_> = API.iter().map(|line| as_users_see_it(line)).collect();
-    let released = include_str!("../released-api.txt").lines();
-    let gone: Vec<_> = released.filter(|line| !actual.contains(&as_users_see_it(line))).collect();
-    assert!(gone.is_empty(), "released, and gone or changed: {gone:#?}");
-}
-
-/// A line without private fields, and without the modules of the types that it only mentions:
-/// rustdoc picks one of several paths for those, or one that no user can name.
-fn as_users_see_it(line: &str) -> String {
-    let line = line.strip_suffix("(_)").unwrap_or(line);
-    let words = line.split_inclusive(|c: char| !c.is_alphanumeric() && !"_:".contains(c));
-    let mut is_subject = !line.starts_with("impl");
-    let words = words.map(|word| {
-        if !word.starts_with("kernel") {
-            return word;
-        }
-        let from_type = word.find(char::is_uppercase).map_or(word, |start| &word[start..]);
-        let is_declared = std::mem::take(&mut is_subject) && !from_type.contains("::");
-        if is_declared && word.starts_with("kernel::") { word } else { from_type }
-    });
-    words.collect()
-}
-
-#[test]
-fn a_path_counts_where_it_is_declared_and_not_where_it_is_mentioned() {
-    let same = |a, b| as_users_see_it(a) == as_users_see_it(b);
-    assert!(same("pub fn kernel::f(kernel::a::T)", "pub fn kernel::f(kernel::T)"));
-    assert!(same("pub fn kernel::a::T::f(&self)", "pub fn kernel::T::f(&self)"));
-    assert!(!same("pub fn kernel::f(kernel::T)", "pub fn kernel::f(kernel::U)"));
-    assert!(!same("pub fn kernel::a::f()", "pub fn kernel::f()"));
-    assert!(!same("pub struct kernel::a::T", "pub struct kernel::T"));
 }

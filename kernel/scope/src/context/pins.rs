@@ -3,13 +3,14 @@
 use std::any::Any;
 use std::sync::{Arc, OnceLock};
 
-pub(crate) type Value = Arc<dyn Any + Send + Sync>;
+pub type Value = Arc<dyn Any + Send + Sync>;
 
 /// A map from slot index to value that only grows. It is a binary trie, so it takes no lock, and
 /// no memory for the slots that are never read.
-#[derive(Default)]
-pub(crate) struct Pins(OnceLock<Box<Pinned>>);
+#[derive(Debug, Default)]
+pub struct Pins(OnceLock<Box<Pinned>>);
 
+#[derive(Debug)]
 struct Pinned {
     index: usize,
     value: Value,
@@ -18,7 +19,7 @@ struct Pinned {
 
 impl Pins {
     /// The value kept for `index`, which is what `load` gives the first time.
-    pub(crate) fn get_or_load<E>(
+    pub fn get_or_load<E>(
         &self,
         index: usize,
         load: impl Fn() -> Result<Value, E>,

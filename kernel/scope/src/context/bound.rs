@@ -61,7 +61,8 @@ impl Bindings {
 
     /// Like [`enter`](Self::enter) for a kernel's view, but keeps the values that `bind` has bound
     /// where `future` is first polled.
-    pub(crate) fn enter_over_bound<F: Future>(&self, future: F) -> Bound<F> {
+    #[doc(hidden)]
+    pub fn enter_over_bound<F: Future>(&self, future: F) -> Bound<F> {
         Bound::layering(self.clone(), future)
     }
 }

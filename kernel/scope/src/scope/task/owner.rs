@@ -23,17 +23,18 @@ use crate::scope::tree::node::{Lease, Node};
 use crate::scope::tree::snapshot::TaskTree;
 use crate::scope::tree::stopping::Stopping;
 
-pub(crate) struct TaskSpec {
-    pub(crate) name: Cow<'static, str>,
-    pub(crate) location: &'static Location<'static>,
-    pub(crate) bindings: Bindings,
-    pub(crate) span: Span,
+#[derive(Debug)]
+pub struct TaskSpec {
+    pub name: Cow<'static, str>,
+    pub location: &'static Location<'static>,
+    pub bindings: Bindings,
+    pub span: Span,
 }
 
 /// Dropping an owner cancels nothing. It leaves its parent, and the task tree, once its last handle
 /// is dropped and nothing is left below it.
 #[derive(Clone)]
-pub(crate) struct Owner {
+pub struct Owner {
     branch: Arc<Branch>,
     /// Set by [`on`](Self::on).
     runtime: Option<Handle>,
@@ -49,18 +50,18 @@ impl Drop for Owner {
 impl Owner {
     /// An owner that belongs to nothing, wherever it is made.
     #[track_caller]
-    pub(crate) fn root() -> Self {
+    pub fn root() -> Self {
         Self::new(None, Label::new(Name::Static("kernel"), Location::caller()), false)
     }
 
     /// Shows in snapshots until it is cancelled and has nothing left.
     #[track_caller]
-    pub(crate) fn subsystem(&self, name: &'static str) -> Self {
+    pub fn subsystem(&self, name: &'static str) -> Self {
         Self::new(Some(self), Label::new(Name::Static(name), Location::caller()), true)
     }
 
     /// A part of this owner that can be signalled, cancelled and awaited by itself.
-    pub(crate) fn group(&self) -> Self {
+    pub fn group(&self) -> Self {
         Self::new(Some(self), self.branch.label.clone(), false)
     }
 
@@ -71,7 +72,7 @@ impl Owner {
 
     /// A handle to the same owner whose tasks run on `runtime`. If that shuts down, or has done so,
     /// they end as [`TaskEnd::Cancelled`], except for a blocking closure that is already running.
-    pub(crate) fn on(&self, runtime: Handle) -> Self {
+    pub fn on(&self, runtime: Handle) -> Self {
         Self { branch: self.branch.clone(), runtime: Some(runtime) }
     }
 
@@ -80,7 +81,7 @@ impl Owner {
     }
 
     /// `done` is called once: after the future is dropped, and before the task leaves the tree.
-    pub(crate) fn spawn<F: Future + Send + 'static>(
+    pub fn spawn<F: Future + Send + 'static>(
         &self,
         spec: TaskSpec,
         future: F,
@@ -93,7 +94,7 @@ impl Owner {
     }
 
     /// The task hears [`signal`](Self::signal), and is dropped by [`cancel`](Self::cancel).
-    pub(crate) fn spawn_graceful<F: Future + Send + 'static>(
+    pub fn spawn_graceful<F: Future + Send + 'static>(
         &self,
         spec: TaskSpec,
         start: impl FnOnce(Stopping) -> F,
@@ -116,7 +117,7 @@ impl Owner {
         }
     }
 
-    pub(crate) fn spawn_blocking<T: 'static>(
+    pub fn spawn_blocking<T: 'static>(
         &self,
         spec: TaskSpec,
         work: impl FnOnce(Stopping) -> T + Send + 'static,
@@ -128,7 +129,7 @@ impl Owner {
     }
 
     /// A blocking task for the caller to find a thread for. `None` if this owner is cancelled.
-    pub(crate) fn blocking_job<T: 'static, W, D>(
+    pub fn blocking_job<T: 'static, W, D>(
         &self,
         spec: TaskSpec,
         work: W,
@@ -159,7 +160,7 @@ impl Owner {
 
     /// Runs a borrowed future in place, so that the scopes it opens belong to this owner. The
     /// future itself is the caller's to drop, and runs even if the owner is cancelled.
-    pub(crate) fn enter<F: Future, N: Into<Cow<'static, str>>>(
+    pub fn enter<F: Future, N: Into<Cow<'static, str>>>(
         &self,
         name: N,
         location: &'static Location<'static>,
@@ -188,11 +189,11 @@ impl Owner {
     }
 
     /// Asks this owner's own graceful and blocking tasks to stop, later ones too.
-    pub(crate) fn signal(&self) {
+    pub fn signal(&self) {
         self.stopping().request();
     }
 
-    pub(crate) fn stopping(&self) -> Stopping {
+    pub fn stopping(&self) -> Stopping {
         self.node().stopping()
     }
 
@@ -201,28 +202,28 @@ impl Owner {
     }
 
     /// Waits until none of this owner's own graceful tasks is alive.
-    pub(crate) async fn graceful_ended(&self) {
+    pub async fn graceful_ended(&self) {
         if let Some(alive) = self.branch.graceful.get() {
             let _ = alive.subscribe().wait_for(|&alive| alive == 0).await;
         }
     }
 
     /// Cancels every descendant. Later spawns never run.
-    pub(crate) fn cancel(&self) {
+    pub fn cancel(&self) {
         self.branch.cancel();
     }
 
     /// Whether no descendant is alive.
-    pub(crate) fn is_idle(&self) -> bool {
+    pub fn is_idle(&self) -> bool {
         self.branch.is_idle()
     }
 
     /// Waits until no descendant is alive.
-    pub(crate) async fn drained(&self) {
+    pub async fn drained(&self) {
         self.branch.drained().await;
     }
 
-    pub(crate) fn tree(&self) -> TaskTree {
+    pub fn tree(&self) -> TaskTree {
         let mut tree = TaskTree::default();
         self.branch.add_to(&mut tree, None);
         tree

@@ -11,7 +11,7 @@ use super::slots::Slots;
 
 /// Whose code is reading.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Viewer {
+pub enum Viewer {
     All,
     /// An `initialize` hook, which follows `depends_on` only.
     Initializing(usize),
@@ -22,7 +22,7 @@ pub(crate) enum Viewer {
 }
 
 impl Viewer {
-    pub(crate) fn subsystem(self) -> Option<usize> {
+    pub fn subsystem(self) -> Option<usize> {
         match self {
             Self::All => None,
             Self::Initializing(own) | Self::Hook(own) | Self::Task(own) => Some(own),

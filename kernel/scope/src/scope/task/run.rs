@@ -27,7 +27,8 @@ const BOXED_UP_TO: usize = 96;
 const BOXED_FROM: u32 = 128;
 
 /// How a task ended.
-pub(crate) enum TaskEnd<T> {
+#[derive(Debug)]
+pub enum TaskEnd<T> {
     Returned(T),
     Panicked(Box<dyn Any + Send>),
     /// It was dropped before its end, or never ran.

@@ -31,28 +31,12 @@
 //! - Tasks from `tokio::spawn` are not tracked.
 //! - A cancelled owner's locals may be dropped before its children end.
 //! - Scopes nested in one task share its stack, which has room for about a thousand.
-//!
-//! <!--
-//! Rooms, lowest first: `tree`, `task`, `fork`, `policy`, `builder`.
-//! -->
 
-#![forbid(unsafe_code)]
-
-mod builder;
-mod fork;
-mod policy;
-mod task;
-mod tree;
-
-pub use builder::{Builder, join_all, race, scope, typed, with_policy};
-pub use fork::handle::Scope;
-pub use fork::limit::{Admitted, Limit};
-pub use fork::value::{Completions, Fork};
-pub use policy::built_in::{AllFailed, AllSucceed, AwaitAll, FirstSuccess, Outcome, Until};
-pub use policy::hooks::{Flow, Policy, PolicyScope};
-pub(crate) use task::owner::{Owner, TaskSpec};
-pub(crate) use task::run::TaskEnd;
-pub use tree::current::{deadline, time_left, tree};
-pub use tree::snapshot::{TaskKind, TaskNode, TaskState, TaskTree};
-pub use tree::stopping::Stopping;
-pub use tree::verdict::Interrupted;
+pub(crate) use kernel_scope::internal::{Owner, TaskEnd, TaskSpec};
+#[doc(inline)]
+pub use kernel_scope::scope::{
+    Admitted, AllFailed, AllSucceed, AwaitAll, Builder, Completions, FirstSuccess, Flow, Fork,
+    Interrupted, Limit, Outcome, Policy, PolicyScope, Scope, Stopping, TaskKind, TaskNode,
+    TaskState, TaskTree, Until, deadline, join_all, race, scope, time_left, tree, typed,
+    with_policy,
+};

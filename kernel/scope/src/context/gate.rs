@@ -6,7 +6,7 @@ use super::error::Reason;
 
 /// Why a slot is no longer handed out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Closed {
+pub enum Closed {
     Failed = 1,
     Stopped,
     Disabled,

@@ -106,12 +106,12 @@ impl fmt::Debug for Bindings {
 
 impl Slots {
     /// Bindings that hold what `viewer` may see, now and as slots are filled and closed.
-    pub(crate) fn view(self: &Arc<Self>, viewer: Viewer) -> Bindings {
+    pub fn view(self: &Arc<Self>, viewer: Viewer) -> Bindings {
         Bindings::from_parts(Box::default(), Some(Arc::new(View::new(self.clone(), viewer))))
     }
 
     /// Whose code is running, if it is this kernel's.
-    pub(crate) fn current_viewer(self: &Arc<Self>) -> Option<Viewer> {
+    pub fn current_viewer(self: &Arc<Self>) -> Option<Viewer> {
         current::with_frame(|frame| frame?.view.as_ref()?.viewer_of(self))
     }
 }

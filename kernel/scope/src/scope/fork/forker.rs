@@ -91,7 +91,7 @@ impl Forker {
                 TaskEnd::Returned(None) => {
                     let (name, location) = (scope.label.name.text(), scope.label.location);
                     contain(|| {
-                        tracing::warn!(scope = name, %location, ?grace, "a child overran its grace period");
+                        tracing::warn!(target: "kernel::scope", scope = name, %location, ?grace, "a child overran its grace period");
                     });
                     TaskEnd::Cancelled
                 }

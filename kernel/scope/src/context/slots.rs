@@ -14,18 +14,18 @@ use super::pins::Value;
 
 /// One node of the plan. Edges are indices of other slots.
 #[derive(Debug)]
-pub(crate) struct SlotSpec {
-    pub(crate) context: TypeId,
-    pub(crate) name: &'static str,
+pub struct SlotSpec {
+    pub context: TypeId,
+    pub name: &'static str,
     /// Visible without an edge: a config or an input.
-    pub(crate) public: bool,
+    pub public: bool,
     /// It has hooks, so it is offered to a [`LiveSlot`] only while it runs.
-    pub(crate) runs: bool,
+    pub runs: bool,
     /// The kernel must get the value back, so a reader holds it only for the length of a read. Only
     /// such a slot may be filled again.
-    pub(crate) reclaimed: bool,
-    pub(crate) depends_on: Vec<usize>,
-    pub(crate) wants: Vec<usize>,
+    pub reclaimed: bool,
+    pub depends_on: Vec<usize>,
+    pub wants: Vec<usize>,
 }
 
 pub(super) struct Slot {
@@ -46,13 +46,13 @@ impl Slot {
 }
 
 /// One slot for each node of a plan.
-pub(crate) struct Slots {
+pub struct Slots {
     pub(super) slots: Box<[Slot]>,
     pub(super) last_of_type: HashMap<TypeId, usize, BuildHasherDefault<TypeHasher>>,
 }
 
 impl Slots {
-    pub(crate) fn new(specs: Vec<SlotSpec>) -> Arc<Self> {
+    pub fn new(specs: Vec<SlotSpec>) -> Arc<Self> {
         let mut last_of_type = HashMap::with_capacity_and_hasher(specs.len(), Default::default());
         let slots = specs.into_iter().enumerate().map(|(index, spec)| Slot {
             twin: last_of_type.insert(spec.context, index),
@@ -66,7 +66,7 @@ impl Slots {
 
     /// # Panics
     /// If the slot is full, or is for another type.
-    pub(crate) fn fill(&self, index: usize, value: Value) {
+    pub fn fill(&self, index: usize, value: Value) {
         let slot = &self.slots[index];
         let SlotSpec { name, context, reclaimed, .. } = slot.spec;
         assert!((*value).type_id() == context, "`{name}` got a context of another type");
@@ -79,27 +79,27 @@ impl Slots {
     }
 
     /// Shows the value to every [`LiveSlot`], or hides it.
-    pub(crate) fn offer(&self, index: usize, offered: bool) {
+    pub fn offer(&self, index: usize, offered: bool) {
         self.slots[index].offered.store(offered, Ordering::Release);
     }
 
-    pub(crate) fn close(&self, index: usize, why: Closed) {
+    pub fn close(&self, index: usize, why: Closed) {
         self.slots[index].gate.close(why);
     }
 
     /// Closes the slot and gives up its value, for the caller to drop where that is safe.
     #[must_use]
-    pub(crate) fn release(&self, index: usize, why: Closed) -> Option<Value> {
+    pub fn release(&self, index: usize, why: Closed) -> Option<Value> {
         self.close(index, why);
         self.slots[index].value.write().unwrap_or_else(PoisonError::into_inner).take()
     }
 
     /// `None` if the slot is empty or closed.
-    pub(crate) fn get(&self, index: usize) -> Option<Value> {
+    pub fn get(&self, index: usize) -> Option<Value> {
         self.slots[index].read().ok()
     }
 
-    pub(crate) fn live(self: &Arc<Self>, index: usize) -> LiveSlot {
+    pub fn live(self: &Arc<Self>, index: usize) -> LiveSlot {
         LiveSlot { slots: Arc::downgrade(self), index }
     }
 }
@@ -112,14 +112,14 @@ impl fmt::Debug for Slots {
 
 /// Follows one slot as its subsystem comes and goes. It keeps nothing alive.
 #[derive(Clone, Debug)]
-pub(crate) struct LiveSlot {
+pub struct LiveSlot {
     slots: Weak<Slots>,
     index: usize,
 }
 
 impl LiveSlot {
     /// The value, while its subsystem runs.
-    pub(crate) fn get(&self) -> Option<Value> {
+    pub fn get(&self) -> Option<Value> {
         let slots = self.slots.upgrade()?;
         let slot = &slots.slots[self.index];
         slot.offered.load(Ordering::Acquire).then(|| slot.read().ok())?

@@ -1,31 +1,25 @@
 //! Immutable values that are bound for the extent of a future and read by type.
-//!
-//! A binding reaches everything the future awaits, the children it forks and its destructors. It
-//! does not reach `tokio::spawn` or another thread unless [`Bindings`] carries it there.
-//!
-//! Reads are checked at run time. In a hook, prefer `cx.of` and `cx.get`, which the compiler
-//! checks.
 
 mod bindings;
 mod bound;
 mod current;
 mod error;
 mod frame;
-mod gate;
+#[doc(hidden)]
+pub(crate) mod gate;
 mod hasher;
-mod pins;
-mod slots;
-mod view;
+#[doc(hidden)]
+pub(crate) mod pins;
+#[doc(hidden)]
+pub(crate) mod slots;
+#[doc(hidden)]
+pub(crate) mod view;
 
 use std::sync::Arc;
 
 pub use bindings::Bindings;
 pub use bound::Bound;
 pub use error::{ContextError, Reason};
-pub(crate) use gate::Closed;
-pub(crate) use pins::{Pins, Value};
-pub(crate) use slots::{LiveSlot, SlotSpec, Slots};
-pub(crate) use view::Viewer;
 
 /// A value that code can read by type, without being passed it.
 ///
@@ -100,3 +94,5 @@ pub trait Context: Sized + Send + Sync + 'static {
         Bindings::capture().with(self).enter_sync(run)
     }
 }
+
+impl<S: 'static> Context for kernel_core::NoProviders<S> {}

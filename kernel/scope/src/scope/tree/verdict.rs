@@ -4,11 +4,11 @@ use std::any::Any;
 use std::fmt::Debug;
 use std::mem;
 
+use super::contain::panic_message;
 use super::contain::{Formatted, contain};
 use super::label::Label;
-use crate::unwind::panic_message;
 
-/// A scope ended without its body or a child having failed. Found in a [`crate::Error`] with
+/// A scope ended without its body or a child having failed. Found in a [`anyhow::Error`] with
 /// `downcast_ref`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 #[non_exhaustive]
@@ -54,11 +54,11 @@ impl ScopeFailure {
             Self::Interrupted(_) => {}
             Self::Error(error) => {
                 let error = Formatted(|f| write!(f, "{error:?}"));
-                tracing::warn!(scope = name, %location, %error, "an error was not returned");
+                tracing::warn!(target: "kernel::scope", scope = name, %location, %error, "an error was not returned");
             }
             Self::Panic(payload) => {
                 let panic = panic_message(&**payload);
-                tracing::error!(scope = name, %location, panic, "a panic was not resumed");
+                tracing::error!(target: "kernel::scope", scope = name, %location, panic, "a panic was not resumed");
             }
         });
         contain(|| drop(self));
@@ -121,7 +121,7 @@ impl Drop for PendingError {
         let Some(error) = self.0.take() else { return };
         contain(|| {
             let error = Formatted(|f| write!(f, "{error:#}")).to_string();
-            tracing::warn!(error, "an error was not returned");
+            tracing::warn!(target: "kernel::scope", error, "an error was not returned");
         });
         contain(|| drop(error));
     }

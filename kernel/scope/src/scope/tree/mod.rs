@@ -1,6 +1,6 @@
 //! Who owns what, how cancellation travels down, and how completion travels up.
 
-pub(super) mod contain;
+pub(crate) mod contain;
 pub(super) mod current;
 pub(super) mod label;
 #[cfg(all(test, kernel_loom))]

@@ -27,6 +27,7 @@ impl Stopping {
     }
 
     /// Whether the task has been asked to stop. One atomic load, so a tight loop may poll it.
+    #[inline]
     pub fn is_requested(&self) -> bool {
         self.0.requested.load(Ordering::Acquire)
     }

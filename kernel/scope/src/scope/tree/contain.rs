@@ -1,5 +1,6 @@
 //! Calls into users' code at points where a panic has nobody to go to.
 
+use std::any::Any;
 use std::fmt;
 use std::mem;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -13,6 +14,12 @@ pub(in crate::scope) fn contain<R>(run: impl FnOnce() -> R) -> Option<R> {
         catch_unwind(AssertUnwindSafe(|| drop(payload))).unwrap_or_else(mem::forget);
     };
     catch_unwind(AssertUnwindSafe(run)).map_err(discard).ok()
+}
+
+/// The text of a panic.
+pub fn panic_message(payload: &(dyn Any + Send)) -> &str {
+    let owned = || payload.downcast_ref::<String>().map(String::as_str);
+    payload.downcast_ref::<&str>().copied().or_else(owned).unwrap_or("(not a message)")
 }
 
 /// A waker that panics must not keep the others from being woken.

@@ -1,0 +1,21 @@
+//! The `scope` and `context` modules of the `kernel` crate. Use them through that crate.
+
+#![cfg_attr(docsrs, feature(doc_cfg))]
+#![warn(missing_docs, missing_debug_implementations, unreachable_pub)]
+
+pub mod context;
+pub mod scope;
+
+use anyhow::{Error, Result};
+
+/// What the `kernel` crate builds on. Not a stable API.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::context::gate::Closed;
+    pub use crate::context::pins::{Pins, Value};
+    pub use crate::context::slots::{LiveSlot, SlotSpec, Slots};
+    pub use crate::context::view::Viewer;
+    pub use crate::scope::task::owner::{Owner, TaskSpec};
+    pub use crate::scope::task::run::TaskEnd;
+    pub use crate::scope::tree::contain::panic_message;
+}
