@@ -114,10 +114,13 @@ pub enum EventKind {
         cause: Cause,
         message: String,
     },
-    /// A periodic task, or a supervised one that never gives up, has failed or is at work again:
-    /// `problem` is `None` then. Its subsystem is degraded meanwhile.
+    /// A periodic or supervised task has failed or is overdue, or is at work again: `problem` is
+    /// `None` then. Its subsystem is degraded meanwhile.
     #[non_exhaustive]
     TaskChanged { subsystem: &'static str, task: Arc<str>, problem: Option<String> },
+    /// A run of a periodic task is still going after `elapsed`, which is far past its `period`.
+    #[non_exhaustive]
+    TaskOverdue { subsystem: &'static str, task: Arc<str>, elapsed: Duration, period: Duration },
     /// A constructor with `retry` failed and is called again after `delay`, within the same
     /// `start`. `attempt` is the one that failed, from 1.
     #[non_exhaustive]

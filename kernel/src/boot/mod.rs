@@ -18,13 +18,14 @@ pub use builder::app::App;
 pub use builder::{Builder, Kernel};
 #[cfg(feature = "service")]
 pub(crate) use builder::{Companion, load::BuiltIn, main_options::Console};
+pub(crate) use journal::subsystem_span;
 pub use process::job::{Job, JobParameter, JobValues};
 pub use state::handle::Handle;
 pub use state::restart::Restart;
-#[cfg(feature = "service")]
-pub(crate) use state::settings::Deadlines;
 #[cfg(feature = "testing")]
 pub(crate) use state::settings::Interceptor;
+#[cfg(feature = "service")]
+pub(crate) use state::settings::{Deadlines, Settings};
 pub use subsystem::constructed::{Constructed, StopFn};
 pub(crate) use subsystem::env::HookEnv;
 pub use subsystem::hook_context::{Init, Start, Stop};

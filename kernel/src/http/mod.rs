@@ -14,6 +14,7 @@ mod server;
 mod socket;
 mod stall;
 mod tasks;
+mod trace;
 mod web;
 #[cfg(feature = "websocket")]
 mod websocket;

@@ -157,6 +157,7 @@ impl Server {
         let on_blocked = move |longest_poll| {
             env.emit(EventKind::TaskBlocked { subsystem, task: TASK.into(), longest_poll });
         };
+        let service = super::trace::OwnTrace { subsystem, service: prepared(service) };
         cx.spawn_graceful(TASK, move |stopping| {
             self.run(listener, service, Host::new(Some(stopping), on_blocked))
         });

@@ -9,21 +9,23 @@ use serde::Deserialize;
 
 use super::section::section;
 use crate::Builder;
-use crate::boot::{BuiltIn, Deadlines};
+use crate::boot::{BuiltIn, Deadlines, Settings};
 use crate::config::{Check, Objection};
 
-pub(super) const SECTION: BuiltIn = BuiltIn { config: &NODE, check, apply };
+pub(super) const SECTION: BuiltIn = BuiltIn { config: &NODE, check, adjust, apply };
 
 section!(NODE: KernelConfig = "kernel");
 
-/// Probes and deadlines. What is set here wins over the code.
+/// Probes and deadlines. They win over the builder's, but a subsystem's attribute wins over a
+/// deadline that is set for all.
 #[derive(Default, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 struct KernelConfig {
     /// The `host:port` on which `/livez` and `/readyz` are answered.
     probes: Option<String>,
-    /// How long to go on serving after reporting not ready.
+    /// How long to go on serving after reporting not ready. 5s for a web service in Kubernetes, and
+    /// otherwise none, unless the program sets it.
     drain_delay: Option<Duration>,
     /// The time for the whole shutdown, drain delay included. 25s, unless the program sets it.
     shutdown_timeout: Option<Duration>,
@@ -115,9 +117,9 @@ fn check(builder: &Builder, plan: &Plan) -> Check {
     })
 }
 
-fn apply(mut builder: Builder, plan: &Plan, config: &dyn Any) -> Builder {
+fn adjust(settings: &mut Settings, plan: &Plan, config: &dyn Any) {
     let config: &KernelConfig = config.downcast_ref().expect("a section is applied by its owner");
-    let (settings, names) = (&mut builder.settings, subsystem_names(plan));
+    let names = subsystem_names(plan);
     settings.shutdown_timeout = config.shutdown_timeout.unwrap_or(settings.shutdown_timeout);
     settings.stop_timeout = config.stop_timeout.unwrap_or(settings.stop_timeout);
     settings.configured = config.deadlines();
@@ -127,14 +129,36 @@ fn apply(mut builder: Builder, plan: &Plan, config: &dyn Any) -> Builder {
             *earlier = set.or(*earlier);
         }
     }
-    // A job shares the service's config, but takes no traffic, and must leave it its port.
-    if builder.selection.for_job {
-        return builder;
+    // A job shares the service's config, but takes no traffic.
+    if !settings.is_job {
+        let delay = config.drain_delay.or_else(|| kubernetes_drain_delay(settings, plan));
+        settings.drain_delay = delay.unwrap_or(settings.drain_delay);
     }
-    settings.drain_delay = config.drain_delay.unwrap_or(settings.drain_delay);
-    #[cfg(feature = "http")]
-    if let Some(address) = &config.probes {
-        return builder.move_probes(address);
+}
+
+/// Kubernetes removes a pod's endpoints while it sends SIGTERM, not before, so requests keep coming.
+fn kubernetes_drain_delay(settings: &Settings, plan: &Plan) -> Option<Duration> {
+    let in_pod = std::env::var_os("KUBERNETES_SERVICE_HOST").is_some_and(|host| !host.is_empty());
+    let applies = in_pod && settings.owns_process && !settings.has_drain_delay && has_web(plan);
+    applies.then(|| Duration::from_secs(5).min(settings.shutdown_timeout / 5))
+}
+
+#[cfg(feature = "http")]
+fn has_web(plan: &Plan) -> bool {
+    plan.index_of(<crate::http::Web as crate::Node>::DESCRIPTOR.get()).is_some()
+}
+
+#[cfg(not(feature = "http"))]
+fn has_web(_: &Plan) -> bool {
+    false
+}
+
+fn apply(builder: Builder, _: &Plan, config: &dyn Any) -> Builder {
+    let config: &KernelConfig = config.downcast_ref().expect("a section is applied by its owner");
+    match &config.probes {
+        // A job must leave the service its port.
+        #[cfg(feature = "http")]
+        Some(address) if !builder.settings.is_job => builder.move_probes(address),
+        _ => builder,
     }
-    builder
 }

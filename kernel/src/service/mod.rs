@@ -23,7 +23,7 @@ impl Kernel {
     /// | Under `main`, a logger on stderr | Install a subscriber first, or in [`setup`](Builder::setup) |
     ///
     /// It also reads the config sections `[log]` (`level`, `format`) and `[kernel]` (`probes`,
-    /// `drain_delay` and the deadlines), which win over the code. A root that is selected by name
+    /// `drain_delay` and the deadlines), which win over the builder. A root that is selected by name
     /// is mandatory, even if it is `optional`.
     ///
     /// Under [`boot`](Builder::boot) and [`run`](Builder::run) it reads no arguments and installs

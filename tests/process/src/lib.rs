@@ -68,6 +68,14 @@ impl Process {
         }
     }
 
+    /// Like [`expect_log`](Self::expect_log), but a line that has been read already counts too.
+    #[track_caller]
+    pub fn expect_log_ever(&mut self, part: &str) {
+        if !self.logged.contains(part) {
+            self.expect_log(part);
+        }
+    }
+
     /// Reads stdout up to the next line that begins with `prefix`, and gives the rest of that line.
     #[track_caller]
     pub fn expect(&mut self, prefix: &str) -> String {

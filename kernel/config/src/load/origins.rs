@@ -23,6 +23,11 @@ impl Origins {
         Self { keys: keys.collect(), warnings }
     }
 
+    #[doc(hidden)]
+    pub fn add_warning(&mut self, warning: String) {
+        self.warnings.push(warning);
+    }
+
     /// Where `key` was set: `path:line:column`, a variable's name, `--set key` or `default`.
     pub fn get(&self, key: &str) -> Option<&str> {
         self.keys.get(key).map(String::as_str)

@@ -8,6 +8,8 @@ use anyhow::anyhow;
 use kernel_core::{AnyValue, Descriptor, Kind, Plan, Selection, When};
 
 use super::Builder;
+use super::deadlines::unmet_stop_timeouts;
+use crate::boot::state::settings::Settings;
 use crate::config::{Check, Origins, Reloader, Snapshot};
 use crate::error::{Cause, ErrorKind, KernelError};
 
@@ -16,6 +18,8 @@ use crate::error::{Cause, ErrorKind, KernelError};
 pub(crate) struct BuiltIn {
     pub(crate) config: &'static Descriptor,
     pub(crate) check: fn(&Builder, &Plan) -> Check,
+    /// Apart from `apply`, because `check` needs the settings too.
+    pub(crate) adjust: fn(&mut Settings, &Plan, &dyn Any),
     pub(crate) apply: fn(Builder, &Plan, &dyn Any) -> Builder,
 }
 
@@ -89,6 +93,7 @@ impl Builder {
         };
         let mut configs = self.resolve(&plan, snapshot);
         if let Ok(Configs { values, .. }) = &configs {
+            self.settings = self.settings_for(&plan, values);
             for BuiltIn { config, apply, .. } in std::mem::take(&mut self.built_in) {
                 let value = find(values, config).expect("every built-in config is resolved");
                 self = apply(self, &plan, &**value);
@@ -162,9 +167,14 @@ impl Builder {
         let wanted = self.with_built_in(wanted.map(|node| node.descriptor));
         let checks = self.built_in.iter().map(|built_in| (built_in.check)(self, plan)).collect();
         let resolved = snapshot.resolve(&wanted, &known, checks);
-        let resolved = resolved.map_err(|error| KernelError::new(ErrorKind::Config, error))?;
+        let mut resolved = resolved.map_err(|error| KernelError::new(ErrorKind::Config, error))?;
+        let values: Vec<_> = wanted.into_iter().zip(resolved.values).collect();
+        for warning in unmet_stop_timeouts(&self.settings_for(plan, &values), plan) {
+            resolved.origins.add_warning(warning.clone());
+            resolved.warnings.push(warning);
+        }
         Ok(Configs {
-            values: wanted.into_iter().zip(resolved.values).collect(),
+            values,
             warnings: resolved.warnings,
             reloader: resolved.reloader,
             origins: resolved.origins,

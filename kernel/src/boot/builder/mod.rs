@@ -2,6 +2,7 @@
 
 pub(crate) mod app;
 mod configure;
+mod deadlines;
 mod driver;
 mod implement;
 pub(crate) mod load;
@@ -159,9 +160,11 @@ impl Builder {
     }
 
     /// How long a ready kernel goes on serving after it reports not ready, so that a load balancer
-    /// can notice. Default: none.
+    /// can notice. Default: none, except for a service that has `Web` and runs under `main` in
+    /// Kubernetes. There it is 5 s, or a fifth of the `shutdown_timeout` if that is less.
     pub fn drain_delay(mut self, delay: Duration) -> Self {
         self.settings.drain_delay = delay;
+        self.settings.has_drain_delay = true;
         self
     }
 

@@ -40,7 +40,7 @@ pub(super) async fn dispose(
         name: "drop".into(),
         location: Location::caller(),
         bindings: graph.slots.view(Viewer::Hook(step.index)),
-        span: graph.unit(step.index).span.clone(),
+        span: crate::boot::subsystem_span(graph.name(step.index)),
     };
     let (sender, ended) = oneshot::channel();
     let done = move |end| {

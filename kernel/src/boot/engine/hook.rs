@@ -51,7 +51,7 @@ impl Hook {
             name: stage.name().into(),
             location: Location::caller(),
             bindings: graph.slots.view(viewer),
-            span: graph.unit(index).span.clone(),
+            span: crate::boot::subsystem_span(graph.name(index)),
         };
         let (sender, returned) = oneshot::channel();
         let (subsystem, handle) = (graph.name(index), graph.handle.clone());

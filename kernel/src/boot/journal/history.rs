@@ -43,6 +43,7 @@ impl History {
             | EventKind::ConfigWarning { .. }
             | EventKind::TaskRestarting { .. }
             | EventKind::TaskChanged { .. }
+            | EventKind::TaskOverdue { .. }
             | EventKind::TaskBlocked { .. }
             | EventKind::CheckChanged { .. }
             | EventKind::Reloaded { .. }

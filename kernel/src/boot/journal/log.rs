@@ -1,11 +1,23 @@
 //! The event stream as log lines, under the target `kernel`.
 
-use tracing::subscriber::NoSubscriber;
-use tracing::{Dispatch, Level, Span, debug, enabled, error, info, info_span, warn};
+use std::sync::{Mutex, OnceLock};
 
+use tracing::subscriber::NoSubscriber;
+use tracing::{Dispatch, Level, Span, debug, enabled, error_span, event, info, info_span};
+
+use super::repeats::{Repeats, Verdict};
+use crate::boot::lock;
 use crate::error::{Stage, human};
 use crate::event::{BLOCKING_POLL, Event, EventKind, HookOutcome, Removal};
 use crate::unwind::shielded;
+
+/// It is no subscriber, because the program could then not install its own later.
+static FALLBACK: OnceLock<fn(Level, &str)> = OnceLock::new();
+
+/// Sends warnings and errors to `print` whenever the process has no logger.
+pub(crate) fn fall_back_to(print: fn(Level, &str)) {
+    FALLBACK.get_or_init(|| print);
+}
 
 pub(super) fn is_absent(dispatch: &Dispatch) -> bool {
     dispatch.is::<NoSubscriber>()
@@ -15,7 +27,7 @@ pub(super) fn is_absent(dispatch: &Dispatch) -> bool {
 pub(super) fn is_wanted(level: Level) -> bool {
     if tracing::dispatcher::get_default(is_absent) {
         // tracing may have been built to forward to the `log` crate.
-        return log::max_level() != log::LevelFilter::Off;
+        return has_log_logger() || (level <= Level::WARN && FALLBACK.get().is_some());
     }
     let wanted = shielded(|| match level {
         Level::ERROR => enabled!(target: "kernel", Level::ERROR),
@@ -26,12 +38,28 @@ pub(super) fn is_wanted(level: Level) -> bool {
     wanted == Some(true)
 }
 
+fn has_log_logger() -> bool {
+    log::max_level() != log::LevelFilter::Off
+}
+
+/// The root of a new trace, for one hook, task, run or request. Its level is the highest, so that
+/// any line that passes the filter names its subsystem.
 pub(crate) fn subsystem_span(name: &'static str) -> Span {
     // With no subscriber, tracing may write a new span to the `log` crate, and on this thread.
     if tracing::dispatcher::get_default(is_absent) {
         return Span::none();
     }
-    info_span!(target: "kernel", "subsystem", name = %name)
+    let span = || error_span!(target: "kernel", parent: None, "subsystem", name = %name);
+    shielded(span).unwrap_or_else(Span::none)
+}
+
+/// A child of the current span, for one piece of work that has a name.
+pub(crate) fn task_span(name: &str) -> Span {
+    if tracing::dispatcher::get_default(is_absent) {
+        return Span::none();
+    }
+    let span = || info_span!(target: "kernel", "task", name = %name).or_current();
+    shielded(span).unwrap_or_else(Span::none)
 }
 
 /// A level that none of the event's lines is above. Only the frequent events need a tight one.
@@ -46,19 +74,78 @@ pub(super) fn level(kind: &EventKind) -> Level {
     }
 }
 
-pub(super) fn line(level: Level, line: &str) {
-    match level {
-        Level::ERROR => error!(target: "kernel", "{line}"),
-        _ => warn!(target: "kernel", "{line}"),
+/// Logs a warning or an error. With no subscriber, its fields, which are `Option`s, follow its text.
+macro_rules! problem {
+    ($level:ident, $($field:ident = $value:expr,)* $text:literal $(, $argument:expr)*) => {
+        if tracing::dispatcher::get_default(is_absent) {
+            let fields = [$((stringify!($field), $value.map(|value| value.to_string()))),*];
+            without_subscriber(Level::$level, format!($text $(, $argument)*), &fields);
+        } else {
+            event!(target: "kernel", Level::$level, $($field = $value,)* $text $(, $argument)*);
+        }
+    };
+}
+
+fn without_subscriber(level: Level, mut line: String, fields: &[(&str, Option<String>)]) {
+    for (name, value) in fields {
+        if let Some(value) = value {
+            line = format!("{line} {name}={value}");
+        }
+    }
+    if has_log_logger() {
+        let level = if level == Level::ERROR { log::Level::Error } else { log::Level::Warn };
+        log::log!(target: "kernel", level, "{line}");
+    } else if let Some(print) = FALLBACK.get() {
+        print(level, &line);
     }
 }
 
-pub(super) fn write(event: &Event) {
+pub(super) fn line(level: Level, line: &str) {
+    match level {
+        Level::ERROR => problem!(ERROR, "{line}"),
+        _ => problem!(WARN, "{line}"),
+    }
+}
+
+/// Writes the events of one kernel, which it must be given in order.
+#[derive(Default)]
+pub(super) struct Log(Mutex<Repeats>);
+
+impl Log {
+    pub(super) fn write(&self, event: &Event) {
+        if let EventKind::HookEnded { subsystem, stage, longest_poll, .. } = event.kind
+            && longest_poll >= BLOCKING_POLL
+        {
+            let held = human(longest_poll);
+            problem!(WARN, subsystem = Some(subsystem), "{stage} blocked its thread for {held}");
+        }
+        let verdict = lock(&self.0).judge(event);
+        match verdict {
+            Verdict::Write { repeats } => write(event, (repeats > 0).then_some(repeats)),
+            Verdict::Demote => write_repeat(&event.kind),
+        }
+    }
+}
+
+fn write_repeat(kind: &EventKind) {
+    match kind {
+        EventKind::Failed { failure, .. } | EventKind::Retrying { failure, .. } => {
+            debug!(target: "kernel", "again: {failure}");
+        }
+        EventKind::TaskRestarting { subsystem, task, message, .. } => {
+            debug!(target: "kernel", subsystem, "again: task `{task}` failed: {message}");
+        }
+        _ => {}
+    }
+}
+
+/// `repeats` is how often the same failure has gone unlogged since its last line.
+fn write(event: &Event, repeats: Option<u64>) {
     match &event.kind {
         EventKind::Planned { schedule, policy, .. } => {
             info!(target: "kernel", ?schedule, ?policy, "booting");
         }
-        EventKind::ConfigWarning { message } => warn!(target: "kernel", "{message}"),
+        EventKind::ConfigWarning { message } => problem!(WARN, "{message}"),
         EventKind::ConfigResolved => debug!(target: "kernel", "config resolved"),
         EventKind::PhaseBegan { phase } => info!(target: "kernel", "phase {phase}"),
         EventKind::PhaseEnded { phase } => debug!(target: "kernel", "phase {phase} ended"),
@@ -72,54 +159,62 @@ pub(super) fn write(event: &Event) {
             debug!(target: "kernel", subsystem, "{stage} began");
         }
         EventKind::HookSlow { subsystem, stage, elapsed } => {
-            warn!(target: "kernel", "waiting for `{subsystem}` to {stage}, for {}", human(*elapsed));
+            problem!(WARN, "waiting for `{subsystem}` to {stage}, for {}", human(*elapsed));
         }
-        EventKind::HookEnded { subsystem, stage, outcome, elapsed, longest_poll, .. } => {
-            if *longest_poll >= BLOCKING_POLL {
-                let held = human(*longest_poll);
-                warn!(target: "kernel", subsystem, "{stage} blocked its thread for {held}");
+        EventKind::HookEnded { subsystem, stage, outcome, elapsed, .. } => match (outcome, stage) {
+            (HookOutcome::Succeeded, Stage::Start) => {
+                info!(target: "kernel", ?elapsed, "started {subsystem}");
             }
-            match (outcome, stage) {
-                (HookOutcome::Succeeded, Stage::Start) => {
-                    info!(target: "kernel", ?elapsed, "started {subsystem}");
-                }
-                (HookOutcome::Succeeded, Stage::Stop) => {
-                    info!(target: "kernel", ?elapsed, "stopped {subsystem}");
-                }
-                (HookOutcome::Succeeded, Stage::Discard) => {
-                    info!(target: "kernel", ?elapsed, "discarded {subsystem}");
-                }
-                (HookOutcome::Cancelled, _) => {
-                    info!(target: "kernel", subsystem, "{stage} was cancelled");
-                }
-                _ => debug!(target: "kernel", subsystem, ?elapsed, "{stage} ended"),
+            (HookOutcome::Succeeded, Stage::Stop) => {
+                info!(target: "kernel", ?elapsed, "stopped {subsystem}");
             }
+            (HookOutcome::Succeeded, Stage::Discard) => {
+                info!(target: "kernel", ?elapsed, "discarded {subsystem}");
+            }
+            (HookOutcome::Cancelled, _) => {
+                info!(target: "kernel", subsystem, "{stage} was cancelled");
+            }
+            _ => debug!(target: "kernel", subsystem, ?elapsed, "{stage} ended"),
+        },
+        EventKind::Failed { failure, fatal: true } => problem!(ERROR, "{failure}"),
+        EventKind::Failed { failure, fatal: false } => {
+            problem!(WARN, repeats = repeats, "{failure}");
         }
-        EventKind::Failed { failure, fatal: true } => error!(target: "kernel", "{failure}"),
-        EventKind::Failed { failure, fatal: false } => warn!(target: "kernel", "{failure}"),
         EventKind::Removed { subsystem, reason } => match reason {
-            Removal::Failed(_) => {
-                warn!(target: "kernel", "going on without {subsystem}");
-            }
+            Removal::Failed(_) => problem!(WARN, "going on without {subsystem}"),
             _ => info!(target: "kernel", "going on without {subsystem}: {reason}"),
         },
-        EventKind::Degraded { failure } => {
-            warn!(target: "kernel", "{} is degraded", failure.subsystem);
-        }
-        EventKind::TaskRestarting { subsystem, task, restarts, delay, message, .. } => {
-            let delay = human(*delay);
-            warn!(target: "kernel", subsystem, restarts, "restarting task `{task}` in {delay}: {message}");
-        }
-        // The failure has had its own line.
+        EventKind::Degraded { failure } => problem!(WARN, "{} is degraded", failure.subsystem),
+        EventKind::TaskRestarting { subsystem, task, restarts, delay, message, .. } => problem!(
+            WARN,
+            subsystem = Some(subsystem),
+            restarts = Some(restarts),
+            repeats = repeats,
+            "restarting task `{task}` in {}: {message}",
+            human(*delay)
+        ),
+        EventKind::TaskOverdue { subsystem, task, elapsed, period } => problem!(
+            WARN,
+            subsystem = Some(subsystem),
+            repeats = repeats,
+            "a run of task `{task}` has not ended after {}, and its period is {}",
+            human(*elapsed),
+            human(*period)
+        ),
+        // The problem has had its own line.
         EventKind::TaskChanged { problem: Some(_), .. } => {}
         EventKind::TaskChanged { subsystem, task, problem: None } => {
             info!(target: "kernel", subsystem, "task `{task}` is at work again");
         }
-        EventKind::Retrying { attempt, delay, failure, .. } => {
-            warn!(target: "kernel", attempt, "{failure}; trying again in {}", human(*delay));
-        }
+        EventKind::Retrying { attempt, delay, failure, .. } => problem!(
+            WARN,
+            attempt = Some(attempt),
+            repeats = repeats,
+            "{failure}; trying again in {}",
+            human(*delay)
+        ),
         EventKind::Restarting { subsystem, delay, .. } => {
-            warn!(target: "kernel", "restarting {subsystem} in {}", human(*delay));
+            problem!(WARN, "restarting {subsystem} in {}", human(*delay));
         }
         EventKind::Down { subsystem, reason } => {
             info!(target: "kernel", "{subsystem} is down: {reason}");
@@ -127,30 +222,36 @@ pub(super) fn write(event: &Event) {
         EventKind::Rebuilding { subsystem, generation } => {
             info!(target: "kernel", generation, "rebuilding {subsystem}");
         }
-        EventKind::Leaked { subsystem, clones } => {
-            warn!(target: "kernel", clones, "`{subsystem}` has stopped, but its `Arc` is still held elsewhere");
-        }
+        EventKind::Leaked { subsystem, clones } => problem!(
+            WARN,
+            clones = Some(clones),
+            "`{subsystem}` has stopped, but its `Arc` is still held elsewhere"
+        ),
         EventKind::TaskBlocked { subsystem, task, longest_poll } => {
             let held = human(*longest_poll);
-            warn!(target: "kernel", subsystem, "task `{task}` blocked its thread for {held}");
+            problem!(
+                WARN,
+                subsystem = Some(subsystem),
+                "task `{task}` blocked its thread for {held}"
+            );
         }
         EventKind::CheckAdded { subsystem, check } => {
             debug!(target: "kernel", subsystem, "check `{check}` added");
         }
-        EventKind::CheckChanged { subsystem, check, problem } => match problem {
-            Some(problem) => warn!(target: "kernel", subsystem, "check `{check}` fails: {problem}"),
-            None => info!(target: "kernel", subsystem, "check `{check}` passes"),
-        },
+        EventKind::CheckChanged { subsystem, check, problem: Some(problem) } => {
+            problem!(WARN, subsystem = Some(subsystem), "check `{check}` fails: {problem}");
+        }
+        EventKind::CheckChanged { subsystem, check, problem: None } => {
+            info!(target: "kernel", subsystem, "check `{check}` passes");
+        }
         EventKind::Ready => info!(target: "kernel", elapsed = ?event.at, "ready"),
         EventKind::Reloaded { changed, refused } => {
             info!(target: "kernel", ?changed, "config reloaded");
             for key in refused {
-                warn!(target: "kernel", "`{key}` changed, but takes effect only after a restart");
+                problem!(WARN, "`{key}` changed, but takes effect only after a restart");
             }
         }
-        EventKind::ReloadFailed { message } => {
-            error!(target: "kernel", "config not reloaded: {message}");
-        }
+        EventKind::ReloadFailed { message } => problem!(ERROR, "config not reloaded: {message}"),
         EventKind::ShutdownBegan { reason } => info!(target: "kernel", %reason, "shutting down"),
         EventKind::Finished { error } => {
             info!(target: "kernel", clean = error.is_none(), "shutdown complete");

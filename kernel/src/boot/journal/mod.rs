@@ -5,6 +5,7 @@
 mod courier;
 mod history;
 mod log;
+mod repeats;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -18,7 +19,8 @@ use tracing::{Dispatch, Level, Span};
 
 use self::courier::{Courier, Job};
 use self::history::History;
-pub(crate) use self::log::subsystem_span;
+use self::log::Log;
+pub(crate) use self::log::{fall_back_to, subsystem_span, task_span};
 use crate::boot::lock;
 use crate::event::{Event, EventKind};
 use crate::health::Health;
@@ -38,6 +40,7 @@ struct Opened {
     began: Instant,
     runtime: runtime::Handle,
     logger: Courier,
+    log: Arc<Log>,
     /// The logger's and each listener's.
     couriers: Vec<Courier>,
 }
@@ -109,7 +112,13 @@ impl Journal {
         *lock(&self.listeners) = listeners;
         let runtime = runtime::Handle::current();
         let began = Instant::now().checked_sub(spent).unwrap_or_else(Instant::now);
-        self.opened.get_or_init(|| Opened { began, runtime, logger, couriers });
+        self.opened.get_or_init(|| Opened {
+            began,
+            runtime,
+            logger,
+            log: Arc::default(),
+            couriers,
+        });
     }
 
     /// From here until the shutdown, hooks belong to restarts, and only the latest are kept.
@@ -165,7 +174,9 @@ impl Journal {
         let mut sent = Vec::new();
         if let Some(parcel) = &parcel {
             if is_logged {
-                sent.push((opened.logger.clone(), opened.logger.send(parcel.job(log::write))));
+                let log = opened.log.clone();
+                let job = parcel.job(move |event| log.write(event));
+                sent.push((opened.logger.clone(), opened.logger.send(job)));
             }
             for (listener, courier) in listeners.iter() {
                 let listener = listener.clone();

@@ -49,6 +49,7 @@ impl Builder {
     pub fn main_job<P, J: Job<P>>(mut self, job: J) -> ExitCode {
         let needed: Vec<_> = J::NODES.iter().flatten().map(|node| node.get()).collect();
         self.selection.for_job = true;
+        self.settings.is_job = true;
         self.selection.needed.extend(&needed);
         let job = async |values: JobValues| job.call(&values).await;
         self.run_process(Purpose::Job, Box::new(|builder| Box::pin(run(builder, needed, job))))

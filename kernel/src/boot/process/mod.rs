@@ -57,6 +57,7 @@ impl Builder {
     }
 
     fn run_process(mut self, purpose: Purpose, work: Work<'_>) -> ExitCode {
+        self.settings.owns_process = true;
         if let Some(command_line) = self.main.command_line.take() {
             self = command_line(self);
         }
@@ -64,6 +65,7 @@ impl Builder {
             return instead(&self);
         }
         let output = Arc::new(Output::default());
+        crate::boot::journal::fall_back_to(output::print);
         self.supervise(purpose, work, &output).unwrap_or_else(|error| {
             output.error(format!("{error:#}"));
             ExitCode::FAILURE

@@ -58,3 +58,9 @@ impl Output {
         }
     }
 }
+
+/// Writes a warning or an error of the kernel that no logger would take.
+pub(super) fn print(level: Level, message: &str) {
+    let label = if level == Level::ERROR { "error" } else { "warning" };
+    let _ = writeln!(io::stderr(), "{label}: {message}");
+}

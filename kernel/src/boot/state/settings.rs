@@ -58,7 +58,13 @@ pub(crate) struct Settings {
     pub(crate) stop_timeout: Duration,
     pub(crate) shutdown_timeout: Duration,
     pub(crate) drain_delay: Duration,
-    /// What the config sets for every subsystem, and for some by name. Both win over the code.
+    /// The code has chosen the `drain_delay`, so no platform's default applies.
+    pub(crate) has_drain_delay: bool,
+    /// The kernel runs under `main` or `main_job`.
+    pub(crate) owns_process: bool,
+    /// The kernel runs under `main_job`.
+    pub(crate) is_job: bool,
+    /// What the config sets for every subsystem, and for some by name.
     pub(crate) configured: Deadlines,
     pub(crate) configured_by_name: HashMap<&'static str, Deadlines>,
     pub(crate) interceptors: Vec<Arc<dyn Interceptor>>,
@@ -103,10 +109,13 @@ impl Default for Settings {
             schedule: Schedule::default(),
             init_timeout: Duration::from_secs(90),
             start_timeout: Duration::from_secs(90),
-            stop_timeout: Duration::from_secs(10),
+            stop_timeout: Self::DEFAULT_STOP_TIMEOUT,
             // Kubernetes kills a pod 30 s after SIGTERM.
             shutdown_timeout: Duration::from_secs(25),
             drain_delay: Duration::ZERO,
+            has_drain_delay: false,
+            owns_process: false,
+            is_job: false,
             configured: Deadlines::default(),
             configured_by_name: HashMap::new(),
             interceptors: Vec::new(),
@@ -115,15 +124,24 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// The time that `subsystem` has for `stage`.
+    pub(crate) const DEFAULT_STOP_TIMEOUT: Duration = Duration::from_secs(10);
+
+    /// The time that `subsystem` has for `stage`. The most specific setting wins.
     pub(crate) fn limit(&self, subsystem: &Descriptor, stage: Stage) -> Duration {
         let injected = self.interceptors.iter().find_map(|i| i.deadline(subsystem.name, stage));
-        let by_name = || self.configured_by_name.get(subsystem.name)?.of(stage);
-        injected.or_else(by_name).or(self.configured.of(stage)).unwrap_or(match stage {
-            Stage::Initialize => subsystem.init_timeout.unwrap_or(self.init_timeout),
-            Stage::Start => subsystem.start_timeout.unwrap_or(self.start_timeout),
-            _ => subsystem.stop_timeout.unwrap_or(self.stop_timeout),
+        let own = injected.or_else(|| self.own_limit(subsystem, stage));
+        own.or(self.configured.of(stage)).unwrap_or(match stage {
+            Stage::Initialize => self.init_timeout,
+            Stage::Start => self.start_timeout,
+            _ => self.stop_timeout,
         })
+    }
+
+    /// What is set for this subsystem alone: by its own key, or else by its attribute.
+    pub(crate) fn own_limit(&self, subsystem: &Descriptor, stage: Stage) -> Option<Duration> {
+        let Descriptor { name, init_timeout, start_timeout, stop_timeout, .. } = *subsystem;
+        let by_key = self.configured_by_name.get(name).and_then(|set| set.of(stage));
+        by_key.or(Deadlines { init_timeout, start_timeout, stop_timeout }.of(stage))
     }
 }
 

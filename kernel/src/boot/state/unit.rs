@@ -5,11 +5,9 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use kernel_core::{Descriptor, PlanNode};
 use tokio::time::Instant;
-use tracing::Span;
 
 use super::life::{Life, State};
 use super::restart::{Budget, Restart};
-use crate::boot::journal::subsystem_span;
 use crate::boot::lock;
 use crate::scope::Owner;
 
@@ -59,7 +57,6 @@ pub(crate) struct Rules {
 pub(crate) struct Unit {
     pub(crate) descriptor: &'static Descriptor,
     pub(crate) optional: bool,
-    pub(crate) span: Span,
     /// The `restart` subsystems that depend on it or collect from it.
     pub(crate) followers: Vec<usize>,
     /// Each is a `Weak<dyn LiveCollector>`, a type that this room cannot name.
@@ -82,7 +79,6 @@ impl Unit {
         Self {
             descriptor,
             optional: node.optional,
-            span: subsystem_span(descriptor.name),
             followers: Vec::new(),
             live_collectors: Mutex::default(),
             recovery: Mutex::new(recovery),

@@ -61,7 +61,7 @@ impl HookEnv {
             name: Cow::Borrowed(name),
             location: Location::caller(),
             bindings: self.task_bindings(),
-            span: self.unit().span.clone(),
+            span: crate::boot::subsystem_span(self.name()),
         };
         self.inbound().spawn_graceful(spec, task, drop);
     }

@@ -4,7 +4,8 @@ use std::borrow::Cow;
 use std::fmt;
 
 use super::env::HookEnv;
-use super::task_builder::{Home, TaskBuilder};
+use super::task_builder::TaskBuilder;
+use super::task_env::WeakEnv;
 use crate::Result;
 use crate::boot::state::restart::Restart;
 use crate::scope::Stopping;
@@ -20,17 +21,40 @@ use crate::scope::Stopping;
 /// graceful tasks are being awaited, a new one sees the signal at once and is awaited with them.
 /// After that, and so after a restart too, a task is dropped without having run.
 #[derive(Clone)]
-pub struct Spawner(Home);
+pub struct Spawner(WeakEnv);
 
 impl Spawner {
     pub(crate) fn new(env: &HookEnv) -> Self {
-        Self(Home::of(env))
+        Self(WeakEnv::of(env))
     }
 
     /// Describes a task: whether it restarts or repeats, where it runs and when it ends.
     #[track_caller]
     pub fn task(&self, name: impl Into<Cow<'static, str>>) -> TaskBuilder {
         TaskBuilder::new(self.0.clone(), name.into())
+    }
+
+    /// Spawns one-off work that a request leaves behind, such as sending a mail.
+    ///
+    /// Unlike other tasks, it keeps the caller's contexts and trace, and its error or panic is
+    /// logged and fails nothing. When the subsystem stops, the work is awaited until the
+    /// `stop_timeout`. Work that takes longer is dropped, and that is a failure.
+    ///
+    /// Nothing limits how much of it runs at once, and none of it survives a crash.
+    ///
+    /// ```
+    /// # async fn send_welcome(_: String) -> kernel::Result<()> { Ok(()) }
+    /// fn sign_up(spawner: &kernel::Spawner, address: String) {
+    ///     spawner.background("welcome mail", send_welcome(address));
+    /// }
+    /// ```
+    #[track_caller]
+    pub fn background(
+        &self,
+        name: impl Into<Cow<'static, str>>,
+        work: impl Future<Output = Result<()>> + Send + 'static,
+    ) {
+        self.task(name).spawn_background(Box::pin(work));
     }
 
     /// Spawns a task that is dropped, at an await, when the subsystem stops.

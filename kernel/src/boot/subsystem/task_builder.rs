@@ -3,39 +3,22 @@
 use std::borrow::Cow;
 use std::fmt;
 use std::panic::Location;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::runtime;
 
-use super::env::HookEnv;
 use super::polling::timed;
-use super::task::{Repeat, Task};
+use super::repeat::{Call, Repeat, Runs};
+use super::task::Task;
+use super::task_env::WeakEnv;
+use super::timetable::Timetable;
 use crate::Result;
 use crate::boot::Running;
-use crate::boot::state::graph::Graph;
-use crate::boot::state::life::Life;
+use crate::boot::journal::{subsystem_span, task_span};
 use crate::boot::state::restart::Restart;
-use crate::context::Viewer;
+use crate::context::Bindings;
 use crate::scope::{Owner, Stopping, TaskSpec};
-
-/// The life that a task will belong to. Weak, because that holds a value, which may hold this.
-#[derive(Clone)]
-pub(super) struct Home {
-    graph: Weak<Graph>,
-    life: Weak<Life>,
-    index: usize,
-    pub(super) subsystem: &'static str,
-}
-
-impl Home {
-    pub(super) fn of(env: &HookEnv) -> Self {
-        // The teardown drains only subsystems that have asked for tasks.
-        env.life.tasks();
-        let (graph, life) = (Arc::downgrade(&env.graph), Arc::downgrade(&env.life));
-        Self { graph, life, index: env.index, subsystem: env.name() }
-    }
-}
 
 /// A task of a subsystem, before it is spawned. From [`Start::task`](crate::Start::task) or
 /// [`Spawner::task`](crate::Spawner::task).
@@ -65,7 +48,7 @@ impl Home {
 /// ```
 #[must_use = "a task runs only once it is spawned"]
 pub struct TaskBuilder {
-    home: Home,
+    home: WeakEnv,
     name: Cow<'static, str>,
     location: &'static Location<'static>,
     runtime: Option<runtime::Handle>,
@@ -74,7 +57,7 @@ pub struct TaskBuilder {
 
 impl TaskBuilder {
     #[track_caller]
-    pub(super) fn new(home: Home, name: Cow<'static, str>) -> Self {
+    pub(super) fn new(home: WeakEnv, name: Cow<'static, str>) -> Self {
         Self { home, name, location: Location::caller(), runtime: None, outlives_stop: false }
     }
 
@@ -94,6 +77,9 @@ impl TaskBuilder {
 
     /// Runs the task again after an error or a panic. A failure past the limit of `restart` is the
     /// subsystem's. Nothing restarts once a shutdown has been requested.
+    ///
+    /// The subsystem is degraded from the failure until a run has lasted twice as long as the one
+    /// that failed: at least a second, and at most a minute.
     pub fn restart(self, restart: Restart) -> RepeatingTaskBuilder {
         RepeatingTaskBuilder { task: self, repeat: Repeat::default() }.restart(restart)
     }
@@ -101,6 +87,12 @@ impl TaskBuilder {
     /// Runs the task at once and then on this period. Runs never overlap, and a tick that passes
     /// during one is skipped. A failed run is logged, shown in health, and followed by the next. A
     /// run in flight when the subsystem stops is awaited until the `stop_timeout`.
+    ///
+    /// A run that has lasted two periods, and at least 10 s, is logged and makes the subsystem
+    /// degraded. It is not cancelled.
+    ///
+    /// Under [`main_job`](crate::Builder::main_job), no run begins once the job has ended. One in
+    /// flight is dropped just before the `stop_timeout`, with a warning, and fails nothing.
     ///
     /// # Panics
     /// If `period` is zero.
@@ -149,19 +141,28 @@ impl TaskBuilder {
         owner.spawn_blocking(spec, work, this.on_end());
     }
 
+    /// See [`Spawner::background`](crate::Spawner::background).
+    pub(super) fn spawn_background(self, work: Running) {
+        let Self { home, name, location, .. } = self;
+        let Some(env) = home.upgrade() else {
+            let subsystem = home.subsystem;
+            return tracing::error!(target: "kernel", "`{subsystem}` has stopped, so `{name}` was dropped");
+        };
+        let owner = env.owner(false, None);
+        let this = Task { env, name: Arc::from(&*name), on_other_runtime: false, watcher: None };
+        let (bindings, span) = (Bindings::capture(), task_span(&name));
+        let (work, on_end) = (timed(work, this.poll_watch()), this.on_background_end());
+        owner.spawn_graceful(TaskSpec { name, location, bindings, span }, |_| work, on_end);
+    }
+
     /// `None` once the kernel, or this generation of the subsystem, is gone.
     fn prepare(self) -> Option<(Task, Owner, TaskSpec)> {
         let Self { home, name, location, runtime, outlives_stop } = self;
-        let env = HookEnv::new(home.graph.upgrade()?, home.index, home.life.upgrade()?);
+        let env = home.upgrade()?;
         let on_other_runtime = runtime.is_some();
-        let owner = if outlives_stop { env.life.lasting() } else { env.life.tasks() };
-        let owner = owner.on(runtime.unwrap_or_else(|| env.graph.runtime.clone()));
-        let bindings = env.graph.slots.view(Viewer::Task(home.index));
-        let span = env.unit().span.clone();
-        let interceptors = env.graph.settings.interceptors.iter();
-        let watchers =
-            interceptors.filter(|each| each.watches_task(home.subsystem, &name, location));
-        let watcher = watchers.fold(None, |first, each| first.or(Some(each))).cloned();
+        let owner = env.owner(outlives_stop, runtime);
+        let (bindings, span) = (env.bindings(), subsystem_span(home.subsystem));
+        let watcher = env.watcher(&name, location);
         let task = Task { env, name: Arc::from(&*name), on_other_runtime, watcher };
         Some((task, owner, TaskSpec { name, location, bindings, span }))
     }
@@ -209,7 +210,7 @@ impl RepeatingTaskBuilder {
     pub fn every(mut self, period: Duration) -> Self {
         let name = &self.task.name;
         assert!(!period.is_zero(), "the period of task `{name}` must be longer than zero");
-        self.repeat.period = Some(period);
+        self.repeat.timetable = Some(Timetable::Every { period, due: None });
         self
     }
 
@@ -218,7 +219,7 @@ impl RepeatingTaskBuilder {
     where
         F: Future<Output = Result<()>> + Send + 'static,
     {
-        let graceful = self.repeat.period.is_some();
+        let graceful = self.repeat.timetable.is_some();
         self.spawn_boxed(graceful, Box::new(move |_| Box::pin(task())));
     }
 
@@ -231,10 +232,11 @@ impl RepeatingTaskBuilder {
         self.spawn_boxed(true, Box::new(move |stopping| Box::pin(task(stopping))));
     }
 
-    fn spawn_boxed(self, graceful: bool, task: Box<dyn FnMut(Stopping) -> Running + Send>) {
+    fn spawn_boxed(self, graceful: bool, task: Call) {
         let Some((this, owner, spec)) = self.task.prepare() else { return };
         let (watch, on_end) = (this.poll_watch(), this.on_end());
-        let runs = |stopping| timed(this.repeat(self.repeat, graceful, stopping, task), watch);
+        let runs =
+            |stopping| timed(Runs::new(this, self.repeat, graceful, stopping).run_all(task), watch);
         if graceful {
             owner.spawn_graceful(spec, runs, on_end);
         } else {

@@ -27,7 +27,7 @@ use crate::Builder;
 use crate::boot::{BuiltIn, Companion, Console};
 use crate::config::{Check, Objection, Reloadable, Snapshot, Sources};
 
-pub(super) const SECTION: BuiltIn = BuiltIn { config: &NODE, check, apply };
+pub(super) const SECTION: BuiltIn = BuiltIn { config: &NODE, check, adjust: |_, _, _| {}, apply };
 
 section!(NODE: LogConfig = "log");
 

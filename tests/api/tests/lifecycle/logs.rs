@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use kernel::Stage::{Start, Stop};
-use kernel::{FailurePolicy, Schedule};
+use kernel::{FailurePolicy, Kernel, Restart, Schedule};
 use tokio::time::sleep;
 
 use crate::script::{Break, Script, secs};
@@ -24,6 +24,10 @@ impl io::Write for Log {
 }
 
 async fn log_of(script: Script, root: &str) -> String {
+    log_for(secs(1), script.kernel(Schedule::Rounds, &[root])).await
+}
+
+async fn log_for(time: Duration, kernel: kernel::Builder) -> String {
     // With a single subscriber, tracing caches "nobody listens" for a line that another test's
     // thread reaches first. A second one makes it ask each time.
     let _other = tracing::Dispatch::new(tracing_subscriber::fmt().with_writer(io::sink).finish());
@@ -31,9 +35,9 @@ async fn log_of(script: Script, root: &str) -> String {
     let writer = log.clone();
     let subscriber = tracing_subscriber::fmt().with_writer(move || writer.clone()).with_ansi(false);
     let _guard = tracing::subscriber::set_default(subscriber.without_time().finish());
-    let kernel = script.kernel(Schedule::Rounds, &[root]).policy(FailurePolicy::Degrade);
+    let kernel = kernel.policy(FailurePolicy::Degrade);
     if let Ok(app) = kernel.boot().await {
-        sleep(secs(1)).await;
+        sleep(time).await;
         let _ = app.shutdown().await;
     }
     String::from_utf8(log.0.lock().unwrap().clone()).unwrap()
@@ -130,4 +134,78 @@ async fn a_panic_of_a_hook_that_is_dropped_at_its_deadline_is_logged() {
     });
     let late = "ERROR kernel: after its deadline, `First` failed to start: panicked: shattered";
     assert_in_order(&log_of(script, "First").await, &[late]);
+}
+
+/// The lines from the end of the boot to the beginning of the shutdown.
+fn while_running(log: &str) -> Vec<&str> {
+    let lines = log.lines().skip_while(|line| !line.contains("kernel: ready")).skip(1);
+    lines.take_while(|line| !line.contains("shutting down")).collect()
+}
+
+const EVERY_SECOND: Restart =
+    Restart::forever().backoff(Duration::from_secs(1), Duration::from_secs(1));
+
+#[tokio::test(start_paused = true)]
+async fn a_failure_that_repeats_is_logged_once_a_minute_with_a_count_and_a_new_one_at_once() {
+    let script = Script::new().on("First", Start, |hook| async move {
+        let began = tokio::time::Instant::now();
+        hook.spawner().task("poll").every(secs(1)).spawn(move || async move {
+            match began.elapsed().as_secs() {
+                1..=70 => anyhow::bail!("refused"),
+                71..=80 => anyhow::bail!("reset"),
+                _ => Ok(()),
+            }
+        });
+        Ok(())
+    });
+    let log = log_for(secs(100), script.kernel(Schedule::Rounds, &["First"])).await;
+    let lines = while_running(&log);
+    let ends = ["refused", "refused repeats=59", "reset", r#"at work again subsystem="First""#];
+    assert_eq!(lines.len(), ends.len(), "{log}");
+    assert!(lines.iter().zip(ends).all(|(line, end)| line.ends_with(end)), "{log}");
+}
+
+/// Loses its connection after a second, and cannot connect again for 50 more.
+struct Link;
+
+#[kernel::subsystem(on_demand, restart = EVERY_SECOND)]
+impl Link {
+    fn new(born: &Born) -> kernel::Result<Self> {
+        anyhow::ensure!(!(1..50).contains(&born.0.elapsed().as_secs()), "refused");
+        Ok(Self)
+    }
+
+    #[task]
+    async fn read(&self) -> kernel::Result<()> {
+        use kernel::Context;
+        if Born::current().0.elapsed() < secs(1) {
+            Break::Error.after(1).await?;
+        }
+        Ok(())
+    }
+}
+
+#[kernel::input]
+struct Born(tokio::time::Instant);
+
+#[tokio::test(start_paused = true)]
+async fn a_reconnect_loop_logs_its_first_attempt_and_its_recovery() {
+    let kernel = Kernel::builder().select::<Link>().input(Born(tokio::time::Instant::now()));
+    let log = log_for(secs(55), kernel).await;
+    let lines = while_running(&log);
+    assert_eq!(lines.iter().filter(|line| line.contains("refused")).count(), 1, "{log}");
+    assert!(lines.len() <= 10 && lines.last().unwrap().contains("started Link"), "{log}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_overdue_run_and_each_failure_of_background_work_are_logged() {
+    let script = Script::new().on("First", Start, |hook| async move {
+        hook.spawner().task("sweep").every(secs(1)).spawn(|| Break::Hang.now());
+        (0..2).for_each(|_| hook.spawner().background("mail", Break::Error.after(1)));
+        Ok(())
+    });
+    let log = log_for(secs(11), script.kernel(Schedule::Rounds, &["First"])).await;
+    let lost =
+        "subsystem{name=First}:task{name=mail}: kernel: `First` failed in task `mail`: broken";
+    assert_in_order(&log, &[lost, lost, "a run of task `sweep` has not ended after 10s"]);
 }

@@ -166,3 +166,64 @@ async fn a_spawner_works_from_a_thread_outside_the_runtime() {
     std::thread::spawn(spawn).join().unwrap();
     assert_eq!(failures(&app.wait().await.unwrap_err()), [("First", Task, Break::Error)]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_task_that_keeps_failing_within_its_limit_is_degraded_throughout() {
+    let slow_backoff = Restart::new().backoff(secs(200), secs(200));
+    for (restart, lasts) in [(Restart::new(), 15), (slow_backoff, 0)] {
+        let (_, app) = boot(Script::new(), move |spawner| {
+            spawner.task("follow").restart(restart).spawn(move || Break::Error.after(lasts));
+        })
+        .await;
+        sleep(secs(16)).await;
+        for _ in 0..600 {
+            assert_eq!(state(&app.handle(), "First"), Degraded);
+            sleep(secs(1)).await;
+        }
+        app.shutdown().await.unwrap();
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_run_far_past_its_period_is_degraded_until_it_ends() {
+    let (_, app) = boot(Script::new(), |spawner| {
+        spawner.task("sweep").every(secs(1)).spawn(|| async {
+            sleep(secs(if note_run() == 1 { 3600 } else { 0 })).await;
+            Ok(())
+        });
+    })
+    .await;
+    let handle = app.handle();
+    sleep(secs(9)).await;
+    assert_eq!(state(&handle, "First"), Running);
+    sleep(secs(3500)).await;
+    let first = handle.health().subsystem("First").unwrap().clone();
+    let cause = "task `sweep` fails: a run has not ended after 10s";
+    assert_eq!((first.state(), first.cause()), (Degraded, Some(cause)));
+    sleep(secs(100)).await;
+    assert_eq!(state(&handle, "First"), Running);
+}
+
+#[tokio::test(start_paused = true)]
+async fn background_work_keeps_the_callers_contexts_fails_nothing_and_is_awaited() {
+    struct User(&'static str);
+    impl Context for User {}
+
+    let (sender, mut spawners) = mpsc::unbounded_channel();
+    let (script, app) = boot(Script::new(), move |spawner| sender.send(spawner).unwrap()).await;
+    let (spawner, notes) = (spawners.recv().await.unwrap(), script.clone());
+    let request = async {
+        spawner.background("fails", Break::Error.now());
+        spawner.background("panics", Break::Panic.now());
+        spawner.background("mail", async move {
+            sleep(secs(5)).await;
+            notes.note(format!("mailed {}", User::current().0));
+            Ok(())
+        });
+    };
+    User("ada").bind(request).await;
+    sleep(secs(1)).await;
+    assert_eq!(state(&app.handle(), "First"), Running);
+    app.shutdown().await.unwrap();
+    script.assert_order(&["mailed ada", "stop First"]);
+}

@@ -71,7 +71,7 @@ fn profile_reads_its_file_and_strict_config_refuses_an_unknown_key() {
     fs::write(folder.path().join("a.toml"), "[db]\npool = 1\npoool = 4").unwrap();
     fs::write(folder.path().join("a.live.toml"), "[db]\npool = 2").unwrap();
     let ran = run_in(folder.path(), "--only db --config a.toml --profile live");
-    assert_eq!(ran.err, "ran Db with built-in and 2\n");
+    assert!(ran.err.ends_with("ran Db with built-in and 2\n"), "{ran:?}");
 
     let ran = run_in(folder.path(), "--check --config a.toml --strict-config");
     assert!(ran.status == Some(1) && ran.err.contains("poool"), "{ran:?}");

@@ -103,7 +103,7 @@ fn both_answer_a_request_in_flight_at_sigterm_and_then_close_the_store() {
 fn both_save_periodically_and_go_on_after_a_failed_save() {
     for site in sites() {
         let (mut process, address) = site.serve(&[("VISITS_FILE", "later/count")]);
-        process.expect_log("No such file or directory");
+        process.expect_log_ever("No such file or directory");
         Visit::begin(address).finish();
 
         fs::create_dir(site.folder.path().join("later")).unwrap();

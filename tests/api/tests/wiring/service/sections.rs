@@ -51,12 +51,12 @@ async fn missed_deadline(builder: Builder) -> u64 {
 }
 
 #[tokio::test(start_paused = true)]
-async fn config_wins_over_the_attribute_and_a_name_over_the_rest() {
+async fn the_most_specific_deadline_wins() {
     let all = ("MY_SHOP_KERNEL__START_TIMEOUT", "3s");
     let one = ("MY_SHOP_KERNEL__SUBSYSTEMS__SLOW_CACHE__START_TIMEOUT", "2m");
     let another = ("MY_SHOP_KERNEL__SUBSYSTEMS__SLOWSTOP__START_TIMEOUT", "1s");
     assert_eq!(missed_deadline(shop(&[another])).await, 7);
-    assert_eq!(missed_deadline(shop(&[all, another])).await, 3);
+    assert_eq!(missed_deadline(shop(&[all, another])).await, 7);
     assert_eq!(missed_deadline(shop(&[all, one])).await, 120);
     // However each of them spells the name.
     let flagged = shop(&[one]).set("kernel.subsystems.SlowCache.start_timeout", "5s");
@@ -75,6 +75,46 @@ async fn every_deadline_can_be_set() {
     }
     let builder = code().select::<SlowStop>().set("kernel.shutdown_timeout", "4s");
     assert!(missed_deadline(builder).await <= 4);
+}
+
+struct Flusher;
+
+#[subsystem(on_demand, stop_timeout = "15s")]
+impl Flusher {
+    fn new() -> Self {
+        Self
+    }
+
+    #[stop]
+    async fn flush(&self) {
+        tokio::time::sleep(Duration::from_secs(14)).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stop_timeout_for_all_does_not_cut_short_one_that_asks_for_more() {
+    let builder = shop(&[]).select::<Flusher>().set("kernel.stop_timeout", "500ms");
+    builder.run(async { Ok(()) }).await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stop_timeout_that_the_shutdown_cannot_honour_is_warned_of() {
+    let flusher = || shop(&[]).select::<Flusher>();
+    let warnings = |builder: Builder| builder.check().unwrap().warnings().to_vec();
+    let cut = "the `stop_timeout` of `Flusher` is 15s, but `shutdown_timeout` leaves only 5s for stopping";
+    assert_eq!(warnings(flusher()), [""; 0]);
+    assert_eq!(warnings(flusher().set("kernel.shutdown_timeout", "5s")), [cut]);
+    assert_eq!(warnings(flusher().set("kernel.drain_delay", "20s")), [cut]);
+    let plain = Kernel::builder().select::<Flusher>().shutdown_timeout(Duration::from_secs(5));
+    assert_eq!(warnings(plain), [cut]);
+    assert!(
+        warnings(flusher().set("kernel.stop_timeout", "1m"))[0].contains("`stop_timeout` is 1m")
+    );
+
+    let app = flusher().set("kernel.shutdown_timeout", "5s").boot().await.unwrap();
+    assert!(app.handle().events().iter().any(|event| {
+        matches!(event.kind(), kernel::event::EventKind::ConfigWarning { message, .. } if message == cut)
+    }));
 }
 
 #[tokio::test(start_paused = true)]

@@ -42,7 +42,7 @@ struct Args {
     entry: Entry,
     #[arg(long, default_value_t = 2)]
     workers: usize,
-    #[arg(long, default_value_t = 60_000)]
+    #[arg(long, default_value_t = 30_000)]
     stop_ms: u64,
     #[arg(long, default_value_t = 60_000)]
     shutdown_ms: u64,

@@ -54,7 +54,8 @@ fn running_out_of_descriptors_neither_kills_the_server_nor_spins_it() {
     let (early, crowd) = (connect(), (0..40).map(|_| connect()).collect::<Vec<_>>());
 
     let began = Instant::now();
-    let warnings: Vec<_> = (0..7).map(|_| server.expect("cannot accept")).collect();
+    let warnings: Vec<_> =
+        (0..7).map(|_| server.expect("subsystem{name=Api}: cannot accept")).collect();
     assert!(warnings.iter().all(|line| line.contains("Too many open files")), "{warnings:#?}");
     assert!(warnings[6].contains("retry_in=320ms"), "{warnings:#?}");
     assert!(finish(early, REQUEST).ends_with("hello"));
