@@ -211,8 +211,17 @@ pub struct When {
 pub struct Group {
     /// The type's identity.
     pub id: fn() -> TypeId,
-    /// The type's name.
+    /// The type's name, as it was written.
     pub name: &'static str,
+    /// The type's name in full, which sees through an alias.
+    pub type_name: fn() -> &'static str,
+}
+
+impl Group {
+    /// The group of `T`, under `name`.
+    pub const fn of<T: 'static>(name: &'static str) -> Self {
+        Self { id: TypeId::of::<T>, name, type_name: std::any::type_name::<T> }
+    }
 }
 
 inventory::collect!(NodeRef);

@@ -224,7 +224,7 @@ impl Marked<'_> {
         );
         Ok((
             quote!({ #import <__k::Contribution<#ty>>::give(__cx, #call)? }),
-            quote!(__k::Group { id: { #import <__k::Contribution<#ty>>::GROUP }, name: #name }),
+            quote!(__k::Group { name: #name, ..{ #import <__k::Contribution<#ty>>::GROUP } }),
         ))
     }
 

@@ -136,7 +136,7 @@ fn when(test: &syn::Expr) -> TokenStream {
 
 fn group(entry: &Entry) -> TokenStream {
     let (ty, name) = (&entry.ty, entry.text());
-    quote!(__k::Group { id: __k::TypeId::of::<#ty>, name: #name })
+    quote!(__k::Group::of::<#ty>(#name))
 }
 
 /// One call for each edge, spanned to it, so that a broken rule is reported there. These are

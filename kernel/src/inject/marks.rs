@@ -1,6 +1,5 @@
 //! What the marks on a subsystem's methods expand to: thin calls to the task builder.
 
-use std::any::TypeId;
 use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
@@ -168,8 +167,8 @@ impl<S: SharedSubsystem> Attach<'_, S> {
 pub struct Contribution<T>(PhantomData<T>);
 
 impl<T: Send + 'static, E: Into<Error>> Contribution<Result<T, E>> {
-    /// `Group::id`.
-    pub const GROUP: fn() -> TypeId = TypeId::of::<T>;
+    /// Its group, without a name.
+    pub const GROUP: Group = Group::of::<T>("");
 
     /// Adds the value to its group.
     ///
@@ -182,8 +181,8 @@ impl<T: Send + 'static, E: Into<Error>> Contribution<Result<T, E>> {
 
 /// A [`Contribution`] that cannot fail.
 pub trait PlainContribution<T: 'static> {
-    /// `Group::id`.
-    const GROUP: fn() -> TypeId = TypeId::of::<T>;
+    /// Its group, without a name.
+    const GROUP: Group = Group::of::<T>("");
 
     /// Adds the value to its group.
     ///

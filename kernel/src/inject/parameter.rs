@@ -1,6 +1,6 @@
 //! The types that a constructor may take.
 
-use std::any::{TypeId, type_name};
+use std::any::type_name;
 use std::sync::Arc;
 
 use kernel_core::{Descriptor, Edge, Group, Injectable, NodeRef, Replacement};
@@ -74,7 +74,7 @@ impl<S, L, T: Injectable + ?Sized> Inject<'_, S, L> for Wanted<T> {
 
 #[diagnostic::do_not_recommend]
 impl<S, T: Send + 'static> Inject<'_, S> for Collected<T> {
-    const EDGE: Edge = Edge::Collects(|| Group { id: TypeId::of::<T>, name: type_name::<T>() });
+    const EDGE: Edge = Edge::Collects(|| Group::of::<T>(type_name::<T>()));
 
     fn inject(cx: &Start<S>) -> Self {
         cx.env.collect().into()

@@ -120,7 +120,7 @@ struct Routers;
 
 impl Inject<'_, Web> for Routers {
     const EDGE: Edge =
-        Edge::CollectsLive(|| Group { id: TypeId::of::<Router>, name: type_name::<Router>() });
+        Edge::CollectsLive(|| Group::of::<Router>(type_name::<Router>()));
 
     fn inject(_: &Start<Web>) -> Self {
         Self

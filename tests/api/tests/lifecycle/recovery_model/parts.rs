@@ -309,7 +309,7 @@ pub fn index_of(name: &str) -> usize {
 
 pub fn catalogue(world: &World) -> Vec<&'static Descriptor> {
     static LONG: SubsystemHooks = SubsystemHooks::of::<Long>();
-    const TOKENS: &[Group] = &[Group { id: TypeId::of::<Token>, name: "Token" }];
+    const TOKENS: &[Group] = &[Group::of::<Token>("Token")];
     let mut catalogue: Vec<&'static Descriptor> = Vec::new();
     for (index, part) in world.parts.iter().enumerate() {
         let refer = |edges: &[usize]| -> Vec<_> {

@@ -1,12 +1,11 @@
 //! A short way to write down a graph.
 
-use std::any::TypeId;
 use std::collections::HashMap;
 
 use kernel_core::{Descriptor, Group, Kind, NodeRef, Phase, Plan, PlanError, Selection, Target};
 
 pub const GROUPS: &[Group] =
-    &[Group { id: TypeId::of::<u8>, name: "Route" }, Group { id: TypeId::of::<u16>, name: "Job" }];
+    &[Group::of::<u8>("Route"), Group::of::<u16>("Job")];
 pub const ROUTES: &[Group] = GROUPS.split_at(1).0;
 
 /// Nodes are added after those that they refer to.
