@@ -17,7 +17,20 @@ use crate::context::{Bindings, Bound, Context};
 /// Binds contexts while a service is called, while its response future runs, and while the response
 /// body is read and dropped.
 ///
-/// To use both kinds, put [`new`](Self::new) outside [`per_request`](Self::per_request).
+/// ```
+/// use axum::{Router, routing::get};
+/// use kernel::Context;
+/// use kernel::http::ContextLayer;
+///
+/// struct Language(String);
+/// impl Context for Language {}
+///
+/// let router: Router = Router::new()
+///     .route("/", get(async || Language::try_with(|it| it.0.clone()).unwrap_or("en".into())))
+///     .layer(ContextLayer::per_request(|request| {
+///         Some(Language(request.headers.get("accept-language")?.to_str().ok()?.to_owned()))
+///     }));
+/// ```
 #[derive(Clone)]
 pub struct ContextLayer(Source);
 
@@ -28,8 +41,9 @@ enum Source {
 }
 
 impl ContextLayer {
-    /// Makes `bindings` the only ones, for a server that spawns its own tasks. In a hook, pass
-    /// [`Bindings::capture`]. [`serve`](super::serve) does not need this.
+    /// Adds `bindings` to those already bound. It is for a server that spawns its own tasks: in a hook,
+    /// pass [`Bindings::capture`]. It carries contexts and not ownership, so that server's connections
+    /// can outlive the subsystem. [`Web`](super::Web) and [`serve`](super::serve) do not need this.
     pub fn new(bindings: Bindings) -> Self {
         Self(Source::Fixed(bindings))
     }
@@ -80,7 +94,9 @@ where
 
     fn poll_ready(&mut self, cx: &mut task::Context<'_>) -> Poll<Result<(), S::Error>> {
         match &self.layer.0 {
-            Source::Fixed(bindings) => bindings.enter_sync(|| self.inner.poll_ready(cx)),
+            Source::Fixed(bindings) => {
+                bindings.inside(&Bindings::capture()).enter_sync(|| self.inner.poll_ready(cx))
+            }
             Source::PerRequest(_) => self.inner.poll_ready(cx),
         }
     }
@@ -88,11 +104,10 @@ where
     fn call(&mut self, request: Request<In>) -> Self::Future {
         let (head, body) = request.into_parts();
         let bindings = match &self.layer.0 {
-            Source::Fixed(bindings) => bindings.clone(),
+            Source::Fixed(bindings) => bindings.inside(&Bindings::capture()),
             Source::PerRequest(make) => make(&head),
         };
-        let future = bindings.enter_sync(|| self.inner.call(Request::from_parts(head, body)));
-        ContextFuture { future: bindings.enter(future), bindings }
+        ContextFuture::new(bindings, || self.inner.call(Request::from_parts(head, body)))
     }
 }
 
@@ -102,6 +117,12 @@ pin_project! {
         #[pin]
         future: Bound<F>,
         bindings: Bindings,
+    }
+}
+
+impl<F: Future> ContextFuture<F> {
+    pub(super) fn new(bindings: Bindings, call: impl FnOnce() -> F) -> Self {
+        Self { future: bindings.enter(bindings.enter_sync(call)), bindings }
     }
 }
 

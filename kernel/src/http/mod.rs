@@ -1,7 +1,8 @@
 //! HTTP on hyper, tower and axum. Needs the `http` feature.
 //!
-//! [`Web`] serves the routers that subsystems contribute. [`serve`] runs a server of a subsystem's
-//! own, [`ContextLayer`] binds contexts, and [`Probes`] answers an orchestrator.
+//! [`Web`] serves the routers that subsystems contribute, inside their [`Layers`]. [`serve`] runs a
+//! server of a subsystem's own, [`ContextLayer`] binds contexts, and [`Probes`] answers an
+//! orchestrator.
 
 mod activity;
 mod capacity;
@@ -24,6 +25,7 @@ pub use listener::Listener;
 pub use probes::Probes;
 pub use routes::{details, probes};
 pub use server::{HttpService, Server, serve};
-pub use web::Web;
+pub(crate) use web::check_layers;
+pub use web::{Layers, Web};
 #[cfg(feature = "websocket")]
 pub use websocket::websocket;

@@ -23,7 +23,7 @@ const COMPANION: &str = "probes";
 const STALL_TIMEOUT: Duration = Duration::from_secs(10);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 /// Only a logger that blocks can keep the thread this long.
-const JOIN_PATIENCE: Duration = Duration::from_secs(1);
+const JOIN_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Where [`Builder::probes`] listens, and what it shows.
 ///
@@ -200,7 +200,7 @@ async fn log(mut accept_errors: watch::Receiver<String>) {
 
 /// Dropping it closes the port and ends the thread.
 struct ProbeThread {
-    dismiss: Option<oneshot::Sender<()>>,
+    stop: Option<oneshot::Sender<()>>,
     /// Gives the outcome of the set-up, and disconnects when the thread's work is over.
     status: mpsc::Receiver<io::Result<()>>,
     thread: Option<JoinHandle<()>>,
@@ -211,7 +211,7 @@ impl ProbeThread {
     fn start<F: Future>(
         set_up: impl FnOnce() -> io::Result<F> + Send + 'static,
     ) -> io::Result<Self> {
-        let (dismiss, dismissed) = oneshot::channel();
+        let (stop, stopped) = oneshot::channel();
         let (report, status) = mpsc::channel();
         let thread = thread::Builder::new().name("kernel-probes".into()).spawn(move || {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
@@ -221,7 +221,7 @@ impl ProbeThread {
                     let _ = report.send(Ok(()));
                     tokio::select! {
                         _ = serving => {}
-                        _ = dismissed => {}
+                        _ = stopped => {}
                     }
                     Ok(())
                 })
@@ -230,7 +230,7 @@ impl ProbeThread {
                 let _ = report.send(served);
             }
         })?;
-        let this = Self { dismiss: Some(dismiss), status, thread: Some(thread) };
+        let this = Self { stop: Some(stop), status, thread: Some(thread) };
         this.status.recv().map_err(io::Error::other)??;
         Ok(this)
     }
@@ -240,8 +240,8 @@ impl Drop for ProbeThread {
     // Blocks, for a moment: a timer would expire at once under paused time, and a runtime that is
     // being dropped awaits nothing.
     fn drop(&mut self) {
-        drop(self.dismiss.take());
-        if !matches!(self.status.recv_timeout(JOIN_PATIENCE), Err(RecvTimeoutError::Timeout)) {
+        drop(self.stop.take());
+        if !matches!(self.status.recv_timeout(JOIN_TIMEOUT), Err(RecvTimeoutError::Timeout)) {
             let _ = self.thread.take().map(JoinHandle::join);
         }
     }

@@ -61,11 +61,11 @@ impl Subject {
 }
 
 async fn live(State(Subject { handle, progress }): State<Subject>) -> Response {
-    verdict(!progress.is_stalled() && handle.health_changes().borrow().is_live(), "not live\n")
+    status(!progress.is_stalled() && handle.health_changes().borrow().is_live(), "not live\n")
 }
 
 async fn ready(State(Subject { handle, progress }): State<Subject>) -> Response {
-    verdict(!progress.is_stalled() && handle.health_changes().borrow().is_ready(), "not ready\n")
+    status(!progress.is_stalled() && handle.health_changes().borrow().is_ready(), "not ready\n")
 }
 
 async fn health(State(Subject { handle, progress }): State<Subject>) -> Response {
@@ -91,7 +91,7 @@ async fn plan(State(Subject { handle, .. }): State<Subject>) -> Response {
 const TEXT: &str = "text/plain; charset=utf-8";
 const JSON: &str = "application/json";
 
-fn verdict(good: bool, otherwise: &'static str) -> Response {
+fn status(good: bool, otherwise: &'static str) -> Response {
     if good {
         respond(StatusCode::OK, TEXT, "ok\n")
     } else {

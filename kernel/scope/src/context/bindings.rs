@@ -60,6 +60,19 @@ impl Bindings {
         current::install(self.0.as_ref(), run)
     }
 
+    /// These bindings, with what `outer` has besides. Any bound value wins over a kernel's view.
+    #[doc(hidden)]
+    pub fn inside(&self, outer: &Self) -> Self {
+        if outer.entries().is_empty() && (self.view().is_some() || outer.view().is_none()) {
+            return self.clone();
+        }
+        let is_hidden = |entry: &Entry| self.entries().iter().any(|own| own.key == entry.key);
+        let kept = outer.entries().iter().filter(|entry| !is_hidden(entry));
+        let mut entries: Box<[_]> = kept.chain(self.entries()).cloned().collect();
+        entries.sort_unstable_by_key(|entry| entry.key);
+        Self::from_parts(entries, self.view().or(outer.view()).cloned())
+    }
+
     /// A kernel's view on top of the values that `outer` got from `bind`. The kernel is the inner
     /// of the two, so its types win.
     pub(super) fn over(&self, outer: &Self) -> Self {

@@ -128,7 +128,13 @@ impl Builder {
                 Err(mistakes.map_or(error, |all| KernelError::new(ErrorKind::Config, all)))
             }
             Some((_, error)) => Err(error),
-            None => plan.map_err(|error| KernelError::new(ErrorKind::Plan, error)),
+            None => {
+                let plan = plan.map_err(|error| KernelError::new(ErrorKind::Plan, error))?;
+                let served = super::unserved::check_routers(&plan, &self.selection);
+                #[cfg(feature = "http")]
+                let served = served.and(crate::http::check_layers(&plan, &self.selection));
+                served.map(|()| plan).map_err(|error| KernelError::new(ErrorKind::Plan, error))
+            }
         }
     }
 

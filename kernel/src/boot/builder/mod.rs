@@ -12,6 +12,7 @@ mod prepare;
 mod reference;
 mod select;
 pub(crate) mod setup;
+mod unserved;
 
 use std::any::Any;
 use std::fmt;

@@ -1,8 +1,9 @@
 //! The little of gRPC that a server needs in order to answer in a service's place.
 
+use axum::Router;
 use axum::body::Body;
 use http::header::CONTENT_TYPE;
-use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, Version};
+use http::{HeaderMap, HeaderName, HeaderValue, Response};
 
 const STATUS: HeaderName = HeaderName::from_static("grpc-status");
 const MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
@@ -25,10 +26,6 @@ pub(super) fn ends_with_trailers(headers: &HeaderMap) -> bool {
     variant(headers).is_some_and(|variant| !variant.starts_with(b"-"))
 }
 
-pub(super) fn has_status(headers: &HeaderMap) -> bool {
-    headers.contains_key(STATUS)
-}
-
 pub(super) fn says_unimplemented(headers: &HeaderMap) -> bool {
     headers.get(STATUS).is_some_and(|status| status == UNIMPLEMENTED)
 }
@@ -48,10 +45,25 @@ pub(super) fn unavailable() -> Response<Body> {
     response
 }
 
-/// Makes `request` a gRPC call.
-pub(super) fn call(mut request: Request<Body>) -> Request<Body> {
-    *request.method_mut() = http::Method::POST;
-    *request.version_mut() = Version::HTTP_2;
-    request.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(MEDIA_TYPE));
-    request
+pub(super) fn unimplemented() -> Response<Body> {
+    let mut response = Response::new(Body::empty());
+    response.headers_mut().insert(STATUS, HeaderValue::from_static(UNIMPLEMENTED));
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(MEDIA_TYPE));
+    response
+}
+
+/// Whether `router` has the shape that tonic gives it: only services, each at `/NAME/{*rest}`, and
+/// a handler as its fallback.
+///
+/// `Debug` is the only list of routes that axum offers. Should its form change, the answer is `false`,
+/// and two fallbacks then clash with a message that says what to do.
+pub(super) fn is_tonic_router(router: &Router) -> bool {
+    let text = format!("{router:?}");
+    let Some((routes, fallback)) = text.split_once("fallback_router:") else { return false };
+    let has_handler = |part: &str| part.contains("MethodRouter(");
+    let mut paths = routes.split('"').skip(1).step_by(2);
+    router.has_routes()
+        && paths.all(|path| path.ends_with("/{*rest}") && path.matches('/').count() == 2)
+        && !has_handler(routes)
+        && has_handler(fallback)
 }

@@ -3,26 +3,30 @@
 //! `Web` is never rebuilt. When a contributor restarts, only that contributor's routers are taken
 //! down and replaced, so the socket, the connections and all other routes go on as they were.
 
-// Rooms, lowest first: `config`, `sockets`, `grpc`, `outline`, `exchange`, `sessions`, `mount`, `table`, `routing`.
-
 mod config;
+mod endpoint;
 mod exchange;
 mod grpc;
+mod layers;
 mod mount;
 mod outline;
+mod plan;
 mod routing;
 #[cfg(feature = "websocket")]
 mod sessions;
 mod sockets;
 mod table;
 
-use std::any::{TypeId, type_name};
+use std::any::type_name;
+use std::marker::PhantomData;
 use std::net::SocketAddr;
 
 use axum::Router;
-use kernel_core::{Descriptor, Edge, Group, Plan};
+use kernel_core::{Edge, Group};
 
 use self::config::WebConfig;
+pub use self::layers::Layers;
+pub(crate) use self::plan::check_layers;
 use self::routing::{Routed, Routing};
 #[cfg(feature = "websocket")]
 pub(super) use self::sessions::Sessions;
@@ -55,10 +59,34 @@ use crate::{Result, Start};
 /// }
 /// ```
 ///
-/// A handler sees its contributor's contexts, and has ended before that contributor's tasks are
-/// stopped. While a contributor restarts, requests for its routes wait and all others are served.
-/// Two routers that clash fail the boot.
+/// A handler sees its contributor's contexts, and has ended, with all that it forked, before that
+/// contributor's tasks are stopped. axum's `ConnectInfo<SocketAddr>` works on TCP. When `when` or
+/// `without` leave every router out, no port is opened.
 ///
+/// # Routing
+/// Requests are matched as if the routers had been merged, and no answer depends on their order. A
+/// layer on a router covers that router alone; [`Layers`] cover all. With several routers:
+///
+/// | Request | Goes to |
+/// |---|---|
+/// | A path that no router has | The one fallback. With none, it gets 404 and meets no router's layers. |
+/// | A method that its path lacks | The router that has the path. If several have it, it gets 405 and meets no router's layers. |
+/// | A CORS preflight | The path's handler for `OPTIONS`, or else the router that has the method it asks about. |
+///
+/// Two routers clash if they have the same method on one path, paths that axum cannot tell apart, or a
+/// fallback each. That fails the boot, or the restart that brought the clash. axum reports a clash
+/// only by a panic, which is caught: under `boot` and `run` the panic hook prints it as well, and with
+/// `panic = "abort"` it ends the process.
+///
+/// tonic gives its router a fallback. So among several fallbacks, that of a router which has nothing
+/// but gRPC services is dropped, unless `fallback_service` set it. An unknown gRPC call gets
+/// `UNIMPLEMENTED` either way, and a plain request that reaches tonic's fallback gets 404.
+///
+/// # Restarts
+/// While a contributor restarts, requests for its routes wait and all others are served. An optional
+/// contributor that has never started has no routes yet.
+///
+/// # Settings
 /// | `[http]` key | Default | Does |
 /// |---|---|---|
 /// | `addr` | `"127.0.0.1:8080"` | Where to listen, unless systemd has passed a socket |
@@ -74,15 +102,21 @@ pub struct Web {
 
 #[crate::subsystem(crate = crate, unregistered, on_demand, phase = Runtime)]
 impl Web {
-    async fn new(config: &WebConfig, _: Routers, cx: &Start<Self>) -> Result<Self> {
-        if every_contributor_is_left_out(&cx.env.graph.plan) {
+    async fn new(
+        config: &WebConfig,
+        _: Live<Router>,
+        _: Live<Layers>,
+        cx: &Start<Self>,
+    ) -> Result<Self> {
+        let plan = &cx.env.graph.plan;
+        if plan::every_router_is_left_out(plan) {
             cx.handle().log_with(|| {
                 tracing::info!("not listening, since every subsystem with routes is left out")
             });
             return Ok(Self { local_addr: None });
         }
         let sockets = sockets::open(&config.addr).await?;
-        let routing = Routing::new(config.clone(), cx.stopping());
+        let routing = Routing::new(config.clone(), plan::layers_from(plan), cx.stopping());
         cx.env.collect_live(&routing)?;
         let mut local_addr = None;
         for socket in sockets {
@@ -115,23 +149,13 @@ impl Web {
     }
 }
 
-/// The parameter that makes `Web` the collector of routers, and lets it outlive their contributors.
-struct Routers;
+/// The parameter that makes `Web` the collector of `T`, and lets it outlive the contributors.
+struct Live<T>(PhantomData<T>);
 
-impl Inject<'_, Web> for Routers {
-    const EDGE: Edge =
-        Edge::CollectsLive(|| Group::of::<Router>(type_name::<Router>()));
+impl<T: 'static> Inject<'_, Web> for Live<T> {
+    const EDGE: Edge = Edge::CollectsLive(|| Group::of::<T>(type_name::<T>()));
 
     fn inject(_: &Start<Web>) -> Self {
-        Self
+        Self(PhantomData)
     }
-}
-
-/// A process whose roles have no routes needs no port.
-fn every_contributor_is_left_out(plan: &Plan) -> bool {
-    let has_routes =
-        |node: &Descriptor| node.contributed().any(|group| (group.id)() == TypeId::of::<Router>());
-    let is_left_out = |node: &Descriptor| plan.left_out().iter().any(|out| out.name() == node.name);
-    !plan.nodes().iter().any(|node| has_routes(node.descriptor))
-        && plan.known_subsystems().iter().any(|node| has_routes(node) && is_left_out(node))
 }

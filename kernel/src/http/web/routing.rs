@@ -6,39 +6,53 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use anyhow::anyhow;
 use axum::Router;
 use axum::body::Body;
-use axum::response::{IntoResponse, Response};
-use http::header::{ALLOW, RETRY_AFTER};
-use http::{HeaderValue, Request, StatusCode};
+use axum::response::Response;
+use http::Request;
 use tokio::sync::watch;
 use tokio::time::sleep;
 use tower_service::Service;
 
 use super::config::WebConfig;
+use super::endpoint::{Endpoint, Handlers, Refusal};
 use super::grpc;
-use super::mount::{Mount, SWEEP_PERIOD};
-use super::table::Table;
+use super::layers::{Destination, Layers, Stack};
+use super::mount::{Admitted, Down, Mount, SWEEP_PERIOD};
+use super::outline::{Finish, Match};
+use super::table::{Contributed, Table};
 use crate::Result;
 use crate::boot::{HookEnv, LiveCollector};
+use crate::http::activity::Claim;
 use crate::scope::Stopping;
 
 pub(super) struct Routing {
     config: WebConfig,
     table: watch::Sender<Arc<Table>>,
+    /// The index in the plan of the contributor of `Layers`.
+    layers_from: Option<usize>,
     /// Contributors start in parallel, and each builds on the table that it finds.
     editing: Mutex<()>,
     stopping: Stopping,
 }
 
+/// A request's way, on which every contributor has admitted it.
+struct Admission {
+    layers: Option<Admitted<Stack>>,
+    /// With the index of the handler.
+    router: Result<(Admitted<Handlers>, usize), Refusal>,
+    is_route: bool,
+}
+
 impl Routing {
-    pub(super) fn new(config: WebConfig, stopping: Stopping) -> Arc<Self> {
-        Arc::new(Self {
-            config,
-            table: watch::Sender::default(),
-            editing: Mutex::new(()),
-            stopping,
-        })
+    pub(super) fn new(
+        config: WebConfig,
+        layers_from: Option<usize>,
+        stopping: Stopping,
+    ) -> Arc<Self> {
+        let (table, editing) = (watch::Sender::default(), Mutex::new(()));
+        Arc::new(Self { config, table, layers_from, editing, stopping })
     }
 
     fn table(&self) -> Arc<Table> {
@@ -50,74 +64,139 @@ impl Routing {
     pub(super) async fn end_streams(self: Arc<Self>) -> Result<()> {
         self.stopping.requested().await;
         loop {
-            for mount in self.table().mounts() {
-                mount.end_streams(self.config.stream_timeout);
+            let table = self.table();
+            for router in &table.routers {
+                router.mount.end_streams(self.config.stream_timeout);
+            }
+            if let Some(layers) = &table.layers {
+                layers.end_streams(self.config.stream_timeout);
             }
             sleep(SWEEP_PERIOD).await;
         }
     }
 
     async fn respond(&self, mut request: Request<Body>) -> Response {
-        let is_grpc = grpc::is_grpc(request.headers());
-        loop {
-            let Some((mount, allow)) = self.table().find(&request) else {
-                return StatusCode::NOT_FOUND.into_response();
-            };
-            let refused = match mount.call(request) {
-                Ok(response) => {
-                    let response = response.await.map(|response| amend(response, is_grpc, allow));
-                    return response.unwrap_or_else(|| unavailable(is_grpc));
-                }
-                Err(refused) => refused,
-            };
-            let mut tables = self.table.subscribe();
-            let is_gone =
-                |table: &Arc<Table>| !table.mounts().iter().any(|m| Arc::ptr_eq(m, &mount));
-            let patience = refused.returning_since.map_or(Duration::ZERO, |since| {
-                self.config.restart_wait.saturating_sub(since.elapsed())
-            });
-            tokio::select! {
-                biased;
-                _ = tables.wait_for(is_gone) => request = refused.request,
-                () = self.stopping.requested() => return unavailable(is_grpc),
-                () = sleep(patience) => return unavailable(is_grpc),
+        let claim = request.extensions_mut().remove();
+        let mut may_wait = true;
+        let (admission, found) = loop {
+            let table = self.table();
+            let found = table.find(&request);
+            match Admission::new(&table, &found, &claim, may_wait) {
+                Ok(admission) => break (admission, found),
+                Err(down) => may_wait = Box::pin(self.wait_for_change(&table, down)).await,
             }
+        };
+        request.extensions_mut().extend(found.extensions);
+        admission.respond(request, found.finish).await
+    }
+
+    /// Returns whether `table` was replaced before the time to wait for a contributor ran out.
+    async fn wait_for_change(&self, table: &Arc<Table>, down: Down) -> bool {
+        let timeout = down.returning_since.map_or(Duration::ZERO, |since| {
+            self.config.restart_wait.saturating_sub(since.elapsed())
+        });
+        let mut tables = self.table.subscribe();
+        tokio::select! {
+            biased;
+            _ = tables.wait_for(|latest| !Arc::ptr_eq(latest, table)) => true,
+            () = self.stopping.requested() => false,
+            () = sleep(timeout) => false,
         }
+    }
+
+    fn mount_layers(&self, contributor: &HookEnv) -> Result<Arc<Mount<Stack>>> {
+        let [layers] =
+            contributor.take_contributions::<Layers>().try_into().map_err(|all: Vec<Layers>| {
+                let (name, count) = (contributor.name(), all.len());
+                anyhow!(
+                    "`{name}` contributed {count} `Layers`, and `Web` takes exactly one\n\
+                     help: add every layer to one `Layers::new()`"
+                )
+            })?;
+        let bindings = contributor.task_bindings();
+        Ok(Mount::new(contributor, &self.config, |_| Stack { layers, bindings }))
+    }
+}
+
+impl Admission {
+    /// Fails only if the request `may_wait`. Otherwise a contributor that is down makes it a 503.
+    fn new(
+        table: &Table,
+        found: &Match,
+        claim: &Option<Arc<Claim>>,
+        may_wait: bool,
+    ) -> Result<Self, Down> {
+        let refuse = |down| if may_wait { Err(down) } else { Ok(Err(Refusal::Unavailable)) };
+        let is_route = found.label.map_or(found.finish.allow.is_some(), |label| label.is_route);
+        let layers = match table.layers.as_ref().map(|it| it.admit(claim.clone())).transpose() {
+            Ok(layers) => layers,
+            Err(down) => return Ok(Self { layers: None, router: refuse(down)?, is_route }),
+        };
+        let router = match found.label {
+            Some(label) => match table.router(label.router).mount.admit(claim.clone()) {
+                Ok(router) => Ok((router, label.handler)),
+                Err(down) => refuse(down)?,
+            },
+            None if is_route => Err(Refusal::MethodNotAllowed),
+            None => Err(Refusal::NotFound),
+        };
+        Ok(Self { layers, router, is_route })
+    }
+
+    async fn respond(self, request: Request<Body>, finish: Finish) -> Response {
+        let Self { layers, router, is_route } = self;
+        let is_grpc = grpc::is_grpc(request.headers());
+        let or_unavailable = |response: Option<Response>| {
+            response.unwrap_or_else(|| Refusal::Unavailable.response(is_grpc))
+        };
+        let response = match (layers, router) {
+            (None, Err(refusal)) => Some(refusal.response(is_grpc)),
+            (None, Ok((router, index))) => {
+                let call =
+                    |handlers, request| Endpoint::Handler(handlers, index).call(request, None);
+                router.run(request, call).await
+            }
+            (Some(layers), router) => {
+                let through = async move |stack: Arc<Stack>, request| {
+                    let call =
+                        |endpoint, request| stack.call(request, Destination { endpoint, is_route });
+                    match router {
+                        Err(refusal) => call(Endpoint::Refusal(refusal), request).await,
+                        Ok((router, index)) => {
+                            let call = |handlers, request| {
+                                call(Endpoint::Handler(handlers, index), request)
+                            };
+                            or_unavailable(router.run(request, call).await)
+                        }
+                    }
+                };
+                Box::pin(layers.run(request, through)).await
+            }
+        };
+        finish.apply(or_unavailable(response))
     }
 }
 
 impl LiveCollector for Routing {
     fn collect_from(&self, contributors: &[HookEnv]) -> Result<()> {
         let _editing = self.editing.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut mounts = self.table().mounts().to_vec();
-        mounts.retain(|mount| contributors.iter().all(|new| new.index != mount.contributor));
+        let table = self.table();
+        let mut routers = table.routers.clone();
+        routers.retain(|old| contributors.iter().all(|new| new.index != old.id.contributor));
+        // Until their contributor has started, the layers are down and not absent.
+        let mut layers = table.layers.clone().or_else(|| self.layers_from.map(|_| Mount::down()));
         for contributor in contributors {
-            let mount = |router| Mount::new(contributor, router, &self.config);
-            mounts.extend(contributor.take_contributions::<Router>().into_iter().map(mount));
+            let given = contributor.take_contributions::<Router>().into_iter().enumerate();
+            routers.extend(
+                given.map(|(at, router)| Contributed::new(contributor, at, router, &self.config)),
+            );
+            if self.layers_from == Some(contributor.index) {
+                layers = Some(self.mount_layers(contributor)?);
+            }
         }
-        mounts.sort_by_key(|mount| mount.contributor);
-        self.table.send_replace(Arc::new(Table::new(mounts)?));
+        self.table.send_replace(Arc::new(Table::new(routers, layers)?));
         Ok(())
     }
-}
-
-/// Corrects what a router gets wrong for not knowing that it shares the port.
-fn amend(mut response: Response, is_grpc: bool, allow: Option<HeaderValue>) -> Response {
-    // tonic's fallback says so with the status 200.
-    if !is_grpc && grpc::says_unimplemented(response.headers()) {
-        return StatusCode::NOT_FOUND.into_response();
-    }
-    if let (StatusCode::METHOD_NOT_ALLOWED, Some(allow)) = (response.status(), allow) {
-        response.headers_mut().insert(ALLOW, allow);
-    }
-    response
-}
-
-fn unavailable(is_grpc: bool) -> Response {
-    if is_grpc {
-        return grpc::unavailable();
-    }
-    (StatusCode::SERVICE_UNAVAILABLE, [(RETRY_AFTER, "1")], "unavailable\n").into_response()
 }
 
 /// [`Routing`] as a tower service.

@@ -1,94 +1,165 @@
 //! All contributed routers together: whether they clash, and which one a request is for.
+//!
+//! No answer depends on the order of the routers, since that follows the subsystems' names.
 
 use std::sync::Arc;
 
 use anyhow::anyhow;
+use axum::Router;
 use axum::body::Body;
-use http::{HeaderValue, Request};
+use http::header::ACCESS_CONTROL_REQUEST_METHOD;
+use http::{HeaderValue, Method, Request, Uri};
 
+use super::config::WebConfig;
+use super::endpoint::Handlers;
+use super::grpc;
+use super::layers::Stack;
 use super::mount::Mount;
-use super::outline::Outline;
+use super::outline::{Label, Match, Outline, RouterId};
+use crate::boot::HookEnv;
 use crate::unwind::expected;
 use crate::{Error, Result};
 
 #[derive(Default)]
 pub(super) struct Table {
-    /// In plan order. Those of a contributor that is down stay, so its routes are still known.
-    mounts: Vec<Arc<Mount>>,
-    /// Each route is labelled with its mount's position.
-    routes: Outline,
+    /// Sorted by id. Those of a contributor that is down stay, so its routes are still known.
+    pub(super) routers: Vec<Contributed>,
+    /// `None` if the plan has no contributor of layers.
+    pub(super) layers: Option<Arc<Mount<Stack>>>,
+    merged: Outline,
+    /// Merged in the opposite order. Where the two differ, axum's answer is an accident.
+    reversed: Outline,
+}
+
+#[derive(Clone)]
+pub(super) struct Contributed {
+    pub(super) id: RouterId,
+    pub(super) mount: Arc<Mount<Handlers>>,
+    contributor: &'static str,
+    outline: Outline,
+    has_fallback: bool,
+    is_tonic: bool,
+}
+
+impl Contributed {
+    pub(super) fn new(env: &HookEnv, position: usize, router: Router, config: &WebConfig) -> Self {
+        let id = RouterId { contributor: env.index, position };
+        let is_tonic = grpc::is_tonic_router(&router);
+        let (outline, routes) = Outline::split(router, id);
+        let mount = Mount::new(env, config, |_work| {
+            let bindings = env.task_bindings();
+            #[cfg(feature = "websocket")]
+            let bindings =
+                bindings.with(super::Sessions::new(_work.clone(), config.stream_timeout));
+            Handlers { routes, bindings }
+        });
+        let has_fallback = outline.has_fallback();
+        Self { id, mount, contributor: env.name(), outline, has_fallback, is_tonic }
+    }
 }
 
 impl Table {
-    pub(super) fn new(mounts: Vec<Arc<Mount>>) -> Result<Self> {
-        let fallback = choose_fallback(&mounts)?;
-        let outline = |at: usize| {
-            let outline = mounts[at].outline.labelled(at);
-            let yields = mounts[at].has_fallback && fallback != Some(at);
-            if yields { outline.without_fallback() } else { outline }
+    pub(super) fn new(
+        mut routers: Vec<Contributed>,
+        layers: Option<Arc<Mount<Stack>>>,
+    ) -> Result<Self> {
+        routers.sort_by_key(|router| router.id);
+        let fallback = choose_fallback(&routers)?;
+        let outline = |router: &Contributed| {
+            let yields = router.has_fallback && fallback != Some(router.id);
+            if yields { router.outline.clone().without_fallback() } else { router.outline.clone() }
         };
-        let mut routes = Outline::default();
-        for at in 0..mounts.len() {
-            routes = try_merge(routes, outline(at)).map_err(|problem| {
-                let clashes = |&other: &usize| try_merge(outline(other), outline(at)).is_err();
-                let other = (0..at).find(clashes).unwrap_or(at);
+        let add = |merged, router: &Contributed| {
+            try_merge(merged, outline(router)).map_err(|problem| {
+                let mut others = routers.iter().filter(|other| other.id != router.id);
+                let other =
+                    others.find(|other| try_merge(outline(other), outline(router)).is_err());
                 let help = "give each route to one router, or `nest` a router under a prefix";
-                clash(&mounts[other], &mounts[at], &problem, help)
-            })?;
-        }
-        Ok(Self { mounts, routes })
-    }
-
-    pub(super) fn mounts(&self) -> &[Arc<Mount>] {
-        &self.mounts
-    }
-
-    /// The mount for `request`, and the `Allow` header if the answer turns out to be 405.
-    pub(super) fn find(
-        &self,
-        request: &Request<Body>,
-    ) -> Option<(Arc<Mount>, Option<HeaderValue>)> {
-        if let [only] = &self.mounts[..]
-            && only.is_up()
-        {
-            return Some((only.clone(), None));
-        }
-        let found = self.routes.find(request);
-        let mount = match found.label {
-            Some(at) => &self.mounts[at],
-            // As in a merged router, a 404 goes through the layers of the last.
-            None => self.mounts.iter().rfind(|mount| mount.is_up())?,
+                clash(other.unwrap_or(router), router, &problem, help)
+            })
         };
-        Some((mount.clone(), found.allow))
+        let merged = routers.iter().try_fold(Outline::default(), add)?;
+        let reversed = routers.iter().try_rfold(Outline::default(), add)?;
+        Ok(Self { routers, layers, merged, reversed })
+    }
+
+    pub(super) fn router(&self, id: RouterId) -> &Contributed {
+        let found = self.routers.binary_search_by_key(&id, |router| router.id);
+        &self.routers[found.expect("an outline has only the labels of its table's routers")]
+    }
+
+    /// A match with no label is a 405 if it has an `Allow` header, and otherwise a 404.
+    pub(super) fn find(&self, request: &Request<Body>) -> Match {
+        let (method, uri) = (request.method(), request.uri());
+        let mut found = self.merged.find(method, uri);
+        if let [only] = &self.routers[..] {
+            // It is the whole service, so its layers cover the 404s too.
+            if found.label.is_none() && only.mount.is_up() {
+                return only.outline.find(method, uri);
+            }
+        } else if let Some(router) = self.router_for_preflight(request) {
+            found.label = router.outline.find(method, uri).label;
+            found.finish.allow = found.finish.allow.as_ref().map(sorted);
+        } else if let Some(allow) = &mut found.finish.allow {
+            let other_way = self.reversed.find(method, uri);
+            if other_way.finish.allow.as_ref() != Some(allow) {
+                *allow = sorted(allow);
+            }
+            found.label.take_if(|label| other_way.label != Some(*label));
+        }
+        found
+    }
+
+    /// The router with the method that a CORS preflight asks about, unless the path has a handler for
+    /// `OPTIONS`.
+    fn router_for_preflight(&self, request: &Request<Body>) -> Option<&Contributed> {
+        if request.method() != Method::OPTIONS {
+            return None;
+        }
+        let asked = request.headers().get(ACCESS_CONTROL_REQUEST_METHOD)?;
+        let asked = Method::from_bytes(asked.as_bytes()).ok()?;
+        if self.handler_of(&Method::OPTIONS, request.uri()).is_some() {
+            return None;
+        }
+        Some(self.router(self.handler_of(&asked, request.uri())?.router))
+    }
+
+    /// The handler that is there for this very method, and not for any that the path lacks.
+    fn handler_of(&self, method: &Method, uri: &Uri) -> Option<Label> {
+        let unroutable = Method::from_bytes(b"OTHER").expect("a token is a method");
+        let label = self.merged.find(method, uri).label;
+        label.filter(|_| label != self.merged.find(&unroutable, uri).label)
     }
 }
 
+fn sorted(allow: &HeaderValue) -> HeaderValue {
+    let mut methods: Vec<_> = allow.as_bytes().split(|&byte| byte == b',').collect();
+    methods.sort_unstable();
+    HeaderValue::from_bytes(&methods.join(&b',')).expect("the same bytes in another order")
+}
+
 /// tonic gives every router a fallback, which must not make it clash with all the others.
-fn choose_fallback(mounts: &[Arc<Mount>]) -> Result<Option<usize>> {
-    let mut candidates: Vec<_> = (0..mounts.len()).filter(|&at| mounts[at].has_fallback).collect();
-    let first = candidates.first().copied();
+fn choose_fallback(routers: &[Contributed]) -> Result<Option<RouterId>> {
+    let mut candidates: Vec<_> = routers.iter().filter(|router| router.has_fallback).collect();
     if candidates.len() > 1 {
-        candidates.retain(|&at| !mounts[at].fallback_can_yield());
+        candidates.retain(|router| !router.is_tonic);
     }
-    match candidates[..] {
-        [] => Ok(first),
-        [only] => Ok(Some(only)),
-        [one, other, ..] => {
-            let help = "keep one, and call `reset_fallback` on the other router";
-            Err(clash(&mounts[one], &mounts[other], "both have a fallback", help))
-        }
+    if let [one, other, ..] = candidates[..] {
+        let help = "keep one, and call `reset_fallback` on the other router";
+        return Err(clash(one, other, "both have a fallback", help));
     }
+    Ok(candidates.first().map(|router| router.id))
 }
 
 fn try_merge(left: Outline, right: Outline) -> Result<Outline, String> {
     expected::catch(|| left.merge(right))
 }
 
-fn clash(one: &Mount, other: &Mount, problem: &str, help: &str) -> Error {
-    let routers = if one.contributor == other.contributor {
-        format!("two routers of `{}`", one.name)
+fn clash(one: &Contributed, other: &Contributed, problem: &str, help: &str) -> Error {
+    let routers = if one.id.contributor == other.id.contributor {
+        format!("two routers of `{}`", one.contributor)
     } else {
-        format!("the routers of `{}` and `{}`", one.name, other.name)
+        format!("the routers of `{}` and `{}`", one.contributor, other.contributor)
     };
     anyhow!("{routers} clash: {problem}\nhelp: {help}")
 }

@@ -111,3 +111,15 @@ async fn the_layer_covers_the_call_itself_and_the_drop_of_an_unread_body() {
     drop(service.oneshot(Request::get("/?acme").body(()).unwrap()).await);
     assert_eq!(sightings.try_iter().collect::<Vec<_>>(), ["acme", "acme"]);
 }
+
+#[tokio::test]
+async fn fixed_bindings_hide_neither_a_requests_context_nor_the_subsystems() {
+    let fixed = |tenant: Option<&str>| {
+        let bindings = tenant.map(|tenant| Bindings::new().with(Tenant(tenant.into())));
+        witness().layer(ContextLayer::new(bindings.unwrap_or_default())).layer(tenant_from_query())
+    };
+    let running = serve(fixed(None)).await;
+    assert_eq!(client::get(running.address, "/?acme").await, thrice("acme+storage"));
+    let running = serve(fixed(Some("inner"))).await;
+    assert_eq!(client::get(running.address, "/?acme").await, thrice("inner+storage"));
+}

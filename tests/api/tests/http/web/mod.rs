@@ -1,7 +1,11 @@
 //! `Web` over two contributors, whose routers each test supplies.
 
+mod answer;
 mod config;
 mod grpc;
+mod layers;
+mod order;
+mod plans;
 mod restarts;
 mod routing;
 mod streams;

@@ -70,7 +70,7 @@ async fn requests_are_matched_as_by_one_merged_router() {
     assert!(answer_to("POST").await.ends_with("written"));
     assert!(answer_to("HEAD").await.contains("content-length: 4\r\n"));
     let refused = answer_to("PUT").await;
-    assert!(refused.contains(" 405 ") && refused.contains("allow: POST,GET,HEAD"), "{refused}");
+    assert!(refused.contains(" 405 ") && refused.contains("allow: GET,HEAD,POST"), "{refused}");
 }
 
 #[tokio::test]

@@ -4,8 +4,7 @@ use std::collections::HashMap;
 
 use kernel_core::{Descriptor, Group, Kind, NodeRef, Phase, Plan, PlanError, Selection, Target};
 
-pub const GROUPS: &[Group] =
-    &[Group::of::<u8>("Route"), Group::of::<u16>("Job")];
+pub const GROUPS: &[Group] = &[Group::of::<u8>("Route"), Group::of::<u16>("Job")];
 pub const ROUTES: &[Group] = GROUPS.split_at(1).0;
 
 /// Nodes are added after those that they refer to.

@@ -1,0 +1,435 @@
+//! `Layers`: the same answers as axum's, and no request past them.
+
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::{MatchedPath, Path, RawPathParams, Request, State};
+use axum::middleware::{Next, from_fn, from_fn_with_state, map_request};
+use axum::response::{IntoResponse, Response, Sse, sse};
+use axum::routing::{get, post};
+use http::{StatusCode, Uri};
+use kernel::http::{ContextLayer, Layers};
+use kernel::prelude::*;
+use kernel::{Context, Restart};
+use tokio::sync::{Notify, watch};
+use tokio::task::JoinSet;
+use tower::layer::layer_fn;
+use tower_http::compression::CompressionLayer;
+use tower_http::cors::CorsLayer;
+use tower_http::request_id::{
+    MakeRequestId, PropagateRequestIdLayer, RequestId, SetRequestIdLayer,
+};
+use tower_http::timeout::TimeoutLayer;
+use tower_http::trace::TraceLayer;
+
+use super::answer::ask;
+use super::{Planned, Running, Shop, blog_routes, log, shop_routes, site};
+use crate::client::{self, Client, VERSIONS, Version, ok};
+use crate::fixture::soon;
+
+#[kernel::input]
+struct Rules {
+    layers: Box<dyn Fn(Arc<Gate>) -> Layers + Send + Sync>,
+    may_build: watch::Receiver<bool>,
+    fail: Arc<Notify>,
+}
+
+struct Gate {
+    rules: Arc<Rules>,
+}
+
+const BRIEF: Duration = Duration::from_millis(1);
+
+#[subsystem(on_demand, restart = Restart::forever().backoff(BRIEF, BRIEF))]
+impl Gate {
+    async fn new(rules: Arc<Rules>) -> kernel::Result<Self> {
+        rules.may_build.clone().wait_for(|&may| may).await?;
+        Ok(Self { rules })
+    }
+
+    #[contribute]
+    fn layers(self: Arc<Self>) -> Layers {
+        (self.rules.layers)(self.clone())
+    }
+
+    #[task]
+    async fn work(&self) -> kernel::Result<()> {
+        self.rules.fail.notified().await;
+        anyhow::bail!("its keys are gone")
+    }
+
+    /// Taking `self` fails the stop if any layer still holds a clone.
+    #[stop]
+    fn close(self) {}
+}
+
+struct Controls {
+    may_build: watch::Sender<bool>,
+    fail: Arc<Notify>,
+}
+
+impl Planned {
+    async fn boot_behind(
+        mut self,
+        layers: impl Fn(Arc<Gate>) -> Layers + Send + Sync + 'static,
+    ) -> (Running, Controls) {
+        let controls = Controls { may_build: watch::Sender::new(true), fail: Arc::default() };
+        let (may_build, fail) = (controls.may_build.subscribe(), controls.fail.clone());
+        let rules = Rules { layers: Box::new(layers), may_build, fail };
+        self.builder = self.builder.select::<Gate>().input(rules);
+        (self.boot().await, controls)
+    }
+}
+
+#[derive(Clone)]
+struct IdFromPath;
+
+impl MakeRequestId for IdFromPath {
+    fn make_request_id<B>(&mut self, request: &http::Request<B>) -> Option<RequestId> {
+        Some(RequestId::new(request.uri().path().parse().unwrap()))
+    }
+}
+
+/// What a trace layer has seen of routes and statuses.
+type Traced = Arc<Mutex<Vec<String>>>;
+
+/// Tells in a header what a route layer sees.
+async fn witness(params: RawPathParams, request: Request, next: Next) -> Response {
+    let seen =
+        format!("{:?} {params:?} {}", request.extensions().get::<MatchedPath>(), request.uri());
+    ([("x-seen", seen)], next.run(request).await).into_response()
+}
+
+/// The same calls, on a `Router` or on `Layers`.
+macro_rules! with_tower_http {
+    ($target:expr, $traced:expr) => {{
+        let (spans, responses): (Traced, Traced) = ($traced.clone(), $traced.clone());
+        let trace = TraceLayer::new_for_http()
+            .make_span_with(move |request: &Request| {
+                let route = request.extensions().get::<MatchedPath>();
+                spans.lock().unwrap().push(format!("{} {route:?}", request.method()));
+                tracing::Span::none()
+            })
+            .on_response(move |response: &Response, _, _: &tracing::Span| {
+                responses.lock().unwrap().push(response.status().to_string());
+            });
+        let limit = Duration::from_millis(50);
+        $target
+            .layer(TimeoutLayer::with_status_code(StatusCode::REQUEST_TIMEOUT, limit))
+            .route_layer(from_fn(witness))
+            .layer(CompressionLayer::new())
+            .layer(CorsLayer::permissive())
+            .layer(PropagateRequestIdLayer::x_request_id())
+            .layer(trace)
+            .layer(SetRequestIdLayer::x_request_id(IdFromPath))
+    }};
+}
+
+fn users() -> Router {
+    let item = async |Path((user, id)): Path<(String, u32)>, route: MatchedPath, uri: Uri| {
+        format!("item {id} of {user} at {} as {uri}", route.as_str())
+    };
+    let items = Router::new().route("/items/{id}", get(item)).fallback(async || "no item");
+    let service = Router::new().route("/{user}/{id}", get(item));
+    Router::new().nest("/users/{user}", items).nest_service("/service", service)
+}
+
+fn pages() -> Router {
+    Router::new()
+        .route("/long", get(async || "long ".repeat(1000)))
+        .route("/empty", post(async || StatusCode::NO_CONTENT))
+        .route("/never", get(std::future::pending::<()>))
+}
+
+#[tokio::test]
+async fn tower_https_layers_answer_as_they_do_on_a_merged_router() {
+    for fallback in [Router::new(), Router::new().fallback(async || "anything")] {
+        let pages = pages().merge(fallback);
+        let (ours, theirs) = (Traced::default(), Traced::default());
+        let merged: Router = with_tower_http!(users().merge(pages.clone()), theirs);
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let axum = listener.local_addr().unwrap();
+        tokio::spawn(axum::serve(listener, merged).into_future());
+        let traced = ours.clone();
+        let planned = site(|_| users(), move || pages.clone());
+        let (web, _controls) =
+            planned.boot_behind(move |_| with_tower_http!(Layers::new(), traced)).await;
+
+        let preflight = [("origin", "https://a"), ("access-control-request-method", "GET")];
+        let (plain, gzip) = (&[][..], &[("accept-encoding", "gzip"), ("x-request-id", "7")][..]);
+        for version in VERSIONS {
+            for (line, headers, status) in [
+                ("GET /users/ada/items/7?x=1", plain, Some(200)),
+                ("GET /users/a%20b/items/seven", plain, Some(400)),
+                ("HEAD /users/ada/items/7", plain, Some(200)),
+                ("GET /users/ada/other", plain, Some(200)),
+                ("GET /service/ada/7", plain, Some(200)),
+                ("HEAD /service/ada/7", plain, Some(200)),
+                ("GET /service/nothing", plain, Some(404)),
+                ("GET /long", gzip, Some(200)),
+                ("HEAD /long", gzip, Some(200)),
+                ("POST /empty", plain, Some(204)),
+                ("PUT /long", plain, Some(405)),
+                ("GET /never", plain, Some(408)),
+                ("GET /nope", gzip, None),
+                ("OPTIONS /long", &preflight, Some(200)),
+                ("OPTIONS /nope", &preflight, Some(200)),
+            ] {
+                let ask = async |at| Client::connect(at, version).await.ask(line, headers).await;
+                let answer = ask(web.address).await;
+                assert_eq!(answer, ask(axum).await, "{line} over {version:?}");
+                assert_eq!(answer.status, status.unwrap_or(answer.status), "{line}");
+                assert_eq!(answer.header("access-control-allow-origin"), Some("*"), "{line}");
+            }
+        }
+        assert_eq!(
+            ask(web.address, "GET /long", gzip).await.header("content-encoding"),
+            Some("gzip")
+        );
+        ask(axum, "GET /long", gzip).await;
+        assert_eq!(*ours.lock().unwrap(), *theirs.lock().unwrap());
+        assert_eq!(ours.lock().unwrap().len(), 2 * 31);
+    }
+}
+
+#[tokio::test]
+async fn a_layer_is_built_once_and_keeps_its_state_through_a_routers_restart() {
+    let counting = || {
+        layer_fn(|inner| {
+            let count = Arc::new(AtomicU32::new(0));
+            tower::util::MapResponse::new(inner, move |_: Response| {
+                count.fetch_add(1, Ordering::Relaxed).to_string()
+            })
+        })
+    };
+    let layers = move |_| Layers::new().layer(counting()).route_layer(layer_fn(|inner| inner));
+    let (running, _controls) = site(shop_routes, blog_routes).boot_behind(layers).await;
+    for (count, path) in ["/shop", "/blog", "/nope", "/shop"].into_iter().enumerate() {
+        assert_eq!(client::get(running.address, path).await, ok(&count.to_string()));
+        running.restart_shop().await;
+    }
+}
+
+struct User(String);
+impl Context for User {}
+
+#[tokio::test]
+async fn a_layer_sees_its_own_contributor_and_what_it_binds_reaches_the_handler_and_its_body() {
+    fn seen() -> String {
+        let (shop, gate) = (Shop::try_current().is_ok(), Gate::try_current().is_ok());
+        format!(
+            "{} shop={shop} gate={gate};",
+            User::try_with(|it| it.0.clone()).unwrap_or_default()
+        )
+    }
+    let handler = async || {
+        let late = futures_util::stream::once(async { Ok::<_, Infallible>(seen()) });
+        ([("x-seen", seen())], Body::from_stream(late))
+    };
+    let layers = |_| Layers::new().layer(ContextLayer::per_request(|_| Some(User(seen()))));
+    let planned = site(move |_| Router::new().route("/", get(handler)), blog_routes);
+    let (running, _controls) = planned.boot_behind(layers).await;
+    let answer = ask(running.address, "GET /", &[]).await;
+    let expected = " shop=false gate=true; shop=true gate=false;";
+    assert_eq!(
+        (answer.header("x-seen"), &*answer.body),
+        (Some(expected.trim()), expected.as_bytes())
+    );
+}
+
+/// Holds its subsystem, as one with keys would.
+fn authenticate(gate: Arc<Gate>) -> Layers {
+    let check = async |State(_): State<Arc<Gate>>, request: Request, next: Next| {
+        tokio::task::yield_now().await;
+        match request.headers().contains_key("authorization") {
+            true => next.run(request).await,
+            false => StatusCode::UNAUTHORIZED.into_response(),
+        }
+    };
+    Layers::new().route_layer(from_fn_with_state(gate, check))
+}
+
+const KEY: &[(&str, &str)] = &[("authorization", "key")];
+
+#[kernel::input]
+struct Fuse(Arc<Notify>);
+
+struct Fragile;
+
+#[subsystem(on_demand, restart = Restart::forever().backoff(BRIEF, BRIEF))]
+impl Fragile {
+    fn new(_: &Fuse) -> Self {
+        Self
+    }
+
+    #[contribute]
+    fn routes(&self) -> Router {
+        Router::new().route("/fragile", get(async || ""))
+    }
+
+    #[task]
+    async fn work(&self) -> kernel::Result<()> {
+        Fuse::current().0.notified().await;
+        anyhow::bail!("its fuse has blown")
+    }
+}
+
+impl Running {
+    /// Makes a task of `subsystem` fail, and waits until it has been built again.
+    async fn fail(&self, subsystem: &'static str, trigger: &Notify) {
+        use kernel::event::EventKind::HookEnded;
+        let handle = self.app.handle();
+        let starts = || {
+            let events = handle.events();
+            let starts = events.iter().filter(|event| {
+                matches!(event.kind(), HookEnded { subsystem: it, stage: kernel::Stage::Start, .. } if *it == subsystem)
+            });
+            starts.map(|event| event.at()).max()
+        };
+        let before = starts();
+        trigger.notify_one();
+        soon(async {
+            while starts() == before {
+                tokio::time::sleep(BRIEF).await;
+            }
+        })
+        .await;
+    }
+}
+
+async fn load(address: SocketAddr, version: Version, has_key: bool, done: Arc<AtomicBool>) -> u32 {
+    let (mut client, mut decided) = (Client::connect(address, version).await, 0);
+    let (headers, expected) = if has_key { (KEY, 200) } else { (&[][..], 401) };
+    while !done.load(Ordering::Relaxed) {
+        for line in ["GET /shop", "GET /blog", "GET /fragile"] {
+            let status = client.ask(line, headers).await.status;
+            assert!(status == expected || status == 503, "{line}: {status}");
+            decided += u32::from(status == expected);
+        }
+    }
+    decided
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn no_request_gets_past_authentication_through_restarts_and_failures() {
+    let (fuse, done) = (Arc::<Notify>::default(), Arc::<AtomicBool>::default());
+    let mut planned = site(shop_routes, blog_routes);
+    planned.builder = planned.builder.select::<Fragile>().input(Fuse(fuse.clone()));
+    let (running, controls) = planned.boot_behind(authenticate).await;
+    let mut clients = JoinSet::new();
+    for (version, has_key) in VERSIONS.into_iter().flat_map(|it| [(it, false), (it, true)]) {
+        clients.spawn(load(running.address, version, has_key, done.clone()));
+    }
+    let handle = running.app.handle();
+    for _ in 0..15 {
+        let (gate, shop) =
+            soon(async { tokio::join!(handle.restart::<Gate>(), handle.restart::<Shop>()) }).await;
+        gate.and(shop).unwrap();
+        tokio::join!(running.fail("Gate", &controls.fail), running.fail("Fragile", &fuse));
+        handle.stop::<Gate>().await.unwrap();
+        handle.restart::<Shop>().await.unwrap();
+        assert_eq!(ask(running.address, "GET /shop", KEY).await.status, 503);
+        handle.start::<Gate>().await.unwrap();
+        assert_eq!(ask(running.address, "GET /shop", KEY).await.status, 200);
+    }
+    done.store(true, Ordering::Relaxed);
+    assert!(clients.join_all().await.into_iter().all(|decided| decided > 0));
+    let events = handle.events();
+    assert!(!events.iter().any(|it| matches!(it.kind(), kernel::event::EventKind::Leaked { .. })));
+    running.shut_down_promptly().await;
+}
+
+#[tokio::test]
+async fn while_the_layers_are_rebuilt_requests_wait_and_then_meet_the_new_ones() {
+    let planned = site(shop_routes, blog_routes).set("http.restart_wait", "1h");
+    let (running, controls) = planned.boot_behind(authenticate).await;
+    controls.may_build.send_replace(false);
+    let handle = running.app.handle();
+    let restart = tokio::spawn(async move { handle.restart::<Gate>().await });
+    // The input has one receiver, and the waiting constructor a second.
+    while controls.may_build.receiver_count() < 2 {
+        tokio::time::sleep(BRIEF).await;
+    }
+    let address = running.address;
+    let mut waiting = tokio::spawn(async move {
+        tokio::join!(ask(address, "GET /blog", &[]), ask(address, "GET /blog", KEY))
+    });
+    tokio::time::timeout(Duration::from_millis(100), &mut waiting).await.unwrap_err();
+
+    controls.may_build.send_replace(true);
+    let (without_key, with_key) = waiting.await.unwrap();
+    assert_eq!((without_key.status, with_key.status), (401, 200));
+    restart.await.unwrap().unwrap();
+}
+
+#[tokio::test]
+async fn the_refusal_for_a_router_that_is_down_passes_through_the_layers() {
+    let layers = |gate| authenticate(gate).layer(CorsLayer::permissive());
+    let (running, _controls) = site(shop_routes, blog_routes).boot_behind(layers).await;
+    running.app.handle().stop::<Shop>().await.unwrap();
+    assert_eq!(ask(running.address, "GET /shop", &[]).await.status, 401);
+    assert_eq!(ask(running.address, "GET /nope", &[]).await.status, 404);
+    let refused = ask(running.address, "GET /shop", KEY).await;
+    assert_eq!((refused.status, refused.header("access-control-allow-origin")), (503, Some("*")));
+}
+
+#[tokio::test]
+async fn a_restart_of_the_layers_waits_for_requests_and_ends_streams() {
+    let release = Arc::<Notify>::default();
+    let released = release.clone();
+    let slow = async move || {
+        log().push("handler began");
+        released.notified().await;
+        "slow"
+    };
+    let events =
+        async || Sse::new(futures_util::stream::pending::<Result<sse::Event, Infallible>>());
+    let blog =
+        move || Router::new().route("/slow", get(slow.clone())).route("/events", get(events));
+    let planned = site(shop_routes, blog).set("http.stream_timeout", "10ms");
+    let (running, _controls) = planned.boot_behind(authenticate).await;
+    let address = running.address;
+    let request = tokio::spawn(ask(address, "GET /slow", KEY));
+    let mut stream =
+        client::send_raw(address, b"GET /events HTTP/1.1\r\nauthorization: key\r\n\r\n").await;
+    tokio::io::AsyncReadExt::read_u8(&mut stream).await.unwrap();
+    running.log.seen("handler began").await;
+
+    let handle = running.app.handle();
+    let restart = tokio::spawn(async move { handle.restart::<Gate>().await });
+    client::until_closed(stream).await;
+    assert!(!restart.is_finished());
+    release.notify_one();
+    assert_eq!(request.await.unwrap().body, "slow");
+    restart.await.unwrap().unwrap();
+    // It also asserts that the gate's stop did not fail.
+    running.restart_shop().await;
+}
+
+#[tokio::test]
+async fn a_request_whose_extensions_were_dropped_reaches_no_handler() {
+    let layers =
+        |_| Layers::new().layer(map_request(async |_: Request| Request::new(Body::empty())));
+    let (running, _controls) = site(shop_routes, blog_routes).boot_behind(layers).await;
+    assert_eq!(client::get(running.address, "/shop").await.0, 500);
+}
+
+#[subsystem(phase = Services, on_demand, contributes = [Layers])]
+struct Forgetful;
+
+impl Lifecycle for Forgetful {
+    async fn initialize(_: &Init<Self>) -> kernel::Result<Self> {
+        Ok(Self)
+    }
+}
+
+#[tokio::test]
+async fn a_contributor_that_gives_no_layers_fails_the_boot() {
+    let error = super::web().select::<Forgetful>().boot().await.unwrap_err().to_string();
+    assert!(error.contains("`Forgetful` contributed 0 `Layers`"), "{error}");
+}

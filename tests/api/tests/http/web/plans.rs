@@ -1,0 +1,128 @@
+//! Plans in which routes would go unserved, or be served without their layers.
+
+use axum::Router;
+use kernel::http::{Layers, Web};
+use kernel::prelude::*;
+use kernel::{Builder, Collected, ErrorKind, Node};
+
+macro_rules! contributors {
+    ($($name:ident($($keys:tt)*) -> $value:ty;)*) => {$(
+        struct $name;
+
+        #[subsystem(unregistered, $($keys)*)]
+        impl $name {
+            fn new() -> Self {
+                Self
+            }
+
+            #[contribute]
+            fn give(&self) -> $value {
+                Default::default()
+            }
+        }
+    )*};
+}
+
+type AppRouter = Router<String>;
+
+#[config(unregistered, section = "guard")]
+#[derive(serde::Deserialize)]
+struct GuardConfig {
+    #[serde(default)]
+    on: bool,
+}
+
+#[kernel::interface]
+trait Policy: Send + Sync {}
+impl Policy for Implementer {}
+
+contributors! {
+    Pages() -> Router;
+    Stateless() -> AppRouter;
+    Guard() -> Layers;
+    Second() -> Layers;
+    Asked(on_demand) -> Layers;
+    Optional(optional) -> Layers;
+    Role(when = |config: &GuardConfig| config.on) -> Layers;
+    Implementer(implements = [dyn Policy]) -> Layers;
+}
+
+/// A program that has only these subsystems.
+macro_rules! program {
+    ($($node:ty),*) => {
+        Kernel::builder().__catalogue(vec![$(<$node as Node>::DESCRIPTOR.get()),*])
+    };
+}
+
+#[track_caller]
+fn assert_refused(builder: Builder, parts: &[&str]) {
+    let error = builder.plan().unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Plan);
+    assert!(parts.iter().all(|part| error.to_string().contains(part)), "{error}");
+}
+
+#[tokio::test]
+async fn a_router_that_nothing_serves_fails_the_boot_with_the_cure() {
+    let error = program!(Pages).boot().await.unwrap_err().to_string();
+    assert!(error.contains("`Pages` contributes a `Router`, but nothing serves it"), "{error}");
+    assert!(error.contains(".with::<kernel::http::Web>()"), "{error}");
+    program!(Pages).with::<Web>().plan().unwrap();
+}
+
+#[test]
+fn a_router_without_its_state_is_found_behind_an_alias() {
+    let parts = ["`Stateless` contributes `AppRouter`", ".with_state(..)"];
+    assert_refused(program!(Pages, Stateless).with::<Web>(), &parts);
+    assert_refused(program!(Stateless).select::<Stateless>().select::<Web>(), &parts);
+    assert_refused(program!(Stateless), &parts);
+}
+
+struct OwnServer;
+
+#[subsystem(unregistered)]
+impl OwnServer {
+    fn new(_: Collected<Router>, _: Collected<AppRouter>) -> Self {
+        Self
+    }
+}
+
+#[tokio::test]
+async fn a_selection_without_web_and_a_collector_of_ones_own_still_boot() {
+    program!(Pages).select::<Pages>().boot().await.unwrap();
+    program!(Pages).with::<Web>().select_named("pages").boot().await.unwrap();
+    program!(Pages, Stateless, OwnServer).boot().await.unwrap();
+    program!(Pages, OwnServer).replace(OwnServer).boot().await.unwrap();
+}
+
+#[test]
+fn two_contributors_of_layers_are_both_named() {
+    assert_refused(program!(Guard, Second).with::<Web>(), &["`Guard` and `Second`"]);
+    assert_refused(program!(Guard).with::<Web>().with::<Asked>(), &["`Asked` and `Guard`"]);
+}
+
+#[test]
+fn layers_that_could_be_absent_are_refused() {
+    let optional = ["`Optional` contributes `Layers` but is `optional`"];
+    assert_refused(program!(Optional).with::<Web>(), &optional);
+    assert_refused(program!(Optional).with::<Web>().without::<Optional>(), &optional);
+    for on in [false, true] {
+        assert_refused(program!(Role).with::<Web>().set("guard.on", on), &["`Role`", "has `when`"]);
+    }
+}
+
+#[test]
+fn no_replacement_drops_the_layers_while_web_serves() {
+    assert_refused(program!(Guard).with::<Web>().replace(Guard), &["`Guard`", "is replaced"]);
+    let superseded =
+        program!(Implementer).implement::<dyn Policy>(std::sync::Arc::new(Implementer));
+    assert_refused(superseded.with::<Web>(), &["`Implementer`", "is replaced"]);
+    program!(Guard, Pages).select::<Pages>().replace(Guard).plan().unwrap();
+}
+
+#[test]
+fn a_selection_of_web_brings_the_layers_unless_they_are_on_demand() {
+    let has = |builder: Builder, name| builder.plan().unwrap().subsystem(name).is_some();
+    assert!(has(program!(Guard, Pages).select::<Web>(), "Guard"));
+    assert!(!has(program!(Asked, Pages).select::<Web>(), "Asked"));
+    assert!(has(program!(Asked, Pages).select::<Web>().with::<Asked>(), "Asked"));
+}
