@@ -88,10 +88,10 @@ impl OwnServer {
 
 #[tokio::test]
 async fn a_selection_without_web_and_a_collector_of_ones_own_still_boot() {
-    program!(Pages).select::<Pages>().boot().await.unwrap();
-    program!(Pages).with::<Web>().select_named("pages").boot().await.unwrap();
-    program!(Pages, Stateless, OwnServer).boot().await.unwrap();
-    program!(Pages, OwnServer).replace(OwnServer).boot().await.unwrap();
+    program!(Pages).select::<Pages>().run(async { Ok(()) }).await.unwrap();
+    program!(Pages).with::<Web>().select_named("pages").run(async { Ok(()) }).await.unwrap();
+    program!(Pages, Stateless, OwnServer).run(async { Ok(()) }).await.unwrap();
+    program!(Pages, OwnServer).replace(OwnServer).run(async { Ok(()) }).await.unwrap();
 }
 
 #[test]
