@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Follows docs/tutorial.md in an empty folder, against a git URL of this repository's HEAD. Then
-# builds the same program from the three crates as `cargo package` makes them.
+# builds the same program from the crates as `cargo package` makes them.
 set -euo pipefail
 
 repo=$(cd "$(dirname "$0")/../.." && pwd)
@@ -39,14 +39,15 @@ cargo test
 boots
 
 echo "== from the packages"
-(cd "$repo" && cargo package --allow-dirty --package kernel-core --package kernel-macros --package kernel)
+crates=(kernel-core kernel-macros kernel-config kernel-scope kernel)
+(cd "$repo" && cargo package --allow-dirty "${crates[@]/#/--package=}")
 sed -i.git "s|git = \"$KERNEL_GIT\"|path = \"$work/kernel\"|" Cargo.toml
 echo '[patch.crates-io]' >> Cargo.toml
-for crate in kernel-core kernel-macros kernel; do
+for crate in "${crates[@]}"; do
     mkdir "$work/$crate"
     tar -xzmf "$CARGO_TARGET_DIR/package/$crate"-[0-9]*.crate -C "$work/$crate" --strip-components=1
     ls "$work/$crate"/{README.md,LICENSE-APACHE,LICENSE-MIT} > /dev/null
-    [ $crate = kernel ] || echo "$crate = { path = \"$work/$crate\" }" >> Cargo.toml
+    [ "$crate" = kernel ] || echo "$crate = { path = \"$work/$crate\" }" >> Cargo.toml
 done
-cargo tree | grep -F "$work/kernel-core)"
+for crate in "${crates[@]}"; do cargo tree | grep -F "$work/$crate)"; done
 boots

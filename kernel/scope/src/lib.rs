@@ -17,5 +17,5 @@ pub mod internal {
     pub use crate::context::view::Viewer;
     pub use crate::scope::task::owner::{Owner, TaskSpec};
     pub use crate::scope::task::run::TaskEnd;
-    pub use crate::scope::tree::contain::panic_message;
+    pub use crate::scope::tree::panic::panic_message;
 }

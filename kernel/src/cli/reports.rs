@@ -9,7 +9,7 @@ use anyhow::{Context, ensure};
 use super::flags::ReportFormat;
 use super::inspect::print;
 use crate::Builder;
-use crate::report::{Sheet, Waterfall};
+use crate::report::{Layout, Waterfall};
 
 /// Where one report goes, and in which form.
 pub(super) struct Output {
@@ -24,13 +24,13 @@ impl Output {
         Some(Self { format: format.or(file.as_deref().map(format_of))?, file })
     }
 
-    fn write(&self, sheet: Sheet<'_>, json: impl Fn() -> String, trace: impl Fn() -> String) {
+    fn write(&self, layout: Layout<'_>, json: impl Fn() -> String, trace: impl Fn() -> String) {
         let text = match (self.format, &self.file) {
-            (ReportFormat::Text, None) => Waterfall::suited_to(&io::stdout(), sheet).to_string(),
-            (ReportFormat::Text, Some(_)) => Waterfall::plain(sheet).to_string(),
+            (ReportFormat::Text, None) => Waterfall::suited_to(&io::stdout(), layout).to_string(),
+            (ReportFormat::Text, Some(_)) => Waterfall::plain(layout).to_string(),
             (ReportFormat::Json, _) => json(),
             (ReportFormat::Trace, _) => trace(),
-            (ReportFormat::Html, _) => sheet.to_html(),
+            (ReportFormat::Html, _) => layout.to_html(),
         };
         let written = match &self.file {
             Some(path) => fs::write(path, text).with_context(|| cannot_write(path)),
@@ -80,10 +80,10 @@ pub(super) fn attach(builder: Builder, boot: Option<Output>, shutdown: Option<Ou
     builder.on_event(move |event| {
         let (booted, stopped) = handle.reports_completed_by(event.kind());
         if let Some((output, report)) = boot.as_ref().zip(booted) {
-            output.write(report.sheet(), || report.to_json(), || report.to_trace());
+            output.write(report.layout(), || report.to_json(), || report.to_trace());
         }
         if let Some((output, report)) = shutdown.as_ref().zip(stopped) {
-            output.write(report.sheet(), || report.to_json(), || report.to_trace());
+            output.write(report.layout(), || report.to_json(), || report.to_trace());
         }
     })
 }

@@ -13,4 +13,4 @@ pub use model::{
 };
 pub use render::PlanReport;
 #[cfg(feature = "cli")]
-pub(crate) use render::{Sheet, Waterfall};
+pub(crate) use render::{Layout, Waterfall};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use kernel_core::Plan;
 
 use super::Outcome;
-use super::survey::{Survey, Tasks};
+use super::observer::{Observer, Tasks};
 use super::teardowns::wrong_teardowns;
 use crate::event::EventKind;
 use crate::{FailurePolicy, Stage};
@@ -19,14 +19,14 @@ pub(super) struct Baseline {
 }
 
 impl Baseline {
-    pub(super) fn new(clean: &Outcome, survey: &Survey) -> Self {
+    pub(super) fn new(clean: &Outcome, observer: &Observer) -> Self {
         let restarting = clean.events.iter().filter_map(|event| match event.kind() {
             EventKind::TaskRestarting { subsystem, task, .. } => Some((*subsystem, task.clone())),
             _ => None,
         });
         Self {
-            tasks: survey.tasks(),
-            held_contexts: survey.held_contexts(),
+            tasks: observer.tasks(),
+            held_contexts: observer.held_contexts(),
             restarting_tasks: restarting.collect(),
         }
     }
@@ -34,9 +34,9 @@ impl Baseline {
 
 /// Everything that is wrong with `outcome`.
 pub(super) fn audit(outcome: &Outcome, baseline: &Baseline) -> Vec<String> {
-    let mut problems = stray_failures(outcome);
+    let mut problems = unexpected_failures(outcome);
     problems.extend(failed_second_run(outcome, baseline));
-    // A stray failure changes all that follows, and saying so would only distract from it.
+    // An unexpected failure changes all that follows, and saying so would only distract from it.
     if let Some((plan, policy)) = outcome.plan().filter(|_| problems.is_empty()) {
         problems.extend(wrong_ending(outcome, plan, policy));
         problems.extend(wrong_teardowns(plan, &outcome.events));
@@ -45,7 +45,7 @@ pub(super) fn audit(outcome: &Outcome, baseline: &Baseline) -> Vec<String> {
 }
 
 /// The failures that the case did not inject.
-fn stray_failures(outcome: &Outcome) -> Vec<String> {
+fn unexpected_failures(outcome: &Outcome) -> Vec<String> {
     let of_subsystems = outcome.events.iter().filter_map(|event| match event.kind() {
         EventKind::Failed { failure, .. } if !outcome.case.injected(failure) => {
             Some(failure.to_string())
@@ -104,7 +104,7 @@ fn wrong_ending(outcome: &Outcome, plan: &Plan, policy: FailurePolicy) -> Option
 
     if stage == Stage::Task && caused.is_empty() {
         return Some(format!(
-            "the fault never struck: `{name}` did not have that task in this boot"
+            "the fault was never triggered: `{name}` did not have that task in this boot"
         ));
     }
     if !is_fatal && (stage == Stage::Task || is_retried || is_rebuilt) {

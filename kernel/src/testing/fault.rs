@@ -74,12 +74,12 @@ impl fmt::Display for Fault {
 }
 
 impl Builder {
-    /// Puts `fault` into a hook of `S`. Faults in the same hook strike in the order of the calls.
+    /// Puts `fault` into a hook of `S`. Faults in the same hook follow the order of the calls.
     ///
-    /// A constructor's stage is `Start`. The fault strikes at each attempt, and in each generation.
+    /// A constructor's stage is `Start`. The fault is triggered in each attempt and generation.
     ///
     /// The boot fails before any user code runs if `S` is not in the plan or is replaced, so a
-    /// test cannot pass because its fault had nowhere to strike. So it does if `S` is in the
+    /// test cannot pass because its fault was never triggered. So it does if `S` is in the
     /// constructor form and `stage` is `Initialize` or `Discard`.
     ///
     /// ```
@@ -167,7 +167,7 @@ struct Injection {
 }
 
 impl Injection {
-    fn strikes(&self, subsystem: &str, stage: Stage) -> bool {
+    fn applies_to(&self, subsystem: &str, stage: Stage) -> bool {
         stage == self.stage && subsystem.eq_ignore_ascii_case(&self.subsystem)
     }
 
@@ -179,15 +179,15 @@ impl Injection {
 
 impl Interceptor for Injection {
     fn before(&self, subsystem: &'static str, stage: Stage) -> Option<Running> {
-        if !self.strikes(subsystem, stage) || (self.rehearsed && self.is_retry(subsystem)) {
+        if !self.applies_to(subsystem, stage) || (self.rehearsed && self.is_retry(subsystem)) {
             return None;
         }
-        Some(Box::pin(strike(self.fault, self.handle.clone())))
+        Some(Box::pin(trigger(self.fault, self.handle.clone())))
     }
 
     fn around_hook(&self, subsystem: &'static str, stage: Stage, hook: Running) -> Running {
         match self.fault {
-            Fault::Cancel(wait) if self.strikes(subsystem, stage) => {
+            Fault::Cancel(wait) if self.applies_to(subsystem, stage) => {
                 Box::pin(cancel_at(wait, hook, self.handle.clone()))
             }
             _ => hook,
@@ -195,12 +195,12 @@ impl Interceptor for Injection {
     }
 
     fn deadline(&self, subsystem: &'static str, stage: Stage) -> Option<Duration> {
-        let hangs = self.fault == Fault::Hang && self.strikes(subsystem, stage);
+        let hangs = self.fault == Fault::Hang && self.applies_to(subsystem, stage);
         (self.rehearsed && hangs).then_some(HANG_DEADLINE)
     }
 }
 
-pub(super) async fn strike(fault: Fault, handle: Handle) -> crate::Result<()> {
+pub(super) async fn trigger(fault: Fault, handle: Handle) -> crate::Result<()> {
     match fault {
         Fault::Error => return Err(InjectedError.into()),
         // Unlike `panic!`, this skips the panic hook, which would bury a real panic in noise.

@@ -12,11 +12,11 @@
 mod audit;
 mod case;
 mod fault;
+mod observer;
 mod outcome;
-mod play;
 mod rehearsal;
 mod report;
-mod survey;
+mod runner;
 mod task_fault;
 mod teardowns;
 mod transcript;

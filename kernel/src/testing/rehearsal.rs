@@ -3,8 +3,8 @@
 use std::fmt;
 
 use super::audit::Baseline;
-use super::play::Script;
 use super::report::{REPLAY_VARIABLE, RehearsalError, Report};
+use super::runner::Runner;
 use super::{Case, Outcome};
 use crate::Builder;
 
@@ -22,11 +22,13 @@ const MOST_CANCELLATIONS: u32 = 200;
 /// - the kernel ended, degraded or recovered as its policy says,
 /// - nothing failed except what was made to,
 /// - what had started was stopped once, before the things it uses,
+/// - each health check that passed before a restart passed again within a minute,
 /// - no task and no subsystem's value was left, and
 /// - [`exercise`](Self::exercise) and [`check`](Self::check) passed.
 ///
 /// Cases run one after another on the caller's runtime. An injected hang costs 10 ms, whatever the
-/// hook's deadline. A hook that really hangs costs its deadline, unless time is paused.
+/// hook's deadline, and a delay 20 ms. A hook that really hangs costs its deadline, unless time is
+/// paused; a stuck destructor costs it even then.
 ///
 /// Here it finds a task that nothing ends if its constructor is cancelled:
 ///
@@ -58,10 +60,26 @@ const MOST_CANCELLATIONS: u32 = 200;
 /// assert!(cancelled.problems()[0].contains("outlived the kernel"));
 /// # }
 /// ```
+///
+/// # Limits
+/// - Each case has one fault. For combinations, call [`Builder::inject`] several times in a test of
+///   its own.
+/// - A constructor with `retry` fails once, and so does a supervised task. Each such case costs its
+///   first backoff. An optional `restart` subsystem that fails to start stays down for its case.
+/// - An `await` that is ready at once is no point of cancellation, so with real I/O their number
+///   varies a little between runs. See also [`max_cancellations`](Self::max_cancellations).
+/// - Tasks that are spawned after the boot, and the children of scopes, get no faults. Work from
+///   `spawn_blocking` is reported as failed, but its thread runs on.
+/// - Tasks from `tokio::spawn` get two seconds to end. Neither they nor leaks are counted when a
+///   `stop` was kept from running.
+/// - The context of a long-form subsystem counts as leaked only after a cancellation, and only if
+///   the clean case let go of it.
+/// - Where a subsystem was removed, a health check may fail. Assert readiness in the
+///   [`exercise`](Self::exercise) if it must not.
 #[must_use = "a rehearsal does nothing until it is run"]
 pub struct Rehearsal<'a> {
     builder: Box<dyn FnMut() -> Builder + 'a>,
-    script: Script<'a>,
+    runner: Runner<'a>,
     only: Option<String>,
     most_cancellations: u32,
 }
@@ -72,7 +90,7 @@ impl<'a> Rehearsal<'a> {
     pub fn new(builder: impl FnMut() -> Builder + 'a) -> Self {
         Self {
             builder: Box::new(builder),
-            script: Script::default(),
+            runner: Runner::default(),
             only: None,
             most_cancellations: MOST_CANCELLATIONS,
         }
@@ -82,7 +100,7 @@ impl<'a> Rehearsal<'a> {
     /// once it has recovered and every health check has first answered. An error or a panic fails
     /// the case.
     pub fn exercise(mut self, exercise: impl AsyncFn(&Case) -> crate::Result<()> + 'a) -> Self {
-        self.script.exercises.push(Box::new(exercise));
+        self.runner.exercises.push(Box::new(exercise));
         self
     }
 
@@ -90,7 +108,7 @@ impl<'a> Rehearsal<'a> {
     ///
     /// Where a `stop` is made to fail, its own code has not run: see [`Outcome::case`].
     pub fn check(mut self, check: impl AsyncFn(&Outcome) -> crate::Result<()> + 'a) -> Self {
-        self.script.checks.push(Box::new(check));
+        self.runner.checks.push(Box::new(check));
         self
     }
 
@@ -106,13 +124,13 @@ impl<'a> Rehearsal<'a> {
     /// They are found by counting the runtime's tasks, so this is also needed when other work
     /// shares the runtime. The kernel's own tasks are checked either way.
     pub fn allow_detached_tasks(mut self) -> Self {
-        self.script.allow_detached_tasks = true;
+        self.runner.allow_detached_tasks = true;
         self
     }
 
     /// Accepts a subsystem's value or context that is still held when the kernel has let go of it.
     pub fn allow_leaks(mut self) -> Self {
-        self.script.allow_leaks = true;
+        self.runner.allow_leaks = true;
         self
     }
 
@@ -138,12 +156,12 @@ impl<'a> Rehearsal<'a> {
         let from_environment = || std::env::var(REPLAY_VARIABLE).ok().filter(|v| !v.is_empty());
         let only = self.only.take().or_else(from_environment);
 
-        let (clean, survey) =
-            self.script.play(Case::CLEAN, (self.builder)(), &Baseline::default()).await;
-        let mut report = Report::new(survey.sampled(self.most_cancellations));
-        let (baseline, mut cases) = (Baseline::new(&clean, &survey), Vec::new());
+        let (clean, observer) =
+            self.runner.run(Case::CLEAN, (self.builder)(), &Baseline::default()).await;
+        let mut report = Report::new(observer.sampled(self.most_cancellations));
+        let (baseline, mut cases) = (Baseline::new(&clean, &observer), Vec::new());
         if clean.problems.is_empty() {
-            cases = survey.cases(&clean, self.most_cancellations);
+            cases = observer.cases(&clean, self.most_cancellations);
         }
         report.add(clean);
 
@@ -155,7 +173,7 @@ impl<'a> Rehearsal<'a> {
             cases = Vec::from_iter((case != Case::CLEAN).then_some(case));
         }
         for case in cases {
-            report.add(self.script.play(case, (self.builder)(), &baseline).await.0);
+            report.add(self.runner.run(case, (self.builder)(), &baseline).await.0);
         }
         println!("{report}");
         report.into_result()
@@ -166,8 +184,8 @@ impl fmt::Debug for Rehearsal<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Rehearsal")
             .field("only", &self.only)
-            .field("allow_detached_tasks", &self.script.allow_detached_tasks)
-            .field("allow_leaks", &self.script.allow_leaks)
+            .field("allow_detached_tasks", &self.runner.allow_detached_tasks)
+            .field("allow_leaks", &self.runner.allow_leaks)
             .finish_non_exhaustive()
     }
 }

@@ -10,8 +10,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use tokio::sync::SetOnce;
 
 use super::Fault;
-use super::fault::strike;
-use super::survey::Tasks;
+use super::fault::trigger;
+use super::observer::Tasks;
 use crate::Handle;
 use crate::boot::{Interceptor, Running};
 
@@ -22,7 +22,7 @@ pub(super) struct TaskFault {
     of_clean_case: Tasks,
     handle: Handle,
     due: SetOnce<()>,
-    struck: AtomicBool,
+    triggered: AtomicBool,
     ran_again: AtomicBool,
 }
 
@@ -34,8 +34,8 @@ impl TaskFault {
         of_clean_case: Tasks,
         handle: Handle,
     ) -> Arc<Self> {
-        let (due, struck, ran_again) = Default::default();
-        Arc::new(Self { subsystem, task, fault, of_clean_case, handle, due, struck, ran_again })
+        let (due, triggered, ran_again) = Default::default();
+        Arc::new(Self { subsystem, task, fault, of_clean_case, handle, due, triggered, ran_again })
     }
 
     pub(super) fn release(&self) {
@@ -48,7 +48,7 @@ impl TaskFault {
     }
 
     async fn run(self: Arc<Self>, periodic: bool, mut run: Running) -> crate::Result<()> {
-        if self.struck.load(Ordering::Relaxed) {
+        if self.triggered.load(Ordering::Relaxed) {
             self.ran_again.store(true, Ordering::Relaxed);
             return run.await;
         }
@@ -65,11 +65,11 @@ impl TaskFault {
             }
         }
         // Of several tasks with one name, only the first fails.
-        if self.struck.swap(true, Ordering::Relaxed) {
+        if self.triggered.swap(true, Ordering::Relaxed) {
             return if finished { Ok(()) } else { run.await };
         }
         drop(run);
-        strike(self.fault, self.handle.clone()).await
+        trigger(self.fault, self.handle.clone()).await
     }
 }
 

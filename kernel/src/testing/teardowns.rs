@@ -9,7 +9,7 @@ use crate::event::{Event, EventKind, HookOutcome};
 
 /// What happened to one generation. Moments are positions in the event stream.
 #[derive(Default)]
-struct Life {
+struct Generation {
     began: usize,
     initialized: bool,
     started: bool,
@@ -21,90 +21,98 @@ struct Life {
     teardown_ended: Option<usize>,
 }
 
-struct Lives(HashMap<&'static str, Vec<Life>>);
+struct Generations(HashMap<&'static str, Vec<Generation>>);
 
-impl Lives {
-    fn latest(&mut self, subsystem: &'static str) -> &mut Life {
-        let lives = self.0.entry(subsystem).or_insert_with(|| vec![Life::default()]);
-        lives.last_mut().expect("no list is empty")
+impl Generations {
+    fn latest(&mut self, subsystem: &'static str) -> &mut Generation {
+        let generations = self.0.entry(subsystem).or_insert_with(|| vec![Generation::default()]);
+        generations.last_mut().expect("no list is empty")
     }
 
-    fn of(&self, node: &PlanNode) -> &[Life] {
+    fn of(&self, node: &PlanNode) -> &[Generation] {
         // A config may share a subsystem's name.
         self.0.get(node.descriptor.name).filter(|_| node.runs()).map_or(&[], Vec::as_slice)
     }
 }
 
 pub(super) fn wrong_teardowns(plan: &Plan, events: &[Event]) -> Vec<String> {
-    let lives = lives(events);
+    let generations = generations(events);
     let mut problems = Vec::new();
     for node in plan.nodes() {
-        for life in lives.of(node) {
-            problems.extend(wrong_count(node, life));
-            problems.extend(wrong_order(plan, node, life, &lives));
+        for generation in generations.of(node) {
+            problems.extend(wrong_count(node, generation));
+            problems.extend(wrong_order(plan, node, generation, &generations));
         }
     }
     problems
 }
 
-fn lives(events: &[Event]) -> Lives {
-    let mut lives = Lives(HashMap::new());
+fn generations(events: &[Event]) -> Generations {
+    let mut generations = Generations(HashMap::new());
     for (moment, event) in events.iter().enumerate() {
         match *event.kind() {
             EventKind::Rebuilding { subsystem, .. } => {
-                lives
+                generations
                     .0
                     .entry(subsystem)
                     .or_default()
-                    .push(Life { began: moment, ..Life::default() });
+                    .push(Generation { began: moment, ..Generation::default() });
             }
             EventKind::HookBegan {
                 subsystem,
                 stage: stage @ (Stage::Drain | Stage::Stop | Stage::Discard),
             } => {
-                let life = lives.latest(subsystem);
-                life.stops += usize::from(stage == Stage::Stop);
-                life.discards += usize::from(stage == Stage::Discard);
-                life.teardown_began.get_or_insert(moment);
+                let generation = generations.latest(subsystem);
+                generation.stops += usize::from(stage == Stage::Stop);
+                generation.discards += usize::from(stage == Stage::Discard);
+                generation.teardown_began.get_or_insert(moment);
             }
             EventKind::HookEnded { subsystem, stage, ref outcome, .. } => {
-                let life = lives.latest(subsystem);
+                let generation = generations.latest(subsystem);
                 let succeeded = matches!(outcome, HookOutcome::Succeeded);
                 match stage {
-                    Stage::Initialize => life.initialized = succeeded,
-                    Stage::Start => life.started = succeeded,
-                    _ => life.teardown_ended = Some(moment),
+                    Stage::Initialize => generation.initialized = succeeded,
+                    Stage::Start => generation.started = succeeded,
+                    _ => generation.teardown_ended = Some(moment),
                 }
             }
             EventKind::Removed { subsystem, .. } | EventKind::Down { subsystem, .. } => {
-                lives.latest(subsystem).left_early = true;
+                generations.latest(subsystem).left_early = true;
             }
             _ => {}
         }
     }
-    lives
+    generations
 }
 
 /// What started is stopped once, what was only initialized is discarded once.
-fn wrong_count(node: &PlanNode, life: &Life) -> Option<String> {
-    let (stops, discards) =
-        (usize::from(life.started), usize::from(life.initialized && !life.started));
-    ((life.stops, life.discards) != (stops, discards)).then(|| {
+fn wrong_count(node: &PlanNode, generation: &Generation) -> Option<String> {
+    let (stops, discards) = (
+        usize::from(generation.started),
+        usize::from(generation.initialized && !generation.started),
+    );
+    ((generation.stops, generation.discards) != (stops, discards)).then(|| {
         format!(
             "`{}` got {} `stop` and {} `discard`, but was due {stops} and {discards}",
-            node.descriptor.name, life.stops, life.discards,
+            node.descriptor.name, generation.stops, generation.discards,
         )
     })
 }
 
 /// A subsystem has ended before anything that it uses begins to.
-fn wrong_order(plan: &Plan, user: &PlanNode, life: &Life, lives: &Lives) -> Vec<String> {
-    let Some(ended) = life.teardown_ended else { return Vec::new() };
+fn wrong_order(
+    plan: &Plan,
+    user: &PlanNode,
+    generation: &Generation,
+    generations: &Generations,
+) -> Vec<String> {
+    let Some(ended) = generation.teardown_ended else { return Vec::new() };
     let ended_too_soon = |&used: &usize| {
-        lives.of(&plan.nodes()[used]).iter().any(|other| {
+        generations.of(&plan.nodes()[used]).iter().any(|other| {
             // What is merely wanted may go while its user goes on.
             let may_go = other.left_early && !user.depends_on.contains(&used);
-            !may_go && other.teardown_began.is_some_and(|at| (life.began..ended).contains(&at))
+            !may_go
+                && other.teardown_began.is_some_and(|at| (generation.began..ended).contains(&at))
         })
     };
     let problem = |used: usize| {

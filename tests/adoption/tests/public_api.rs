@@ -42,6 +42,8 @@ static API: LazyLock<Vec<String>> = LazyLock::new(|| {
         let name = subject.and_then(|rest| rest.split(|c: char| !c.is_alphanumeric()).next());
         name.is_some_and(|name| reexported.contains(name))
     }));
+    // All that these do not hide is there to be re-exported.
+    api.extend(["kernel-config", "kernel-scope"].into_iter().flat_map(items));
     api
 });
 

@@ -38,8 +38,24 @@ impl From<Owned> for usize {
 }
 
 pub fn run() -> Result<()> {
+    in_order()?;
     [(3, "3"), (100, "100"), (10_000, "10,000")].into_iter().try_for_each(compare::<usize>)?;
     compare::<Owned>((10_000, "10,000, values with a destructor"))
+}
+
+/// Runs first and with no third candidate, since each one inherits the heap that another leaves.
+fn in_order() -> Result<()> {
+    const CHILDREN: usize = 10_000;
+    let flavor = Flavor::two_workers()?;
+    let [ours, set] = interleave(
+        Duration::from_secs(2),
+        [&|| flavor.run(time(1, || scope::<usize>(CHILDREN))), &|| {
+            flavor.run(time(1, || join_set::<usize>(CHILDREN)))
+        }],
+    );
+    let title = ("Fork 10,000 and await each in order", flavor.name);
+    table::ratio(title, &ours, ("`JoinSet`", &set), &[]);
+    Ok(())
 }
 
 pub fn run_million() -> Result<()> {

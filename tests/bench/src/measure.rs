@@ -64,6 +64,12 @@ impl Flavor {
         ])
     }
 
+    /// The multi-thread runtime with the same number of workers on any machine.
+    pub fn two_workers() -> std::io::Result<Flavor> {
+        let runtime = Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+        Ok(Flavor { name: "two workers", runtime })
+    }
+
     /// Runs `work` as a task, as a request handler would be, and not on the blocked main thread.
     pub fn run<T: Send + 'static>(&self, work: impl Future<Output = T> + Send + 'static) -> T {
         self.runtime.block_on(self.runtime.spawn(work)).expect("the benchmark does not panic")

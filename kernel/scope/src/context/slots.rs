@@ -32,7 +32,7 @@ pub(super) struct Slot {
     pub(super) spec: SlotSpec,
     pub(super) gate: Gate,
     /// The previous slot with the same context type.
-    pub(super) twin: Option<usize>,
+    pub(super) previous_of_type: Option<usize>,
     value: RwLock<Option<Value>>,
     offered: AtomicBool,
 }
@@ -55,7 +55,7 @@ impl Slots {
     pub fn new(specs: Vec<SlotSpec>) -> Arc<Self> {
         let mut last_of_type = HashMap::with_capacity_and_hasher(specs.len(), Default::default());
         let slots = specs.into_iter().enumerate().map(|(index, spec)| Slot {
-            twin: last_of_type.insert(spec.context, index),
+            previous_of_type: last_of_type.insert(spec.context, index),
             offered: AtomicBool::new(!spec.runs),
             value: RwLock::new(None),
             gate: Gate::open(),

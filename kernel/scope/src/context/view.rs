@@ -65,7 +65,7 @@ impl View {
     pub(super) fn find(&self, key: TypeId) -> Result<Found<'_>, Reason> {
         let slots = &self.slots.slots;
         let last = *self.slots.last_of_type.get(&key).ok_or(Reason::NotSelected)?;
-        let mut candidates = iter::successors(Some(last), |&index| slots[index].twin);
+        let mut candidates = iter::successors(Some(last), |&index| slots[index].previous_of_type);
         let Some(own) = self.viewer.subsystem() else {
             let open = candidates.find_map(|index| self.read(index).ok());
             return open.map_or_else(|| self.read(last), Ok);

@@ -18,7 +18,7 @@ use crate::scope::policy::built_in::{AllSucceed, FirstSuccess};
 use crate::scope::policy::hooks::{Policy, PolicyScope, drive_with_policy};
 use crate::scope::tree::current;
 use crate::scope::tree::label::Name;
-use crate::scope::tree::verdict::{CancelledUnwind, Interrupted};
+use crate::scope::tree::status::{CancelledUnwind, Interrupted};
 
 const DEFAULT_GRACE: Duration = Duration::from_secs(5);
 
@@ -322,6 +322,6 @@ fn open<T, E: Debug + Send + 'static, F: Future<Output = Result<T, E>>>(
         Ending::Returned(value) => Ok(value),
         Ending::Failed(error) => Err(error),
         Ending::Interrupted(interrupted) => Err(convert(interrupted)),
-        Ending::Settled => unreachable!("only a policy settles a scope"),
+        Ending::CancelledByPolicy => unreachable!("only a policy ends a scope without a failure"),
     })
 }

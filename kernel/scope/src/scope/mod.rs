@@ -16,5 +16,5 @@ pub use policy::built_in::{AllFailed, AllSucceed, AwaitAll, FirstSuccess, Outcom
 pub use policy::hooks::{Flow, Policy, PolicyScope};
 pub use tree::current::{deadline, time_left, tree};
 pub use tree::snapshot::{TaskKind, TaskNode, TaskState, TaskTree};
+pub use tree::status::Interrupted;
 pub use tree::stopping::Stopping;
-pub use tree::verdict::Interrupted;

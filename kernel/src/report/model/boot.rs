@@ -245,7 +245,7 @@ fn phases(events: &[Event], end: Duration) -> Vec<PhaseTiming> {
 }
 
 fn waits(timeline: &Timeline, starts: &[Option<&HookTiming>], removed: &[Removed]) -> Vec<Wait> {
-    // From this moment on, a node holds nobody back.
+    // From this moment on, a node delays no other node.
     let mut settled: Vec<_> = starts.iter().map(|start| start.map(HookTiming::ended)).collect();
     for gone in removed {
         if let Some(index) = timeline.index_of(gone.subsystem) {

@@ -3,6 +3,7 @@
 mod boot;
 mod critical;
 mod recovery;
+mod short;
 mod shutdown;
 mod timeline;
 mod timing;
@@ -10,8 +11,8 @@ mod timing;
 pub use boot::{BootOutcome, BootReport, Removed, Wait};
 pub(crate) use critical::{cover, length};
 pub use recovery::{Leak, Outage, Retry};
+pub(crate) use short::Short;
 pub use shutdown::ShutdownReport;
 pub(crate) use shutdown::TEARDOWN;
 pub use timeline::Timeline;
-pub(crate) use timing::Short;
 pub use timing::{Blocked, HookTiming, PhaseTiming, RoundTiming};

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fmt;
 use std::time::Duration;
 
-use super::timing::Short;
+use super::short::Short;
 use crate::error::{Failure, Stage};
 use crate::event::{DownReason, Event, EventKind, HookOutcome};
 

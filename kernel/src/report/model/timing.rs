@@ -8,6 +8,7 @@ use std::time::Duration;
 use kernel_core::Phase;
 
 use super::recovery::Retry;
+use super::short::Short;
 use crate::error::Stage;
 use crate::event::HookOutcome;
 
@@ -62,7 +63,7 @@ impl HookTiming {
         self.constructor
     }
 
-    /// Which life of its subsystem it belongs to: 1 until the subsystem is rebuilt.
+    /// The generation of its subsystem: 1 until the subsystem is rebuilt.
     pub fn generation(&self) -> u64 {
         self.generation
     }
@@ -217,22 +218,6 @@ impl fmt::Display for Blocked {
         match &self.task {
             Some(task) => write!(f, "task `{task}`"),
             None => write!(f, "{}", self.stage),
-        }
-    }
-}
-
-/// A duration to about three digits.
-pub(crate) struct Short(pub(crate) Duration);
-
-impl fmt::Display for Short {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let millis = self.0.as_secs_f64() * 1e3;
-        match self.0.as_micros() {
-            0 => f.write_str("0 ms"),
-            1..9_995 => write!(f, "{millis:.2} ms"),
-            9_995..99_950 => write!(f, "{millis:.1} ms"),
-            99_950..999_500 => write!(f, "{millis:.0} ms"),
-            _ => write!(f, "{:.2} s", millis / 1e3),
         }
     }
 }

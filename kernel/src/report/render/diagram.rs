@@ -5,9 +5,9 @@ use std::fmt;
 
 use kernel_core::{Kind, Phase};
 
+use super::layout::{Layout, Row};
 use super::markup::Escaped;
 use super::plan::edges;
-use super::sheet::{Row, Sheet};
 use crate::report::model::Short;
 
 const HEIGHT: usize = 42;
@@ -25,7 +25,7 @@ type Place = (usize, usize);
 type Lanes = HashMap<usize, Vec<Place>>;
 
 pub(super) struct Diagram<'a> {
-    sheet: &'a Sheet<'a>,
+    layout: &'a Layout<'a>,
     /// The place of each node of the plan that is a subsystem.
     places: Vec<Option<Place>>,
     /// Each phase with its first column and its number of columns.
@@ -36,8 +36,8 @@ pub(super) struct Diagram<'a> {
 }
 
 impl<'a> Diagram<'a> {
-    pub(super) fn new(sheet: &'a Sheet<'a>) -> Self {
-        let plan = &sheet.timeline.plan;
+    pub(super) fn new(layout: &'a Layout<'a>) -> Self {
+        let plan = &layout.timeline.plan;
         let nodes = plan.nodes();
         let mut places: Vec<Option<Place>> = vec![None; nodes.len()];
         let (mut bands, mut columns) = (Vec::new(), Vec::new());
@@ -58,7 +58,7 @@ impl<'a> Diagram<'a> {
         }
         let longest = plan.subsystems().map(|subsystem| subsystem.name().chars().count()).max();
         let box_width = longest.unwrap_or(0).clamp(10, LONGEST_NAME) * 8 + 24;
-        Self { sheet, places, bands, columns, box_width }
+        Self { layout, places, bands, columns, box_width }
     }
 
     fn corner(&self, (column, row): Place) -> (usize, usize) {
@@ -73,7 +73,7 @@ impl<'a> Diagram<'a> {
     }
 
     fn edges(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let placed = edges(&self.sheet.timeline.plan)
+        let placed = edges(&self.layout.timeline.plan)
             .filter_map(|(from, to, edge)| Some((self.places[from]?, self.places[to]?, edge)));
         let placed: Vec<_> = placed.collect();
         let mut lanes = Lanes::new();
@@ -113,7 +113,7 @@ impl<'a> Diagram<'a> {
 
     fn node(&self, f: &mut fmt::Formatter<'_>, index: usize, row: Option<&Row>) -> fmt::Result {
         let Some(place) = self.places[index] else { return Ok(()) };
-        let node = &self.sheet.timeline.plan.nodes()[index];
+        let node = &self.layout.timeline.plan.nodes()[index];
         let descriptor = node.descriptor;
         let (x, y) = self.corner(place);
         let state = row.map_or("", |row| row.state);
@@ -162,9 +162,9 @@ impl fmt::Display for Diagram<'_> {
             writeln!(f, r#"<text class="small" x="{x}" y="24">{phase}</text>"#)?;
         }
         self.edges(f)?;
-        let rows = self.sheet.rows.iter().filter(|row| row.is_subsystem);
+        let rows = self.layout.rows.iter().filter(|row| row.is_subsystem);
         let rows: HashMap<&str, &Row> = rows.map(|row| (row.label.as_str(), row)).collect();
-        for (index, node) in self.sheet.timeline.plan.nodes().iter().enumerate() {
+        for (index, node) in self.layout.timeline.plan.nodes().iter().enumerate() {
             self.node(f, index, rows.get(node.descriptor.name).copied())?;
         }
         f.write_str("</svg>")

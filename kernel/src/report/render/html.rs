@@ -3,36 +3,36 @@
 use std::fmt;
 
 use super::diagram::Diagram;
+use super::layout::{Ink, Layout, Row};
 use super::markup::Escaped;
-use super::sheet::{Ink, Row, Sheet};
 use crate::report::model::{BootReport, Short, ShutdownReport};
 
 impl BootReport {
     /// One self-contained HTML page with the timeline and the graph.
     pub fn to_html(&self) -> String {
-        self.sheet().to_html()
+        self.layout().to_html()
     }
 }
 
 impl ShutdownReport {
     /// One self-contained HTML page with the timeline and the graph.
     pub fn to_html(&self) -> String {
-        self.sheet().to_html()
+        self.layout().to_html()
     }
 }
 
-impl Sheet<'_> {
+impl Layout<'_> {
     pub(crate) fn to_html(&self) -> String {
         Page(self).to_string()
     }
 }
 
-struct Page<'a>(&'a Sheet<'a>);
+struct Page<'a>(&'a Layout<'a>);
 
 impl fmt::Display for Page<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let sheet = self.0;
-        let title = Escaped(&sheet.title);
+        let layout = self.0;
+        let title = Escaped(&layout.title);
         write!(
             f,
             r#"<!doctype html>
@@ -47,10 +47,10 @@ impl fmt::Display for Page<'_> {
 <p class="dim">{}</p>
 "#,
             include_str!("page.css"),
-            sheet.subtitle(),
+            layout.subtitle(),
         )?;
         self.timeline(f)?;
-        for (heading, entries) in &sheet.notes {
+        for (heading, entries) in &layout.notes {
             writeln!(f, "<h2>{}</h2>\n<ul>", Escaped(heading))?;
             for entry in entries {
                 let lines: Vec<_> = entry.lines().map(|line| Escaped(line).to_string()).collect();
@@ -66,24 +66,24 @@ impl fmt::Display for Page<'_> {
 <code>wants</code>, dotted for a group. A dashed box is optional; a heavy one is on the critical
 path.</p>
 </html>"#,
-            Diagram::new(sheet)
+            Diagram::new(layout)
         )
     }
 }
 
 impl Page<'_> {
     fn timeline(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let sheet = self.0;
-        let [a, b, c] = sheet.columns;
+        let layout = self.0;
+        let [a, b, c] = layout.columns;
         write!(f, r#"<div class="scroll"><table><thead><tr><td><th>{a}<th>{b}<th>{c}"#)?;
         write!(f, r#"<th class="axis"><div>"#)?;
         for quarter in 1..=4 {
-            write!(f, "<span>{}</span>", Short(sheet.timeline.elapsed * quarter / 4))?;
+            write!(f, "<span>{}</span>", Short(layout.timeline.elapsed * quarter / 4))?;
         }
         writeln!(f, "</div><td><tbody>")?;
-        sheet.rows.iter().try_for_each(|row| self.row(f, row))?;
+        layout.rows.iter().try_for_each(|row| self.row(f, row))?;
         write!(f, r#"</table></div><p class="legend dim">"#)?;
-        for &(ink, name) in &sheet.legend {
+        for &(ink, name) in &layout.legend {
             write!(f, r#"<span><i class="{}"></i>{name}</span>"#, class(ink))?;
         }
         writeln!(f, "<span>&#9670; critical path</span></p>")

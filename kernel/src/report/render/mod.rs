@@ -4,15 +4,15 @@ mod diagram;
 mod html;
 #[cfg(feature = "json")]
 mod json;
+mod layout;
 mod markup;
 mod plan;
-mod sheet;
 #[cfg(feature = "json")]
 mod trace;
 mod waterfall;
 
-pub use plan::PlanReport;
 #[cfg(feature = "cli")]
-pub(crate) use sheet::Sheet;
+pub(crate) use layout::Layout;
+pub use plan::PlanReport;
 #[cfg(feature = "cli")]
 pub(crate) use waterfall::Waterfall;

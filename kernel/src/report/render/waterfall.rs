@@ -5,29 +5,29 @@ use std::io::{self, IsTerminal, Write};
 
 use kernel_core::OneLine;
 
-use super::sheet::{Ink, Row, Sheet};
+use super::layout::{Ink, Layout, Row};
 use crate::report::model::{BootReport, Short, ShutdownReport};
 
 /// The width of the bars, which keeps a line with ordinary names within 100 columns.
 const TRACK: usize = 36;
-/// A longer name pushes its own line out of true, rather than every line off the screen.
+/// A longer name misaligns its own line, rather than pushing every line off the screen.
 const WIDEST_LABEL: usize = 32;
 
 pub(crate) struct Waterfall<'a> {
-    sheet: Sheet<'a>,
+    layout: Layout<'a>,
     colour: bool,
 }
 
 impl<'a> Waterfall<'a> {
-    pub(crate) fn plain(sheet: Sheet<'a>) -> Self {
-        Self { sheet, colour: false }
+    pub(crate) fn plain(layout: Layout<'a>) -> Self {
+        Self { layout, colour: false }
     }
 
     /// In colour only if `stream` is a terminal whose user has not asked otherwise.
-    pub(crate) fn suited_to(stream: &impl IsTerminal, sheet: Sheet<'a>) -> Self {
+    pub(crate) fn suited_to(stream: &impl IsTerminal, layout: Layout<'a>) -> Self {
         let declined = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
             || std::env::var_os("TERM").is_some_and(|term| term == "dumb");
-        Self { sheet, colour: stream.is_terminal() && !declined }
+        Self { layout, colour: stream.is_terminal() && !declined }
     }
 
     fn paint(&self, code: &str, text: &str) -> String {
@@ -52,7 +52,7 @@ impl<'a> Waterfall<'a> {
     }
 
     fn track(&self, row: &Row) -> String {
-        let cell = |time| (self.sheet.fraction(time) * TRACK as f64).round() as usize;
+        let cell = |time| (self.layout.fraction(time) * TRACK as f64).round() as usize;
         let mut cells = [None; TRACK];
         for (ink, span) in &row.bars {
             // A hook always shows, however short. A wait shows only if it amounts to something.
@@ -73,15 +73,15 @@ fn label(row: &Row) -> String {
 
 impl fmt::Display for Waterfall<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let sheet = &self.sheet;
-        writeln!(f, "{} ({})", self.paint("1", &sheet.title), sheet.subtitle())?;
+        let layout = &self.layout;
+        writeln!(f, "{} ({})", self.paint("1", &layout.title), layout.subtitle())?;
 
-        let widths = sheet.rows.iter().map(|row| label(row).chars().count());
+        let widths = layout.rows.iter().map(|row| label(row).chars().count());
         if let Some(width) = widths.max().map(|width| width.min(WIDEST_LABEL)) {
-            let [a, b, c] = sheet.columns;
-            let end = Short(sheet.timeline.elapsed).to_string();
+            let [a, b, c] = layout.columns;
+            let end = Short(layout.timeline.elapsed).to_string();
             writeln!(f, "\n{:width$} {a:>10} {b:>9} {c:>9}  0{end:>axis$}", "", axis = TRACK + 1)?;
-            for row in &sheet.rows {
+            for row in &layout.rows {
                 let [a, b, c] =
                     row.cells.map(|c| c.map_or(String::new(), |c| Short(c).to_string()));
                 let state =
@@ -91,11 +91,11 @@ impl fmt::Display for Waterfall<'_> {
                 writeln!(f, "{}", line.trim_end())?;
             }
             let legend =
-                sheet.legend.iter().map(|(ink, name)| format!("{} {name}", self.stroke(*ink, 1)));
+                layout.legend.iter().map(|(ink, name)| format!("{} {name}", self.stroke(*ink, 1)));
             writeln!(f, "\n{}  * critical path", Vec::from_iter(legend).join("  "))?;
         }
 
-        for (heading, entries) in &sheet.notes {
+        for (heading, entries) in &layout.notes {
             writeln!(f, "\n{}", self.paint("1", heading))?;
             for entry in entries {
                 // The further lines of an error sit deeper, so that none passes for an entry.
@@ -108,8 +108,8 @@ impl fmt::Display for Waterfall<'_> {
     }
 }
 
-fn print(sheet: Sheet<'_>) {
-    let text = Waterfall::suited_to(&io::stderr(), sheet).to_string();
+fn print(layout: Layout<'_>) {
+    let text = Waterfall::suited_to(&io::stderr(), layout).to_string();
     // A closed stderr must not take the service down, and leaves nowhere to say so.
     let _ = io::stderr().write_all(text.as_bytes());
 }
@@ -118,7 +118,7 @@ impl BootReport {
     /// Writes the waterfall to stderr: in colour on a terminal, and plain when piped or under
     /// `NO_COLOR`. A failure to write is ignored.
     pub fn print(&self) {
-        print(self.sheet());
+        print(self.layout());
     }
 }
 
@@ -126,18 +126,18 @@ impl ShutdownReport {
     /// Writes the waterfall to stderr: in colour on a terminal, and plain when piped or under
     /// `NO_COLOR`. A failure to write is ignored.
     pub fn print(&self) {
-        print(self.sheet());
+        print(self.layout());
     }
 }
 
 impl fmt::Display for BootReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Waterfall::plain(self.sheet()).fmt(f)
+        Waterfall::plain(self.layout()).fmt(f)
     }
 }
 
 impl fmt::Display for ShutdownReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Waterfall::plain(self.sheet()).fmt(f)
+        Waterfall::plain(self.layout()).fmt(f)
     }
 }

@@ -441,5 +441,40 @@ impl Fickle {
 #[tokio::test(start_paused = true)]
 async fn a_fault_whose_task_never_comes_is_not_a_pass() {
     let error = findings(|| Kernel::builder().select::<Fickle>()).await;
-    assert_found(&error, &["Fickle/once:task:error", "Fickle/once:task:panic"], "never struck");
+    assert_found(&error, &["Fickle/once:task:error", "Fickle/once:task:panic"], "never triggered");
+}
+
+/// Connects only the first time, and says so in its health check alone.
+struct Lapsed {
+    connected: bool,
+}
+
+thread_local! {
+    static LAPSED_BUILDS: std::cell::Cell<u32> = const { std::cell::Cell::new(0) };
+}
+
+#[subsystem(on_demand, restart)]
+impl Lapsed {
+    fn new(_: &Registry) -> Self {
+        Self { connected: LAPSED_BUILDS.replace(LAPSED_BUILDS.get() + 1) == 0 }
+    }
+
+    #[check("5s")]
+    async fn connection(&self) -> kernel::Result<()> {
+        anyhow::ensure!(self.connected, "not connected");
+        Ok(())
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_health_check_that_never_passes_after_a_restart_is_found() {
+    let error = findings(|| {
+        LAPSED_BUILDS.set(0);
+        Kernel::builder().select::<Lapsed>()
+    });
+    assert_found(
+        &error.await,
+        &["Lapsed:restart"],
+        "check `connection` of `Lapsed` has not passed",
+    );
 }

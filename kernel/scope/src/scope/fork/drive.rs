@@ -1,4 +1,4 @@
-//! Runs one scope: the body, then the wait for every descendant, then the verdict.
+//! Runs one scope: the body, then the wait for every descendant, then the result.
 //!
 //! The frames of [`drive`] and [`Body`] are on the stack once for each nested scope, and are
 //! compiled for each body. All that does not poll the body is therefore in [`OpenScope`].
@@ -19,11 +19,11 @@ use tokio::time::Instant;
 
 use super::forker::Forker;
 use super::reschedule::reschedule;
-use crate::scope::tree::contain::contain;
 use crate::scope::tree::current;
 use crate::scope::tree::label::{Label, Name, Timestamp};
-use crate::scope::tree::node::{Lease, Level, Node};
-use crate::scope::tree::verdict::{Interrupted, ScopeFailure, Verdict};
+use crate::scope::tree::node::{Level, Membership, Node};
+use crate::scope::tree::panic::ignore_panic;
+use crate::scope::tree::status::{Interrupted, ScopeFailure, Status};
 
 const TIMEOUT: ScopeFailure = ScopeFailure::Interrupted(Interrupted::Timeout);
 
@@ -38,7 +38,7 @@ pub(in crate::scope) struct Options {
 pub(in crate::scope) enum Ending<T, E> {
     Returned(T),
     /// The policy cancelled the scope.
-    Settled,
+    CancelledByPolicy,
     Failed(E),
     Interrupted(Interrupted),
 }
@@ -57,18 +57,18 @@ where
     let mut body = Body::start(options, future, start);
     let value = (&mut body).await;
     body.drop_future();
-    let verdict = body.scope.close(value.is_some()).await;
+    let status = body.scope.close(value.is_some()).await;
     drop(body);
-    conclude(ending(verdict, value))
+    conclude(ending(status, value))
 }
 
-fn ending<T, E: 'static>(verdict: Verdict, value: Option<T>) -> Ending<T, E> {
-    let failure = match verdict {
-        Verdict::Failed(failure) => failure,
-        Verdict::Settled => return Ending::Settled,
-        _ => return Ending::Returned(value.expect("a scope without a verdict has a value")),
+fn ending<T, E: 'static>(status: Status, value: Option<T>) -> Ending<T, E> {
+    let failure = match status {
+        Status::Failed(failure) => failure,
+        Status::CancelledByPolicy => return Ending::CancelledByPolicy,
+        _ => return Ending::Returned(value.expect("a scope that did not fail has a value")),
     };
-    contain(|| drop(value));
+    ignore_panic(|| drop(value));
     match failure {
         ScopeFailure::Panic(panic) => resume_unwind(panic),
         ScopeFailure::Interrupted(interrupted) => Ending::Interrupted(interrupted),
@@ -113,7 +113,7 @@ impl<T, E: Debug + Send + 'static, F: Future<Output = Result<T, E>>> Future for 
         let Some(future) = future.as_mut().as_pin_mut().filter(|_| !scope.is_aborted()) else {
             return Poll::Ready(None);
         };
-        let entered = current::enter_body(&mut scope.lease, scope.opened.take());
+        let entered = current::enter_body(&mut scope.membership, scope.opened.take());
         let polled = catch_unwind(AssertUnwindSafe(|| future.poll(cx)));
         drop(entered);
         scope.after_poll(polled, cx.waker())
@@ -138,9 +138,9 @@ struct OpenScope {
     opened: Option<Timestamp>,
     /// The scope's own deadline. An inherited one needs no timer: its scope cancels this one.
     deadline: Option<Instant>,
-    verdict_taken: bool,
+    status_taken: bool,
     node: Arc<Node>,
-    lease: Lease,
+    membership: Membership,
 }
 
 impl OpenScope {
@@ -149,7 +149,7 @@ impl OpenScope {
         let label = Label { name: options.name, location: options.location, started: now.into() };
         let timeout = options.timeout.and_then(|timeout| now.checked_add(timeout));
         let deadline = timeout.into_iter().chain(options.deadline).min();
-        let (lease, node) = current::open(&label, deadline);
+        let (membership, node) = current::open(&label, deadline);
         let mut timer = None;
         match deadline {
             Some(deadline) if deadline <= now => node.fail(TIMEOUT),
@@ -159,7 +159,7 @@ impl OpenScope {
         let forker = Forker { node: node.clone(), runtime, grace: options.grace, name: None };
         let opened = Some(label.started);
         (
-            Self { timer, watching: None, opened, deadline, verdict_taken: false, node, lease },
+            Self { timer, watching: None, opened, deadline, status_taken: false, node, membership },
             forker,
         )
     }
@@ -171,7 +171,7 @@ impl OpenScope {
 
     /// Runs the user's code as this scope. A panic becomes the scope's failure.
     fn run(&mut self, run: impl FnOnce()) {
-        let entered = current::enter_body(&mut self.lease, None);
+        let entered = current::enter_body(&mut self.membership, None);
         let result = catch_unwind(AssertUnwindSafe(run));
         drop(entered);
         result.unwrap_or_else(|panic| self.node.fail(ScopeFailure::from_panic(panic)));
@@ -201,13 +201,13 @@ impl OpenScope {
         !self.is_aborted()
     }
 
-    /// Waits for the descendants. The verdict is still pending only if the body's value stands.
-    async fn close(&mut self, has_value: bool) -> Verdict {
-        let mut revoked = false;
+    /// Waits for the descendants. The status is `Pending` only if the body's value is the result.
+    async fn close(&mut self, has_value: bool) -> Status {
+        let mut ended_leaks = false;
         let level = poll_fn(|cx| {
             let closed = self.node.poll_empty(cx.waker(), true);
-            if closed.is_pending() && !mem::replace(&mut revoked, true) {
-                self.node.revoke_scopes();
+            if closed.is_pending() && !mem::replace(&mut ended_leaks, true) {
+                self.node.end_leaked_scopes();
             }
             closed
         })
@@ -221,27 +221,27 @@ impl OpenScope {
             timer.abort();
             let _ = timer.await;
         }
-        self.verdict_taken = true;
-        let interrupted = match self.node.take_verdict() {
-            Verdict::Pending if !has_value || level == Level::Aborted => Interrupted::Cancelled,
-            Verdict::Failed(ScopeFailure::Interrupted(interrupted)) => interrupted,
-            verdict => return verdict,
+        self.status_taken = true;
+        let interrupted = match self.node.take_status() {
+            Status::Pending if !has_value || level == Level::Aborted => Interrupted::Cancelled,
+            Status::Failed(ScopeFailure::Interrupted(interrupted)) => interrupted,
+            status => return status,
         };
         // The same cause is nearly always about to drop the caller, who should not first act on an
         // error. Waiting for that for good would hang a scope that was moved away or is blocked on.
         if interrupted != Interrupted::Timeout {
             reschedule().await;
         }
-        Verdict::Failed(ScopeFailure::Interrupted(interrupted))
+        Status::Failed(ScopeFailure::Interrupted(interrupted))
     }
 }
 
 impl Drop for OpenScope {
     fn drop(&mut self) {
-        if !self.verdict_taken {
+        if !self.status_taken {
             // First, since logging runs the user's code.
             self.node.cancel(Level::Aborted);
-            if let Verdict::Failed(failure) = self.node.take_verdict() {
+            if let Status::Failed(failure) = self.node.take_status() {
                 failure.log(&self.node.label);
             }
         }
@@ -253,9 +253,9 @@ impl Drop for OpenScope {
 
 /// A task of its own, so that the deadline holds while the body is busy or is not being polled.
 fn start_timer(scope: Arc<Node>, deadline: Instant) -> JoinHandle<()> {
-    struct Alarm(Arc<Node>, Interrupted);
+    struct Timer(Arc<Node>, Interrupted);
 
-    impl Drop for Alarm {
+    impl Drop for Timer {
         fn drop(&mut self) {
             // The scope stops its timer only after it has closed, and a closed scope is cancelled.
             let ignored_from =
@@ -267,11 +267,11 @@ fn start_timer(scope: Arc<Node>, deadline: Instant) -> JoinHandle<()> {
     }
 
     let sleep = tokio::time::sleep_until(deadline);
-    let alarm = Alarm(scope, Interrupted::RuntimeShutDown);
+    let timer = Timer(scope, Interrupted::RuntimeShutDown);
     tokio::spawn(async move {
-        let mut alarm = alarm;
+        let mut timer = timer;
         sleep.await;
-        alarm.1 = Interrupted::Timeout;
-        drop(alarm);
+        timer.1 = Interrupted::Timeout;
+        drop(timer);
     })
 }

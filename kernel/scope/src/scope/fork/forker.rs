@@ -10,12 +10,12 @@ use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
 use crate::scope::task::run::{Blocking, Done, TaskEnd, TaskEnv, spawn};
-use crate::scope::tree::contain::contain;
 use crate::scope::tree::current;
 use crate::scope::tree::label::{Label, Name, Role};
 use crate::scope::tree::node::Node;
+use crate::scope::tree::panic::ignore_panic;
+use crate::scope::tree::status::{Interrupted, ScopeFailure};
 use crate::scope::tree::stopping::Stopping;
-use crate::scope::tree::verdict::{Interrupted, ScopeFailure};
 
 #[derive(Clone)]
 pub(in crate::scope) struct Forker {
@@ -43,9 +43,10 @@ impl Forker {
         role: Role,
         location: &'static Location<'static>,
     ) -> Option<TaskEnv> {
-        let name = self.name.clone().unwrap_or_else(Name::of::<N>);
         let started = current::fork_time(&self.node);
-        self.node.admit(Label { name, location, started }, role).map(TaskEnv::inherit)
+        let name = self.name.clone().unwrap_or_else(Name::of::<N>);
+        let label = Label { name, location, started };
+        TaskEnv::inherit(|| self.node.admit(&label, role))
     }
 
     #[inline]
@@ -90,7 +91,7 @@ impl Forker {
                 TaskEnd::Returned(Some(output)) => TaskEnd::Returned(output),
                 TaskEnd::Returned(None) => {
                     let (name, location) = (scope.label.name.text(), scope.label.location);
-                    contain(|| {
+                    ignore_panic(|| {
                         tracing::warn!(target: "kernel::scope", scope = name, %location, ?grace, "a child overran its grace period");
                     });
                     TaskEnd::Cancelled

@@ -16,13 +16,13 @@ use crate::scope::task::run::{Done, TaskEnd, TaskEnv};
 use crate::scope::tree::label::Role;
 use crate::scope::tree::node::{Level, Node};
 use crate::scope::tree::snapshot::TaskTree;
+use crate::scope::tree::status::ScopeFailure;
 use crate::scope::tree::stopping::Stopping;
-use crate::scope::tree::verdict::ScopeFailure;
 
 /// Forks children into a scope whose error type is `E`.
 ///
 /// A clone may be moved into a child, which then forks siblings. A fork never runs if the scope is
-/// cancelled or has returned.
+/// cancelled or has returned; the latter is logged as a warning.
 pub struct Scope<E = crate::Error> {
     forker: Forker,
     error: PhantomData<fn(E)>,

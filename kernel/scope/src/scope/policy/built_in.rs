@@ -4,8 +4,8 @@ use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use super::hooks::{Flow, Policy};
-use crate::scope::tree::contain::contain;
-use crate::scope::tree::verdict::{Interrupted, PendingError};
+use crate::scope::tree::panic::ignore_panic;
+use crate::scope::tree::status::{Interrupted, PendingError};
 use crate::{Error, Result};
 
 /// How many causes the message of [`AllFailed`] spells out.
@@ -14,7 +14,7 @@ const CAUSES_SHOWN: usize = 10;
 /// Drops values that are not returned, so that no destructor's panic replaces the result.
 fn discard(values: impl IntoIterator) {
     for value in values {
-        contain(|| drop(value));
+        ignore_panic(|| drop(value));
     }
 }
 

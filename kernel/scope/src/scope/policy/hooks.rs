@@ -8,12 +8,12 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 use crate::scope::fork::drive::{Ending, Options, drive};
 use crate::scope::fork::forker::{Forker, returned};
 use crate::scope::task::run::{Done, TaskEnd, TaskEnv};
-use crate::scope::tree::contain::contain;
 use crate::scope::tree::label::Role;
 use crate::scope::tree::node::Node;
+use crate::scope::tree::panic::ignore_panic;
 use crate::scope::tree::snapshot::TaskTree;
+use crate::scope::tree::status::{Interrupted, PendingError, ScopeFailure};
 use crate::scope::tree::stopping::Stopping;
-use crate::scope::tree::verdict::{Interrupted, PendingError, ScopeFailure};
 use crate::{Error, Result};
 
 /// A policy's answer to a fork or a completion.
@@ -137,7 +137,7 @@ impl<P> Shared<P> {
 /// This may run while the scope resumes a panic, when a second one would abort the process.
 impl<P> Drop for Shared<P> {
     fn drop(&mut self) {
-        contain(|| drop(self.take()));
+        ignore_panic(|| drop(self.take()));
     }
 }
 
@@ -151,7 +151,7 @@ pub(in crate::scope) fn drive_with_policy<T: 'static, O, F: Future<Output = Resu
     let start = move |forker| body(PolicyScope { forker, hooks });
     drive(options, start, move |ending| {
         let timed_out = match ending {
-            Ending::Returned(()) | Ending::Settled => false,
+            Ending::Returned(()) | Ending::CancelledByPolicy => false,
             Ending::Interrupted(Interrupted::Timeout) => true,
             Ending::Interrupted(interrupted) => return Err(interrupted.into()),
             Ending::Failed(error) => return Err(error),
@@ -249,7 +249,7 @@ impl<T: 'static> PolicyScope<T> {
             Ok((index, Flow::Continue)) => {
                 return Some((env?, ToPolicy { hooks: self.hooks.clone(), index }));
             }
-            Ok((_, Flow::Cancel)) => node.settle(),
+            Ok((_, Flow::Cancel)) => node.cancel_by_policy(),
             Err(panic) => node.fail(ScopeFailure::Panic(panic)),
         }
         None
@@ -270,7 +270,7 @@ impl<T: 'static, X: Into<Error>> Done<Result<T, X>> for ToPolicy<T> {
             drop(result.map_err(PendingError::new));
             return None;
         };
-        (hooks.complete(self.index, result) == Flow::Cancel).then(|| scope.settle())
+        (hooks.complete(self.index, result) == Flow::Cancel).then(|| scope.cancel_by_policy())
     }
 }
 

@@ -181,7 +181,7 @@ mod tests {
         for _ in 0..10_000 {
             let child = Branch::new(Some(&root), label(), true);
             let group = Branch::new(Some(&child), label(), false);
-            let task = group.node().admit(label(), Role::Task);
+            let task = group.node().admit(&label(), Role::Task);
             assert!(group.hold_until_empty().is_pending());
             drop((child, group));
             assert!(!root.is_idle());
@@ -198,7 +198,7 @@ mod tests {
         root.cancel();
         let later = Branch::new(Some(&earlier), label(), false);
         for branch in [root, earlier, later] {
-            assert!(branch.node().admit(label(), Role::Task).is_none());
+            assert!(branch.node().admit(&label(), Role::Task).is_none());
             assert!(branch.node().stopping().is_requested());
         }
     }

@@ -19,7 +19,7 @@ use super::run::{Blocking, Done, TaskEnd, TaskEnv, spawn};
 use crate::context::Bindings;
 use crate::scope::tree::current;
 use crate::scope::tree::label::{Label, Name, Role};
-use crate::scope::tree::node::{Lease, Node};
+use crate::scope::tree::node::{Membership, Node};
 use crate::scope::tree::snapshot::TaskTree;
 use crate::scope::tree::stopping::Stopping;
 
@@ -149,8 +149,8 @@ impl Owner {
     }
 
     fn admit(&self, spec: TaskSpec, role: Role) -> Option<TaskEnv> {
-        let lease = self.node().admit(Label::new(spec.name.into(), spec.location), role)?;
-        Some(TaskEnv::new(spec.bindings, spec.span, lease))
+        let membership = self.node().admit(&Label::new(spec.name.into(), spec.location), role)?;
+        Some(TaskEnv::new(spec.bindings, spec.span, membership))
     }
 
     fn runtime(&self) -> Cow<'_, Handle> {
@@ -166,7 +166,7 @@ impl Owner {
         location: &'static Location<'static>,
         future: F,
     ) -> impl Future<Output = F::Output> + use<F, N> {
-        struct Entered<'a, F>(Pin<&'a mut Option<F>>, Lease);
+        struct Entered<'a, F>(Pin<&'a mut Option<F>>, Membership);
 
         impl<F> Drop for Entered<'_, F> {
             fn drop(&mut self) {
@@ -176,10 +176,11 @@ impl Owner {
 
         let (owner, name) = (self.clone(), Name::from(name.into()));
         async move {
-            let lease = owner.node().admit(Label::new(name, location), Role::Inline);
+            let membership = owner.node().admit(&Label::new(name, location), Role::Inline);
             drop(owner);
             let future = pin!(Some(future));
-            let mut entered = Entered(future, lease.expect("an inline member is always admitted"));
+            let mut entered =
+                Entered(future, membership.expect("an inline member is always admitted"));
             poll_fn(|cx| {
                 let future = entered.0.as_mut().as_pin_mut().expect("present until the drop");
                 current::enter(&mut entered.1, || future.poll(cx))

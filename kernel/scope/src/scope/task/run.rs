@@ -1,7 +1,7 @@
 //! The wrappers that run a child as a member of the tree.
 //!
 //! Both end in the same order: the child's code is dropped, `done` learns how it ended, what the
-//! child inherited is dropped, and only then is the lease given back.
+//! child inherited is dropped, and only then does the child leave the tree.
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -14,10 +14,10 @@ use tracing::Span;
 use tracing::span::Entered;
 
 use crate::context::Bindings;
-use crate::scope::tree::contain::contain;
 use crate::scope::tree::current;
-use crate::scope::tree::node::{Lease, Node};
-use crate::scope::tree::verdict::{CancelledUnwind, ScopeFailure};
+use crate::scope::tree::node::{Membership, Node};
+use crate::scope::tree::panic::ignore_panic;
+use crate::scope::tree::status::{CancelledUnwind, ScopeFailure};
 
 /// Tokio allocates tasks in steps of 128 bytes, and the first step has room for little more than a
 /// pointer. A future up to this size takes less memory in a box than it would in a second step.
@@ -60,35 +60,39 @@ impl<T, R: Send + 'static, D: FnOnce(TaskEnd<T>, &Node) -> Option<R> + Send + 's
     }
 }
 
-/// What a child runs inside. The lease is the last field, so it is dropped last.
+/// What a child runs inside. The membership is the last field, so it is dropped last.
 pub(in crate::scope) struct TaskEnv {
     bindings: Bindings,
     /// Boxed, because a span is larger than the other fields together.
     span: Option<Box<Span>>,
-    lease: Lease,
+    membership: Membership,
 }
 
 impl TaskEnv {
     #[inline]
-    pub(super) fn new(bindings: Bindings, span: Span, lease: Lease) -> Self {
-        Self { bindings, span: (!span.is_none()).then(|| Box::new(span)), lease }
+    pub(super) fn new(bindings: Bindings, span: Span, membership: Membership) -> Self {
+        Self { bindings, span: (!span.is_none()).then(|| Box::new(span)), membership }
     }
 
+    /// Admits last, so that the membership is not copied around on the stack.
     #[inline]
-    pub(in crate::scope) fn inherit(lease: Lease) -> Self {
-        Self::new(Bindings::capture(), Span::current(), lease)
+    pub(in crate::scope) fn inherit(admit: impl FnOnce() -> Option<Membership>) -> Option<Self> {
+        let (bindings, span) = (Bindings::capture(), Span::current());
+        let span = (!span.is_none()).then(|| Box::new(span));
+        Some(Self { bindings, span, membership: admit()? })
     }
 
     #[inline]
     pub(super) fn run<R>(&mut self, run: impl FnOnce() -> R) -> std::thread::Result<R> {
         let _span = self.span.as_deref().map(InSpan::enter);
-        let lease = &mut self.lease;
-        self.bindings.enter_sync(|| current::enter(lease, || catch_unwind(AssertUnwindSafe(run))))
+        let membership = &mut self.membership;
+        self.bindings
+            .enter_sync(|| current::enter(membership, || catch_unwind(AssertUnwindSafe(run))))
     }
 
     #[inline]
     fn parent(&self) -> &Node {
-        self.lease.parent().expect("a task's lease is in its parent")
+        self.membership.parent().expect("a task's membership is in its parent")
     }
 
     /// `discard` drops the child's code if that is still to do, and may panic as any part of it.
@@ -135,13 +139,13 @@ struct InSpan<'a>(Option<Entered<'a>>);
 
 impl<'a> InSpan<'a> {
     fn enter(span: &'a Span) -> Self {
-        Self(contain(|| span.enter()))
+        Self(ignore_panic(|| span.enter()))
     }
 }
 
 impl Drop for InSpan<'_> {
     fn drop(&mut self) {
-        contain(|| drop(self.0.take()));
+        ignore_panic(|| drop(self.0.take()));
     }
 }
 
@@ -153,7 +157,7 @@ pub(in crate::scope) fn spawn<F: Future + Send + 'static, D: Done<F::Output>>(
     future: F,
     done: D,
 ) -> JoinHandle<Option<D::Output>> {
-    let one_of_many = env.lease.key() >= BOXED_FROM;
+    let one_of_many = env.membership.key() >= BOXED_FROM;
     let task = Task { future: Some(future), rest: Some((env, done)) };
     if const { size_of::<Task<F, D>>() <= BOXED_UP_TO && size_of::<D::Output>() <= 16 }
         && one_of_many
@@ -199,7 +203,7 @@ impl<F: Future, D: Done<F::Output>> Future for Task<F, D> {
         let (env, _) = this.rest.as_mut().expect("tokio does not poll a finished task");
         let mut future = this.future;
         let mut returned = None;
-        let end = if env.lease.is_cancelled() {
+        let end = if env.membership.is_cancelled() {
             TaskEnd::Cancelled
         } else {
             let polled = env.run(|| {
@@ -216,7 +220,7 @@ impl<F: Future, D: Done<F::Output>> Future for Task<F, D> {
                     TaskEnd::Returned(value)
                 }
                 (None, Err(panic)) => TaskEnd::from_panic(panic),
-                (None, Ok(())) if env.lease.park(cx.waker()) => return Poll::Pending,
+                (None, Ok(())) if env.membership.park(cx.waker()) => return Poll::Pending,
                 (None, Ok(())) => TaskEnd::Cancelled,
             }
         };

@@ -9,7 +9,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::label::{Label, Timestamp};
-use super::node::{Lease, Node};
+use super::node::{Membership, Node};
 use super::snapshot::TaskTree;
 
 /// How many forks share one reading of the clock, which costs a tenth of a fork.
@@ -18,23 +18,23 @@ const FORKS_PER_READING: u8 = 16;
 thread_local! {
     /// A reading of the clock, and how many more forks may use it.
     static BURST: Cell<Option<(Timestamp, u8)>> = const { Cell::new(None) };
-    static CURRENT: RefCell<Lease> = const { RefCell::new(Lease::NOWHERE) };
+    static CURRENT: RefCell<Membership> = const { RefCell::new(Membership::NOWHERE) };
 }
 
-/// Runs `run` as the holder of `lease`.
+/// Runs `run` as the holder of `membership`.
 #[inline]
-pub(in crate::scope) fn enter<R>(lease: &mut Lease, run: impl FnOnce() -> R) -> R {
-    let _entered = Entered::new(lease);
+pub(in crate::scope) fn enter<R>(membership: &mut Membership, run: impl FnOnce() -> R) -> R {
+    let _entered = Entered::new(membership);
     run()
 }
 
-/// Moves the lease into the thread-local until this is dropped, so no reference count changes.
-struct Entered<'a>(&'a mut Lease);
+/// Moves the membership into the thread-local until this is dropped, so no reference count changes.
+struct Entered<'a>(&'a mut Membership);
 
 impl<'a> Entered<'a> {
     #[inline]
-    fn new(lease: &'a mut Lease) -> Self {
-        let mut entered = Self(lease);
+    fn new(membership: &'a mut Membership) -> Self {
+        let mut entered = Self(membership);
         entered.swap();
         entered
     }
@@ -56,7 +56,10 @@ impl Drop for Entered<'_> {
 /// As [`enter`], until the guard is dropped, for a scope's body. Its forks in one poll make a
 /// burst. `now` is a reading of the clock, if the caller has just taken one.
 #[inline]
-pub(in crate::scope) fn enter_body(lease: &mut Lease, now: Option<Timestamp>) -> impl Sized {
+pub(in crate::scope) fn enter_body(
+    membership: &mut Membership,
+    now: Option<Timestamp>,
+) -> impl Sized {
     struct Burst;
 
     impl Drop for Burst {
@@ -67,13 +70,13 @@ pub(in crate::scope) fn enter_body(lease: &mut Lease, now: Option<Timestamp>) ->
     }
 
     BURST.set(now.map(|now| (now, FORKS_PER_READING)));
-    (Entered::new(lease), Burst)
+    (Entered::new(membership), Burst)
 }
 
 /// The time of a fork into `scope`.
 #[inline]
 pub(in crate::scope) fn fork_time(scope: &Arc<Node>) -> Timestamp {
-    if !with(|lease| lease.is_body_of(scope)) {
+    if !with(|membership| membership.is_body_of(scope)) {
         return Timestamp::now();
     }
     let (now, left) = BURST.get().unwrap_or_else(|| (Timestamp::now(), FORKS_PER_READING));
@@ -82,23 +85,23 @@ pub(in crate::scope) fn fork_time(scope: &Arc<Node>) -> Timestamp {
 }
 
 #[inline]
-fn with<R>(read: impl Fn(&mut Lease) -> R) -> R {
+fn with<R>(read: impl Fn(&mut Membership) -> R) -> R {
     CURRENT
         .try_with(|current| read(&mut current.borrow_mut()))
-        .unwrap_or_else(|_| read(&mut Lease::default()))
+        .unwrap_or_else(|_| read(&mut Membership::default()))
 }
 
-pub(in crate::scope) fn open(label: &Label, deadline: Option<Instant>) -> (Lease, Arc<Node>) {
-    with(|lease| lease.open(label.clone(), deadline))
+pub(in crate::scope) fn open(label: &Label, deadline: Option<Instant>) -> (Membership, Arc<Node>) {
+    with(|membership| membership.open(label.clone(), deadline))
 }
 
 pub(in crate::scope) fn is_aborted() -> bool {
-    with(|lease| lease.is_aborted())
+    with(|membership| membership.is_aborted())
 }
 
 /// The earliest deadline of the enclosing scopes, if any has one.
 pub fn deadline() -> Option<Instant> {
-    with(|lease| lease.nearest()?.deadline)
+    with(|membership| membership.nearest()?.deadline)
 }
 
 /// The time until [`deadline`]; zero once it has passed.
@@ -123,6 +126,7 @@ pub fn time_left() -> Option<Duration> {
 
 /// A snapshot from the outermost enclosing scope down. It is empty outside any scope.
 pub fn tree() -> TaskTree {
-    let root = with(|lease| successors(lease.nearest(), |node| node.parent()).last().cloned());
+    let root =
+        with(|membership| successors(membership.nearest(), |node| node.parent()).last().cloned());
     root.map_or_else(TaskTree::default, |root| TaskTree::of_scope(&root))
 }

@@ -1,4 +1,4 @@
-//! Every interleaving of the tree's operations, on the real `Node` and `Lease`.
+//! Every interleaving of the tree's operations, on the real `Node` and `Membership`.
 //!
 //! `RUSTFLAGS="--cfg kernel_loom" cargo test -p kernel --lib loom`
 
@@ -12,8 +12,8 @@ use loom::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use loom::thread;
 
 use super::label::{Label, Name, Role};
-use super::node::{Lease, Level, Node};
-use super::verdict::{ScopeFailure, Verdict};
+use super::node::{Level, Membership, Node};
+use super::status::{ScopeFailure, Status};
 
 fn model(run: impl Fn() + Send + Sync + 'static) {
     let mut builder = loom::model::Builder::new();
@@ -25,18 +25,18 @@ fn label() -> Label {
     Label::new(Name::Static("model"), Location::caller())
 }
 
-fn open(owner: &mut Lease) -> (Lease, Arc<Node>) {
+fn open(owner: &mut Membership) -> (Membership, Arc<Node>) {
     owner.open(label(), None)
 }
 
-fn fork(scope: &Arc<Node>) -> Option<Lease> {
-    scope.admit(label(), Role::Task)
+fn fork(scope: &Arc<Node>) -> Option<Membership> {
+    scope.admit(&label(), Role::Task)
 }
 
 /// What a task that never completes does. A lost wake shows as a deadlock.
-fn park_until_cancelled(lease: &mut Lease) {
+fn park_until_cancelled(membership: &mut Membership) {
     block_on(poll_fn(|cx| {
-        if lease.is_cancelled() || !lease.park(cx.waker()) {
+        if membership.is_cancelled() || !membership.park(cx.waker()) {
             Poll::Ready(())
         } else {
             Poll::Pending
@@ -69,13 +69,13 @@ impl Work {
 #[test]
 fn a_fork_that_races_a_cancel_is_refused_or_woken_and_awaited() {
     model(|| {
-        let (_lease, scope) = open(&mut Lease::default());
+        let (_membership, scope) = open(&mut Membership::default());
         let work = Work::new();
         let forker = thread::spawn({
             let (scope, work) = (scope.clone(), work.clone());
             move || {
-                let Some(mut lease) = fork(&scope) else { return false };
-                park_until_cancelled(&mut lease);
+                let Some(mut membership) = fork(&scope) else { return false };
+                park_until_cancelled(&mut membership);
                 work.finish();
                 true
             }
@@ -90,11 +90,11 @@ fn a_fork_that_races_a_cancel_is_refused_or_woken_and_awaited() {
 #[test]
 fn a_fork_that_races_the_close_is_refused_or_awaited() {
     model(|| {
-        let (_lease, scope) = open(&mut Lease::default());
+        let (_membership, scope) = open(&mut Membership::default());
         let work = Work::new();
         let forker = thread::spawn({
             let (scope, work) = (scope.clone(), work.clone());
-            move || fork(&scope).map(|_lease| work.finish()).is_some()
+            move || fork(&scope).map(|_membership| work.finish()).is_some()
         });
         assert_eq!(drain(&scope), Level::Open);
         let finished = work.is_finished();
@@ -105,8 +105,8 @@ fn a_fork_that_races_the_close_is_refused_or_awaited() {
 #[test]
 fn a_completion_that_races_the_drop_of_its_scope_frees_the_outer_one() {
     model(|| {
-        let (mut outer_lease, outer) = open(&mut Lease::default());
-        let (inner_lease, inner) = open(&mut outer_lease);
+        let (mut outer_membership, outer) = open(&mut Membership::default());
+        let (inner_membership, inner) = open(&mut outer_membership);
         let (child, work) = (fork(&inner).unwrap(), Work::new());
         let completer = thread::spawn({
             let work = work.clone();
@@ -115,7 +115,7 @@ fn a_completion_that_races_the_drop_of_its_scope_frees_the_outer_one() {
                 drop(child);
             }
         });
-        let dropper = thread::spawn(move || drop(inner_lease));
+        let dropper = thread::spawn(move || drop(inner_membership));
         drain(&outer);
         assert!(work.is_finished());
         completer.join().unwrap();
@@ -126,21 +126,21 @@ fn a_completion_that_races_the_drop_of_its_scope_frees_the_outer_one() {
 #[test]
 fn a_drain_waits_for_the_grandchild_of_a_cancelled_child() {
     model(|| {
-        let (_lease, outer) = open(&mut Lease::default());
+        let (_membership, outer) = open(&mut Membership::default());
         let mut child = fork(&outer).unwrap();
         let (work, forked) = (Work::new(), Arc::new(AtomicBool::new(false)));
         let owner = thread::spawn({
             let (work, forked) = (work.clone(), forked.clone());
             move || {
-                let (inner_lease, inner) = open(&mut child);
-                let grandchild = fork(&inner).map(|mut lease| {
+                let (inner_membership, inner) = open(&mut child);
+                let grandchild = fork(&inner).map(|mut membership| {
                     forked.store(true, Relaxed);
                     thread::spawn(move || {
-                        park_until_cancelled(&mut lease);
+                        park_until_cancelled(&mut membership);
                         work.finish();
                     })
                 });
-                drop(inner_lease);
+                drop(inner_membership);
                 drop(child);
                 grandchild.into_iter().for_each(|thread| thread.join().unwrap());
             }
@@ -155,10 +155,10 @@ fn a_drain_waits_for_the_grandchild_of_a_cancelled_child() {
 #[test]
 fn a_cancel_reaches_a_scope_that_is_being_opened() {
     model(|| {
-        let (_lease, outer) = open(&mut Lease::default());
+        let (_membership, outer) = open(&mut Membership::default());
         let mut child = fork(&outer).unwrap();
         let canceller = thread::spawn(move || outer.cancel(Level::Cancelled));
-        let (_inner_lease, inner) = open(&mut child);
+        let (_inner_membership, inner) = open(&mut child);
         // The owner never ends here, so only the cancel itself can wake the scope.
         block_on(poll_fn(|cx| {
             inner.watch(cx.waker());
@@ -172,7 +172,7 @@ fn a_cancel_reaches_a_scope_that_is_being_opened() {
 #[test]
 fn a_scope_revoked_and_dropped_at_once_leaves_its_parent_once() {
     model(|| {
-        let (_lease, outer) = open(&mut Lease::default());
+        let (_membership, outer) = open(&mut Membership::default());
         let mut child = fork(&outer).unwrap();
         let (escaped, inner) = open(&mut child);
         let (mut grandchild, work) = (fork(&inner).unwrap(), Work::new());
@@ -196,7 +196,7 @@ fn a_scope_revoked_and_dropped_at_once_leaves_its_parent_once() {
 fn a_task_that_opens_a_scope_is_woken_whether_it_parked_before_or_after() {
     for parks_first in [false, true] {
         model(move || {
-            let (_lease, outer) = open(&mut Lease::default());
+            let (_membership, outer) = open(&mut Membership::default());
             let mut child = fork(&outer).unwrap();
             let canceller = thread::spawn(move || outer.cancel(Level::Cancelled));
             let mut inner = None;
@@ -213,16 +213,17 @@ fn a_task_that_opens_a_scope_is_woken_whether_it_parked_before_or_after() {
 }
 
 #[test]
-fn a_panic_that_races_an_error_is_the_verdict() {
+fn a_panic_that_races_an_error_is_the_status() {
     model(|| {
-        let (_lease, scope) = open(&mut Lease::default());
+        let (_membership, scope) = open(&mut Membership::default());
         let failures =
             [ScopeFailure::Error(Box::new("error")), ScopeFailure::Panic(Box::new("panic"))];
         let children = failures.map(|failure| (fork(&scope).unwrap(), failure));
-        let threads = children
-            .map(|(lease, failure)| thread::spawn(move || lease.parent().unwrap().fail(failure)));
+        let threads = children.map(|(membership, failure)| {
+            thread::spawn(move || membership.parent().unwrap().fail(failure))
+        });
         assert_eq!(drain(&scope), Level::Aborted);
-        assert!(matches!(scope.take_verdict(), Verdict::Failed(ScopeFailure::Panic(_))));
+        assert!(matches!(scope.take_status(), Status::Failed(ScopeFailure::Panic(_))));
         threads.into_iter().for_each(|thread| thread.join().unwrap());
     });
 }

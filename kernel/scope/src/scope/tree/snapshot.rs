@@ -103,7 +103,7 @@ impl TaskTree {
 
     pub(in crate::scope) fn of_scope(scope: &std::sync::Arc<Node>) -> Self {
         let (label, inner) = (scope.label.clone(), Some(scope.clone()));
-        let member = MemberSnapshot { label, role: scope.role, inner, seniority: 0 };
+        let member = MemberSnapshot { label, role: scope.role, inner, age_rank: 0 };
         let mut tree = Self::default();
         tree.walk(vec![(member, None, TaskState::Running)]);
         tree

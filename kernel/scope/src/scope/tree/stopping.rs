@@ -2,34 +2,26 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
-use tokio::sync::Notify;
+use tokio::sync::SetOnce;
 
 /// Tells a graceful or blocking task that it is time to clean up and return.
 #[derive(Clone)]
-pub struct Stopping(Arc<Signal>);
-
-struct Signal {
-    requested: AtomicBool,
-    notify: Notify,
-}
+pub struct Stopping(Arc<SetOnce<()>>);
 
 impl Stopping {
     pub(in crate::scope) fn new(requested: bool) -> Self {
-        Self(Arc::new(Signal { requested: AtomicBool::new(requested), notify: Notify::new() }))
+        Self(Arc::new(SetOnce::new_with(requested.then_some(()))))
     }
 
     pub(in crate::scope) fn request(&self) {
-        if !self.0.requested.swap(true, Ordering::AcqRel) {
-            self.0.notify.notify_waiters();
-        }
+        let _ = self.0.set(());
     }
 
     /// Whether the task has been asked to stop. One atomic load, so a tight loop may poll it.
     #[inline]
     pub fn is_requested(&self) -> bool {
-        self.0.requested.load(Ordering::Acquire)
+        self.0.initialized()
     }
 
     /// Completes once the task has been asked to stop, and at once from then on.
@@ -37,11 +29,7 @@ impl Stopping {
     /// # Cancel safety
     /// A request is never missed, however often this future is dropped.
     pub async fn requested(&self) {
-        // Made before the check, because it hears every `notify_waiters` from its creation on.
-        let notified = self.0.notify.notified();
-        if !self.is_requested() {
-            notified.await;
-        }
+        self.0.wait().await;
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use kernel::Result;
 use kernel::scope::{Builder, Until, deadline};
 use tokio::sync::oneshot;
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
 use crate::outcomes::{Sleepers, assert_timed_out, describe, fail};
 
@@ -18,7 +18,9 @@ on_both_runtimes! {
         let before = Instant::now();
         let scope = Builder::new().timeout(HOUR).run(async |s| {
             let opened = Instant::now();
-            sleep(SHORT).await;
+            while Instant::now() == opened {
+                tokio::task::yield_now().await;
+            }
             Ok((opened, s.fork(async { Ok(deadline().unwrap()) }).await))
         });
         let (opened, deadline) = scope.await.unwrap();

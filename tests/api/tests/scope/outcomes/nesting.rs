@@ -24,18 +24,17 @@ on_both_runtimes! {
         let finished = Arc::new(AtomicBool::new(false));
         let (running, is_running) = oneshot::channel();
         let (owner_alive, owner_dropped) = oneshot::channel::<()>();
+        let (release, released) = oneshot::channel::<()>();
         let straggler = {
             let finished = finished.clone();
             move |_| {
                 running.send(()).unwrap();
-                owner_dropped.blocking_recv().unwrap_err();
-                // Long enough for a scope that does not wait to have returned.
-                std::thread::sleep(std::time::Duration::from_millis(50));
+                released.blocking_recv().unwrap_err();
                 finished.store(true, Ordering::SeqCst);
                 Ok(())
             }
         };
-        let ended = kernel::scope::<()>(async |s| {
+        let mut ended = Box::pin(kernel::scope::<()>(async |s| {
             s.fork(kernel::scope(async move |inner| {
                 let _alive = owner_alive;
                 inner.fork_blocking(straggler);
@@ -43,7 +42,19 @@ on_both_runtimes! {
             }));
             is_running.await?;
             anyhow::bail!("cancel the owner")
-        });
+        }));
+        let owner_is_gone = async {
+            owner_dropped.await.unwrap_err();
+            // Its task ends just after its locals are dropped.
+            for _ in 0..100 {
+                tokio::task::yield_now().await;
+            }
+        };
+        tokio::select! {
+            biased;
+            _ = &mut ended => panic!("the scope returned before the straggler"),
+            () = owner_is_gone => drop(release),
+        }
         assert_eq!(ended.await.unwrap_err().to_string(), "cancel the owner");
         assert!(finished.load(Ordering::SeqCst));
     }

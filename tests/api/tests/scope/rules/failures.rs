@@ -122,3 +122,20 @@ async fn a_policy_logs_the_errors_it_does_not_return() {
     assert!(log.contains("lost the race") && log.contains("never collected"), "{log}");
     assert!(!log.contains("the body's own"), "{log}");
 }
+
+#[tokio::test]
+async fn a_fork_is_logged_if_its_scope_has_returned_and_not_if_it_is_only_cancelled() {
+    let (log, _guard) = Log::capture();
+    let escaped = scope(async |s| {
+        s.cancel();
+        s.fork(async { Ok(()) });
+        Ok(s)
+    });
+    let escaped = escaped.await.unwrap();
+    assert_eq!(log.text(), "");
+
+    let (_, line) = (escaped.fork(async { Ok(()) }), line!());
+    let log = log.text();
+    assert!(log.contains("WARN kernel::scope: a fork did not run"), "{log}");
+    assert!(log.contains(&format!("failures.rs:{line}")), "{log}");
+}

@@ -79,13 +79,13 @@ pub(in crate::scope) struct MemberSnapshot {
     pub(in crate::scope) role: Role,
     pub(in crate::scope) inner: Option<Arc<Node>>,
     /// Greater for a member that was admitted earlier.
-    pub(in crate::scope) seniority: u32,
+    pub(in crate::scope) age_rank: u32,
 }
 
 impl Members {
     /// Returns the member's key.
     #[inline]
-    pub(super) fn insert(&mut self, label: Label, role: Role) -> u32 {
+    pub(super) fn insert(&mut self, label: &Label, role: Role) -> u32 {
         let len = self.table.len();
         if len == self.table.capacity() {
             // Doubling would leave as much room spare as is in use.
@@ -94,25 +94,26 @@ impl Members {
         let serial = NonZeroU32::new(self.serial.wrapping_add(1)).unwrap_or(NonZeroU32::MIN);
         self.serial = serial.get();
         self.scopes += u32::from(role == Role::Scope);
-        let site = self.join_site(label.name, label.location, role);
+        let site = self.join_site(&label.name, label.location, role);
         let member = Member { site, serial, started: label.started, link: Link::Node(None) };
         narrow(self.table.insert(member))
     }
 
     /// Compares by address: a miss costs only an entry.
     #[inline]
-    fn join_site(&mut self, name: Name, location: &'static Location<'static>, role: Role) -> u32 {
+    fn join_site(&mut self, name: &Name, location: &'static Location<'static>, role: Role) -> u32 {
         for key in once(self.latest_site).chain(0..SITES_TRIED) {
             if let Some(site) = self.sites.get_mut(key as usize)
                 && ptr::eq(site.location, location)
-                && site.name.ptr_eq(&name)
+                && site.name.ptr_eq(name)
                 && site.role == role
             {
                 site.members += 1;
                 return key;
             }
         }
-        self.latest_site = narrow(self.sites.insert(Site { name, location, role, members: 1 }));
+        let site = Site { name: name.clone(), location, role, members: 1 };
+        self.latest_site = narrow(self.sites.insert(site));
         self.latest_site
     }
 
@@ -167,7 +168,7 @@ impl Members {
             label: self.label(narrow(key)),
             role: self.sites[member.site as usize].role,
             inner: member.node().cloned(),
-            seniority: self.serial.wrapping_sub(member.serial.get()),
+            age_rank: self.serial.wrapping_sub(member.serial.get()),
         };
         self.table.iter().map(copy).collect()
     }

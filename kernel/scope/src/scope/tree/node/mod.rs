@@ -1,13 +1,13 @@
-//! The tree of leases that every guarantee rests on.
+//! The tree of tasks and scopes that every guarantee rests on.
 //!
-//! A member (a task, a scope) takes a [`Lease`] in its parent before it exists and gives it back
-//! after all it owned is dropped. If it has members of its own, the last of them gives the lease
-//! back instead. An empty node therefore has no descendants, however its members ended.
+//! A member (a task, a scope) joins its parent before it starts, and holds a [`Membership`] until
+//! all that it owned is dropped. If it still has members of its own then, it leaves with the last
+//! of them. An empty node therefore has no descendants, however its members ended.
 //!
 //! Only one lock is held at a time, and nothing is woken or dropped under it.
 
-mod lease;
 mod members;
+mod membership;
 
 use std::mem;
 use std::sync::Arc;
@@ -16,14 +16,14 @@ use std::task::{Poll, Waker};
 
 use tokio::time::Instant;
 
-pub(in crate::scope) use self::lease::Lease;
 pub(in crate::scope) use self::members::MemberSnapshot;
 use self::members::Members;
-use super::contain::{contain, wake};
+pub(in crate::scope) use self::membership::Membership;
 use super::label::{Label, Role};
+use super::panic::{ignore_panic, wake};
+use super::status::{ScopeFailure, Status};
 use super::stopping::Stopping;
 use super::sync::{AtomicU8, Mutex, lock};
-use super::verdict::{ScopeFailure, Verdict};
 
 /// How far a node's cancellation has gone. It only rises.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -62,17 +62,19 @@ pub(in crate::scope) struct Node {
 #[derive(Default)]
 struct State {
     members: Members,
-    lease: LeaseState,
+    membership: MembershipState,
     /// Woken when the node is aborted and, if `draining`, when it becomes empty.
     watcher: Option<Waker>,
     draining: bool,
+    /// The scope has seen its last member leave, so only a handle that escaped it can fork.
+    closed: bool,
     stopping: Option<Stopping>,
-    verdict: Verdict,
+    status: Status,
 }
 
-/// Who is to give a node's lease back.
+/// Who removes a node from its parent.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum LeaseState {
+enum MembershipState {
     #[default]
     Held,
     LeftToLastMember,
@@ -112,7 +114,7 @@ impl Node {
         })
     }
 
-    /// The node of an owner. Nobody waits for its verdict, so a failure that reaches it is logged.
+    /// The node of an owner. Nobody reads its status, so a failure that reaches it is logged.
     pub(in crate::scope) fn root(label: Label, level: Level) -> Arc<Self> {
         Arc::new(Self {
             parent: None,
@@ -121,7 +123,7 @@ impl Node {
             label,
             deadline: None,
             level: AtomicU8::new(level as u8),
-            state: Mutex::new(State { verdict: Verdict::Taken, ..State::default() }),
+            state: Mutex::new(State { status: Status::Taken, ..State::default() }),
         })
     }
 
@@ -150,14 +152,31 @@ impl Node {
 
     /// Admits a member. After cancellation only an inline one gets in.
     #[inline]
-    pub(in crate::scope) fn admit(self: &Arc<Self>, label: Label, role: Role) -> Option<Lease> {
+    pub(in crate::scope) fn admit(
+        self: &Arc<Self>,
+        label: &Label,
+        role: Role,
+    ) -> Option<Membership> {
         let mut state = lock(&self.state);
         if self.is_cancelled() && role != Role::Inline {
+            let closed = state.closed;
+            drop(state);
+            if closed {
+                self.warn_of_late_fork(label);
+            }
             return None;
         }
         let key = state.members.insert(label, role);
         drop(state);
-        Some(Lease::in_parent(self.clone(), key, role))
+        Some(Membership::in_parent(self.clone(), key, role))
+    }
+
+    #[cold]
+    fn warn_of_late_fork(&self, child: &Label) {
+        let (scope, location) = (self.label.name.text(), child.location);
+        ignore_panic(|| {
+            tracing::warn!(target: "kernel::scope", scope, %location, "a fork did not run: its scope had returned");
+        });
     }
 
     /// Raises the level of this node and of the descendants that it reaches.
@@ -182,12 +201,12 @@ impl Node {
         let watcher = if level == Level::Aborted { state.watcher.clone() } else { None };
         let stopping = state.stopping.clone();
         drop(state);
-        stopping.and_then(|stopping| contain(|| stopping.request()));
+        stopping.and_then(|stopping| ignore_panic(|| stopping.request()));
         watcher.into_iter().chain(wakers).for_each(wake);
     }
 
     /// Ends the scopes that this node's code opened and neither finished nor dropped.
-    pub(in crate::scope) fn revoke_scopes(&self) {
+    pub(in crate::scope) fn end_leaked_scopes(&self) {
         let leaked = lock(&self.state).members.scopes();
         end_all(leaked);
     }
@@ -196,8 +215,8 @@ impl Node {
     /// an owner must not lose its other tasks unannounced.
     pub(in crate::scope) fn fail(&self, failure: ScopeFailure) {
         let mut state = lock(&self.state);
-        let awaited = !matches!(state.verdict, Verdict::Taken);
-        let unreturned = state.verdict.offer(failure);
+        let awaited = !matches!(state.status, Status::Taken);
+        let unreturned = state.status.offer(failure);
         drop(state);
         if awaited {
             self.cancel(Level::Aborted);
@@ -207,15 +226,15 @@ impl Node {
         }
     }
 
-    /// Aborts the node at its policy's wish, which is no failure.
-    pub(in crate::scope) fn settle(&self) {
-        lock(&self.state).verdict.settle();
+    /// Aborts the node because its policy asked to, which is not a failure.
+    pub(in crate::scope) fn cancel_by_policy(&self) {
+        lock(&self.state).status.cancel_by_policy();
         self.cancel(Level::Aborted);
     }
 
-    /// Takes the verdict. Failures that come later are logged.
-    pub(in crate::scope) fn take_verdict(&self) -> Verdict {
-        mem::replace(&mut lock(&self.state).verdict, Verdict::Taken)
+    /// Takes the status. Failures that come later are logged.
+    pub(in crate::scope) fn take_status(&self) -> Status {
+        mem::replace(&mut lock(&self.state).status, Status::Taken)
     }
 
     /// The signal that is requested, at the latest, when this node is cancelled.
@@ -240,6 +259,7 @@ impl Node {
         let _previous =
             if empty { state.watcher.take() } else { state.watcher.replace(waker.clone()) };
         if empty && close {
+            state.closed = true;
             self.level.store(level.max(Level::Cancelled) as u8, Release);
         }
         drop(state);
@@ -250,20 +270,20 @@ impl Node {
         let state = lock(&self.state);
         let mut members = state.members.snapshot();
         let signalled = state.stopping.as_ref().is_some_and(Stopping::is_requested);
-        let draining = state.lease != LeaseState::Held || state.draining;
+        let draining = state.membership != MembershipState::Held || state.draining;
         drop(state);
-        members.sort_unstable_by_key(|member| member.seniority);
+        members.sort_unstable_by_key(|member| member.age_rank);
         NodeSnapshot { members, signalled, draining }
     }
 
-    /// The holder of the lease is gone, or has leaked it. Returns the scopes that it leaves behind.
+    /// The member is gone, or has leaked its membership. Returns the scopes that it leaves behind.
     fn end(&self) -> Vec<Arc<Self>> {
         let mut state = lock(&self.state);
-        if state.lease != LeaseState::Held {
+        if state.membership != MembershipState::Held {
             return Vec::new();
         }
         if state.members.is_empty() {
-            state.lease = LeaseState::Returned;
+            state.membership = MembershipState::Returned;
             self.level.store(Level::Aborted as u8, Release);
             let watcher = state.watcher.take();
             drop(state);
@@ -271,7 +291,7 @@ impl Node {
             self.parent.iter().for_each(|parent| parent.release(self.key));
             return Vec::new();
         }
-        state.lease = LeaseState::LeftToLastMember;
+        state.membership = MembershipState::LeftToLastMember;
         // In the same step: once this node has emptied and left its parent, nothing may get in.
         self.level.store(self.level().max(Level::Cancelled) as u8, Release);
         let nested = state.members.scopes();
@@ -292,9 +312,9 @@ impl Node {
             }
             let _table = state.members.take_if_oversized();
             let watcher = if mem::take(&mut state.draining) { state.watcher.take() } else { None };
-            let ended = state.lease == LeaseState::LeftToLastMember;
+            let ended = state.membership == MembershipState::LeftToLastMember;
             if ended {
-                state.lease = LeaseState::Returned;
+                state.membership = MembershipState::Returned;
             }
             drop(state);
             if let Some(watcher) = watcher {

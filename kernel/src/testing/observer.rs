@@ -24,7 +24,7 @@ const HOOK_FAULTS: [Fault; 5] =
 pub(super) type Tasks = BTreeMap<(&'static str, String), &'static Location<'static>>;
 
 #[derive(Clone, Default)]
-pub(super) struct Survey(Arc<Mutex<Seen>>);
+pub(super) struct Observer(Arc<Mutex<Seen>>);
 
 #[derive(Default)]
 struct Seen {
@@ -35,7 +35,7 @@ struct Seen {
     contexts: Vec<(&'static str, Weak<dyn Any + Send + Sync>)>,
 }
 
-impl Survey {
+impl Observer {
     fn seen(&self) -> MutexGuard<'_, Seen> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -56,7 +56,7 @@ impl Survey {
         held.map(|&(subsystem, _)| subsystem).collect()
     }
 
-    /// Every fault in what ran in the clean case. The others could not strike.
+    /// Every fault in what ran in the clean case. A fault elsewhere would never be triggered.
     pub(super) fn cases(&self, clean: &Outcome, most_cancellations: u32) -> Vec<Case> {
         // Sorted, because the hooks of one round begin in any order, and the table should not.
         let (mut hooks, mut started) = (BTreeSet::new(), BTreeSet::new());
@@ -131,17 +131,17 @@ fn intern(name: &str) -> &'static str {
     name
 }
 
-impl Interceptor for Survey {
+impl Interceptor for Observer {
     fn around_hook(&self, subsystem: &'static str, stage: Stage, mut hook: Running) -> Running {
         if stage != Stage::Start {
             return hook;
         }
-        let (survey, mut waits) = (self.clone(), 0u32);
+        let (observer, mut waits) = (self.clone(), 0u32);
         Box::pin(poll_fn(move |cx| {
             let poll = hook.as_mut().poll(cx);
             if poll.is_pending() {
                 waits = waits.saturating_add(1);
-                let mut seen = survey.seen();
+                let mut seen = observer.seen();
                 let most = seen.waits.entry(subsystem).or_default();
                 *most = waits.max(*most);
             }

@@ -4,11 +4,11 @@ use std::any::Any;
 use std::fmt::Debug;
 use std::mem;
 
-use super::contain::panic_message;
-use super::contain::{Formatted, contain};
 use super::label::Label;
+use super::panic::panic_message;
+use super::panic::{Formatted, ignore_panic};
 
-/// A scope ended without its body or a child having failed. Found in a [`anyhow::Error`] with
+/// A scope ended without its body or a child having failed. Found in an [`anyhow::Error`] with
 /// `downcast_ref`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 #[non_exhaustive]
@@ -50,7 +50,7 @@ impl ScopeFailure {
     /// Never panics, whatever the failure's `Debug` and `Drop` do.
     pub(in crate::scope) fn log(self, scope: &Label) {
         let (name, location) = (scope.name.text(), scope.location);
-        contain(|| match &self {
+        ignore_panic(|| match &self {
             Self::Interrupted(_) => {}
             Self::Error(error) => {
                 let error = Formatted(|f| write!(f, "{error:?}"));
@@ -61,29 +61,30 @@ impl ScopeFailure {
                 tracing::error!(target: "kernel::scope", scope = name, %location, panic, "a panic was not resumed");
             }
         });
-        contain(|| drop(self));
+        ignore_panic(|| drop(self));
     }
 }
 
+/// Whether a scope has ended early, and why.
 #[derive(Default)]
-pub(in crate::scope) enum Verdict {
+pub(in crate::scope) enum Status {
     #[default]
     Pending,
     /// A policy has cancelled the scope.
-    Settled,
+    CancelledByPolicy,
     Failed(ScopeFailure),
     /// The scope has returned or was dropped.
     Taken,
 }
 
-impl Verdict {
+impl Status {
     /// Keeps the first failure, except that a panic outranks the others. Returns the loser.
     pub(in crate::scope) fn offer(&mut self, failure: ScopeFailure) -> Option<ScopeFailure> {
         let wins = match (&*self, &failure) {
             (Self::Taken | Self::Failed(ScopeFailure::Panic(_)), _) => false,
             (Self::Pending, _)
             | (_, ScopeFailure::Panic(_))
-            | (Self::Settled, ScopeFailure::Error(_)) => true,
+            | (Self::CancelledByPolicy, ScopeFailure::Error(_)) => true,
             _ => false,
         };
         if !wins {
@@ -95,14 +96,14 @@ impl Verdict {
         }
     }
 
-    pub(in crate::scope) fn settle(&mut self) {
+    pub(in crate::scope) fn cancel_by_policy(&mut self) {
         if matches!(self, Self::Pending) {
-            *self = Self::Settled;
+            *self = Self::CancelledByPolicy;
         }
     }
 }
 
-/// A child's error in a policy's hands. It is logged unless the policy returns it.
+/// A child's error that a policy holds. It is logged unless the policy returns it.
 #[derive(Debug)]
 pub(in crate::scope) struct PendingError(Option<crate::Error>);
 
@@ -119,10 +120,10 @@ impl PendingError {
 impl Drop for PendingError {
     fn drop(&mut self) {
         let Some(error) = self.0.take() else { return };
-        contain(|| {
+        ignore_panic(|| {
             let error = Formatted(|f| write!(f, "{error:#}")).to_string();
             tracing::warn!(target: "kernel::scope", error, "an error was not returned");
         });
-        contain(|| drop(error));
+        ignore_panic(|| drop(error));
     }
 }

@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep};
 use super::audit::{Baseline, audit};
 use super::case::Kind;
 use super::fault::rehearse;
-use super::survey::Survey;
+use super::observer::Observer;
 use super::task_fault::TaskFault;
 use super::{Case, Fault, Outcome};
 use crate::event::EventKind;
@@ -19,39 +19,50 @@ use crate::unwind::catch_panic;
 use crate::{Builder, Cause, Handle, RecoveryError, Stage};
 
 /// How long something that is under way gets to happen: a detached task, such as a connection
-/// pool's reaper, to notice the shutdown, or a fault to strike.
-const SETTLING_TIME: Duration = Duration::from_secs(2);
+/// pool's reaper, to notice the shutdown, or a fault to be triggered.
+const REACTION_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Covers several periods of an ordinary health check. Only a case that fails waits this long.
+const HEALTH_TIMEOUT: Duration = Duration::from_secs(60);
 
 const TICK: Duration = Duration::from_millis(1);
 
 /// What the user has asked of every case.
 #[derive(Default)]
-pub(super) struct Script<'a> {
+pub(super) struct Runner<'a> {
     pub(super) exercises: Vec<Box<dyn Callback<Case> + 'a>>,
     pub(super) checks: Vec<Box<dyn Callback<Outcome> + 'a>>,
     pub(super) allow_detached_tasks: bool,
     pub(super) allow_leaks: bool,
 }
 
-impl Script<'_> {
-    pub(super) async fn play(
+impl Runner<'_> {
+    pub(super) async fn run(
         &self,
         case: Case,
         builder: Builder,
         baseline: &Baseline,
-    ) -> (Outcome, Survey) {
+    ) -> (Outcome, Observer) {
         let tasks_before = alive_tasks();
-        let (handle, survey) = (builder.handle(), Survey::default());
+        let (handle, observer) = (builder.handle(), Observer::default());
         handle.shared.journal.keep_everything();
-        let (builder, task_fault) = arm(case, builder, baseline);
+        let (builder, task_fault) = inject_before_boot(case, builder, baseline);
 
         let mut problems = Vec::new();
-        let booted = builder.interceptor(Arc::new(survey.clone())).boot().await;
-        survey.boot_ended();
+        let booted = builder.interceptor(Arc::new(observer.clone())).boot().await;
+        observer.boot_ended();
         let came_up = booted.is_ok();
         let result = match booted {
             Ok(app) => {
-                let goes_on = disturb(case, &handle, task_fault.as_deref()).await;
+                let task_fault = task_fault.as_deref();
+                let passing = match case.0 {
+                    Kind::Restart { .. } | Kind::Task { .. } => passing_checks(&handle).await,
+                    _ => Vec::new(),
+                };
+                let goes_on = inject_after_boot(case, &handle, task_fault).await;
+                if goes_on && task_fault.is_none_or(TaskFault::ran_again) {
+                    problems.extend(checks_that_stay_failed(&handle, &passing).await);
+                }
                 for exercise in self.exercises.iter().filter(|_| goes_on) {
                     first_answers(&handle).await;
                     let failed = app.enter(failure_of(exercise.call(&case))).await;
@@ -80,19 +91,23 @@ impl Script<'_> {
         if !self.allow_leaks && !stop_skipped {
             outcome.problems.extend(Leak::find(&outcome.events).iter().map(leaked_value));
             if let Some(Fault::Cancel(_)) = case.fault() {
-                outcome.problems.extend(leaked_contexts(&survey, baseline).await);
+                outcome.problems.extend(leaked_contexts(&observer, baseline).await);
             }
         }
         for check in &self.checks {
             let failed = failure_of(check.call(&outcome)).await;
             outcome.problems.extend(failed.map(|cause| format!("the check failed: {cause}")));
         }
-        (outcome, survey)
+        (outcome, observer)
     }
 }
 
 /// Does what the case needs before the boot.
-fn arm(case: Case, builder: Builder, baseline: &Baseline) -> (Builder, Option<Arc<TaskFault>>) {
+fn inject_before_boot(
+    case: Case,
+    builder: Builder,
+    baseline: &Baseline,
+) -> (Builder, Option<Arc<TaskFault>>) {
     match case.0 {
         Kind::Clean | Kind::Restart { .. } => (builder, None),
         Kind::EarlyShutdown => {
@@ -112,7 +127,7 @@ fn arm(case: Case, builder: Builder, baseline: &Baseline) -> (Builder, Option<Ar
 
 /// Does what the case needs once the kernel is up, and waits for the recovery. `false` if there is
 /// nothing to exercise after that.
-async fn disturb(case: Case, handle: &Handle, task_fault: Option<&TaskFault>) -> bool {
+async fn inject_after_boot(case: Case, handle: &Handle, task_fault: Option<&TaskFault>) -> bool {
     // A task that fails at once for want of a removed subsystem gets to do so.
     sleep(TICK).await;
     let recovered = match (case.0, task_fault) {
@@ -130,13 +145,13 @@ async fn disturb(case: Case, handle: &Handle, task_fault: Option<&TaskFault>) ->
 async fn fail_task(case: Case, subsystem: &str, handle: &Handle, fault: &TaskFault) -> bool {
     fault.release();
     let reaction = || handle.events().into_iter().find(|event| case.caused(event.kind()));
-    if !within(SETTLING_TIME, || reaction().is_some()).await {
+    if !within(REACTION_TIMEOUT, || reaction().is_some()).await {
         return false;
     }
     match reaction().map(|event| event.kind) {
         Some(EventKind::TaskRestarting { delay, .. }) => {
-            let patience = delay.saturating_add(SETTLING_TIME);
-            within(patience, || fault.ran_again() || handle.is_shutting_down()).await
+            let timeout = delay.saturating_add(REACTION_TIMEOUT);
+            within(timeout, || fault.ran_again() || handle.is_shutting_down()).await
         }
         Some(EventKind::Failed { fatal: true, .. }) => false,
         // This spares the backoff of a subsystem that is to be rebuilt, and leaves others alone.
@@ -160,11 +175,39 @@ async fn first_answers(handle: &Handle) {
     let _ = handle.health_changes().wait_for(is_settled).await;
 }
 
+/// A subsystem's name and that of one of its health checks.
+type CheckName = (&'static str, String);
+
+fn checks_in(state: CheckState, handle: &Handle) -> Vec<CheckName> {
+    let mut found = Vec::new();
+    for subsystem in handle.health().subsystems() {
+        let checks = subsystem.checks().iter().filter(|check| check.state() == state);
+        found.extend(checks.map(|check| (subsystem.name(), check.name().to_owned())));
+    }
+    found
+}
+
+async fn passing_checks(handle: &Handle) -> Vec<CheckName> {
+    within(REACTION_TIMEOUT, || checks_in(CheckState::Pending, handle).is_empty()).await;
+    checks_in(CheckState::Passing, handle)
+}
+
+/// A recovery is not complete until the checks that passed before it pass again.
+async fn checks_that_stay_failed(handle: &Handle, passed: &[CheckName]) -> Vec<String> {
+    let among_passed = |state| checks_in(state, handle).into_iter().filter(|c| passed.contains(c));
+    let unsettled = || among_passed(CheckState::Pending).chain(among_passed(CheckState::Failing));
+    within(HEALTH_TIMEOUT, || handle.is_shutting_down() || unsettled().next().is_none()).await;
+    let problem = |(subsystem, check)| {
+        format!("the health check `{check}` of `{subsystem}` has not passed since the restart")
+    };
+    among_passed(CheckState::Failing).map(problem).collect()
+}
+
 /// Whether `holds` came true in time.
-async fn within(patience: Duration, holds: impl Fn() -> bool) -> bool {
+async fn within(timeout: Duration, holds: impl Fn() -> bool) -> bool {
     let began = Instant::now();
     while !holds() {
-        if began.elapsed() >= patience {
+        if began.elapsed() >= timeout {
             return false;
         }
         // Coarser with time, so that a long backoff takes few steps on a paused clock.
@@ -180,7 +223,7 @@ fn alive_tasks() -> usize {
 /// Waits for the runtime to be back at `before` tasks, and complains if it does not get there.
 async fn detached_tasks(before: usize) -> Option<String> {
     let left = || alive_tasks().saturating_sub(before);
-    (!within(SETTLING_TIME, || left() == 0).await).then(|| {
+    (!within(REACTION_TIMEOUT, || left() == 0).await).then(|| {
         format!(
             "{} task(s) from `tokio::spawn` outlived the kernel; use `cx.spawn`, or end them in \
              both `stop` and `discard`. If they are the test's own, such as an HTTP client's pool, \
@@ -198,10 +241,11 @@ fn leaked_value(leak: &Leak) -> String {
 }
 
 /// The long form may share its context for good, so only what the clean case let go of counts.
-async fn leaked_contexts(survey: &Survey, baseline: &Baseline) -> Vec<String> {
-    let leaked =
-        || survey.held_contexts().into_iter().filter(|name| !baseline.held_contexts.contains(name));
-    within(SETTLING_TIME, || leaked().next().is_none()).await;
+async fn leaked_contexts(observer: &Observer, baseline: &Baseline) -> Vec<String> {
+    let leaked = || {
+        observer.held_contexts().into_iter().filter(|name| !baseline.held_contexts.contains(name))
+    };
+    within(REACTION_TIMEOUT, || leaked().next().is_none()).await;
     let problem = |name| format!("the context of `{name}` outlived the kernel; {WHERE_LEAKS_HIDE}");
     leaked().map(problem).collect()
 }

@@ -10,8 +10,8 @@ use super::{Level, Node, end_all};
 use crate::scope::tree::label::{Label, Role};
 use crate::scope::tree::sync::lock;
 
-/// One member's place in the tree, given back on drop. Two words, since every child holds one.
-pub(in crate::scope) struct Lease {
+/// One member's place in the tree, which it leaves on drop. Two words, since every child holds one.
+pub(in crate::scope) struct Membership {
     /// The member's own node if `has_node`, or else the one that it was admitted to.
     nearest: Option<Arc<Node>>,
     /// A scope has a node from the start, and a task once it opens a scope.
@@ -23,7 +23,7 @@ pub(in crate::scope) struct Lease {
     parked: bool,
 }
 
-impl Lease {
+impl Membership {
     /// A place in no tree.
     pub(in crate::scope) const NOWHERE: Self =
         Self { nearest: None, has_node: false, key: 0, role: Role::Task, parked: false };
@@ -45,7 +45,7 @@ impl Lease {
         self.key
     }
 
-    /// Whether this is the lease of `scope`'s body.
+    /// Whether this is the membership of `scope`'s body.
     #[inline]
     pub(in crate::scope) fn is_body_of(&self, scope: &Arc<Node>) -> bool {
         self.has_node && self.nearest().is_some_and(|node| Arc::ptr_eq(node, scope))
@@ -63,7 +63,7 @@ impl Lease {
         self.role != Role::Graceful && self.parent().is_some_and(|parent| parent.is_cancelled())
     }
 
-    /// Whether the code that holds this lease is about to be dropped, by itself or with an ancestor.
+    /// Whether this member is about to be dropped, by itself or with an ancestor.
     pub(in crate::scope) fn is_aborted(&self) -> bool {
         let mut role = if self.has_node { Role::Scope } else { Role::Task };
         let mut next = self.nearest();
@@ -100,7 +100,7 @@ impl Lease {
         open
     }
 
-    /// Opens a scope under this member, or an outermost one if this lease is a place in no tree.
+    /// Opens a scope under this member, or an outermost one if this is a place in no tree.
     pub(in crate::scope) fn open(
         &mut self,
         label: Label,
@@ -111,7 +111,7 @@ impl Lease {
             None => Node::new(None, role, label, deadline, None),
             Some(owner) => {
                 let mut state = lock(&owner.state);
-                let key = state.members.insert(label.clone(), role);
+                let key = state.members.insert(&label, role);
                 let node = Node::new(Some((owner, key)), role, label, deadline, None);
                 state.members.get_mut(key).link = Link::Node(Some(node.clone()));
                 node
@@ -135,13 +135,13 @@ impl Lease {
     }
 }
 
-impl Default for Lease {
+impl Default for Membership {
     fn default() -> Self {
         Self::NOWHERE
     }
 }
 
-impl Drop for Lease {
+impl Drop for Membership {
     #[inline]
     fn drop(&mut self) {
         match &self.nearest {

@@ -14,7 +14,7 @@ use crate::report::model::{
 };
 
 /// Its texts are raw: whoever draws it escapes them.
-pub(crate) struct Sheet<'a> {
+pub(crate) struct Layout<'a> {
     pub(super) timeline: &'a Timeline,
     pub(super) title: String,
     pub(super) columns: [&'static str; 3],
@@ -96,7 +96,7 @@ impl Row {
 }
 
 impl BootReport {
-    pub(crate) fn sheet(&self) -> Sheet<'_> {
+    pub(crate) fn layout(&self) -> Layout<'_> {
         let timeline = &self.timeline;
         let elapsed = Short(timeline.elapsed);
         let title = match self.outcome {
@@ -118,7 +118,7 @@ impl BootReport {
         ];
         let legend =
             [(Ink::Minor, "initialize"), (Ink::Barrier, "barrier"), (Ink::Major, "start"), FAILED];
-        Sheet::new(timeline, title, ["initialize", "barrier", "start"], legend, self.rows(), notes)
+        Layout::new(timeline, title, ["initialize", "barrier", "start"], legend, self.rows(), notes)
     }
 
     fn rows(&self) -> Vec<Row> {
@@ -195,7 +195,7 @@ impl BootReport {
 }
 
 impl ShutdownReport {
-    pub(crate) fn sheet(&self) -> Sheet<'_> {
+    pub(crate) fn layout(&self) -> Layout<'_> {
         let timeline = &self.timeline;
         let verb = if self.finished { "Stopped in" } else { "Still stopping after" };
         let why = match self.reason {
@@ -221,7 +221,7 @@ impl ShutdownReport {
             }
         }
         let legend = [(Ink::Drain, "drain"), (Ink::Major, "stop"), (Ink::Minor, "discard"), FAILED];
-        Sheet::new(timeline, title, TEARDOWN.map(Stage::name), legend, rows, Vec::new())
+        Layout::new(timeline, title, TEARDOWN.map(Stage::name), legend, rows, Vec::new())
     }
 }
 
@@ -242,7 +242,7 @@ fn outages(timeline: &Timeline) -> Vec<String> {
     lines
 }
 
-impl<'a> Sheet<'a> {
+impl<'a> Layout<'a> {
     fn new(
         timeline: &'a Timeline,
         title: String,

@@ -1,4 +1,4 @@
-//! Calls into users' code at points where a panic has nobody to go to.
+//! Calls into users' code at points where no caller can receive a panic.
 
 use std::any::Any;
 use std::fmt;
@@ -8,7 +8,7 @@ use std::task::Waker;
 
 /// Runs `run` and discards its panic, which the panic hook has already reported.
 #[inline]
-pub(in crate::scope) fn contain<R>(run: impl FnOnce() -> R) -> Option<R> {
+pub(in crate::scope) fn ignore_panic<R>(run: impl FnOnce() -> R) -> Option<R> {
     let discard = |payload| {
         // A payload's destructor may panic with another such payload, and so on without end.
         catch_unwind(AssertUnwindSafe(|| drop(payload))).unwrap_or_else(mem::forget);
@@ -24,7 +24,7 @@ pub fn panic_message(payload: &(dyn Any + Send)) -> &str {
 
 /// A waker that panics must not keep the others from being woken.
 pub(super) fn wake(waker: Waker) {
-    contain(|| waker.wake());
+    ignore_panic(|| waker.wake());
 }
 
 /// Formats with a closure whose panic does not reach the logger, which may be holding a lock.
@@ -32,6 +32,6 @@ pub(super) struct Formatted<F: Fn(&mut fmt::Formatter<'_>) -> fmt::Result>(pub(s
 
 impl<F: Fn(&mut fmt::Formatter<'_>) -> fmt::Result> fmt::Display for Formatted<F> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        contain(|| self.0(f)).unwrap_or_else(|| f.write_str("(formatting it panicked)"))
+        ignore_panic(|| self.0(f)).unwrap_or_else(|| f.write_str("(formatting it panicked)"))
     }
 }
