@@ -3,6 +3,8 @@
 //! Reports are built from the event stream alone, so a failed boot has one too. Get them from
 //! `Handle::boot_report` and `Handle::shutdown_report`. Names and error texts are escaped in every
 //! form: they cannot become markup or steer a terminal.
+//!
+#![doc = include_str!("details.md")]
 
 mod model;
 mod render;

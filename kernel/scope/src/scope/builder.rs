@@ -239,7 +239,9 @@ impl Builder {
         self
     }
 
-    /// Cancels the scope this long after it opens, which is when it is first polled.
+    /// Cancels the scope this long after it opens, which is when it is first polled. That
+    /// happens even while the body is busy. Only this scope reports the timeout; those inside it
+    /// are cancelled.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = Some(timeout);
         self

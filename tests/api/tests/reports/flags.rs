@@ -30,7 +30,7 @@ fn they_flatten_into_a_parser_without_taking_over_its_help() {
 
 #[test]
 fn every_flag_is_in_the_manual() {
-    let manual = include_str!("../../../../docs/reports.md");
+    let manual = include_str!("../../../../docs/reference.md");
     for flag in Args::command().get_arguments().filter_map(|argument| argument.get_long()) {
         assert!(manual.contains(&format!("`--{flag}")), "--{flag}");
     }

@@ -4,7 +4,10 @@ use serde_json::{Value, json};
 
 use crate::shop::{finished, shop};
 
-const MANUAL: &str = include_str!("../../../../docs/reports.md");
+const MANUAL: &str = concat!(
+    include_str!("../../../../docs/reports.md"),
+    include_str!("../../../../kernel/src/report/details.md")
+);
 
 /// The manual's samples are the expected output, so neither can drift.
 #[track_caller]
@@ -12,7 +15,7 @@ fn assert_in_manual(language: &str, text: &str) {
     // Polls are timed on the real clock, so a busy machine can make any hook seem to block.
     let parts: Vec<_> = text.split("\n\n").filter(|part| !part.starts_with("Blocked")).collect();
     let block = format!("```{language}\n{}```", parts.join("\n\n"));
-    assert!(MANUAL.replace("\r\n", "\n").contains(&block), "docs/reports.md lacks:\n{block}");
+    assert!(MANUAL.replace("\r\n", "\n").contains(&block), "the docs of reports lack:\n{block}");
 }
 
 #[tokio::test(start_paused = true)]
@@ -78,7 +81,7 @@ async fn json_is_versioned_and_holds_the_figures() {
 
     let reports = [&boot, &boot["plan"], &shutdown];
     for field in reports.iter().flat_map(|report| report.as_object().unwrap().keys()) {
-        assert!(MANUAL.contains(&format!("`{field}`")), "docs/reports.md lacks `{field}`");
+        assert!(MANUAL.contains(&format!("`{field}`")), "the docs of reports lack `{field}`");
     }
 }
 

@@ -6,7 +6,7 @@ use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusRecorder};
 
 use crate::shop::{finished, shop};
 
-const MANUAL: &str = include_str!("../../../../docs/reports.md");
+const MANUAL: &str = include_str!("../../../../docs/reference.md");
 
 pub fn exporter() -> PrometheusRecorder {
     PrometheusBuilder::new().build_recorder()

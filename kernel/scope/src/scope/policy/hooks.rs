@@ -30,7 +30,7 @@ pub enum Flow {
 ///
 /// The hooks run one at a time, on the task that forked or completed, so they should be quick, and
 /// must not fork into the same scope. Children are numbered from 0 in fork order. A child's panic
-/// never reaches the policy: it cancels the scope and is resumed.
+/// never reaches the policy: it cancels the scope and is resumed, as is a hook's own panic.
 ///
 /// ```
 /// use kernel::scope::{Flow, Policy, with_policy};

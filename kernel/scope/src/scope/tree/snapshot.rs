@@ -19,7 +19,14 @@ const MAX_INDENT: usize = 64;
 /// The live subsystems, scopes and tasks at about one moment.
 ///
 /// Taking one polls nothing and waits for no task, so it works while tasks are stuck. `Display`
-/// gives a text tree, and `Serialize` gives `{"version": 1, "nodes": [..]}`.
+/// gives a text tree, and `Serialize` gives this, with parents before their children:
+///
+/// ```json
+/// {"version": 1, "nodes": [
+///   {"id": 0, "parent": null, "name": "scope", "kind": "scope", "state": "running",
+///    "location": "src/main.rs:20:16", "age_us": 2000000}
+/// ]}
+/// ```
 ///
 /// ```
 /// # #[tokio::main(flavor = "current_thread")]

@@ -8,7 +8,7 @@ use tokio::task::yield_now;
 
 use crate::rules::support::poll_once;
 
-/// The figure in docs/scopes.md, for an unoptimized build on a worker's default stack.
+/// The figure in the docs of `kernel::scope`, for an unoptimized build on a worker's default stack.
 const DEPTH: usize = 1_000;
 const STACK: usize = 2 << 20;
 
