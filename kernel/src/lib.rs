@@ -71,6 +71,7 @@
 //! | `http`, `websocket` | The `http` module, and its WebSocket helper |
 //! | `cli` | The `cli` module: flags for clap |
 //! | `systemd`, `watch`, `metrics` | `Builder::systemd`, `watch_config` and `metrics` |
+//! | `prometheus` | `Builder::prometheus`: `/metrics` beside the probes |
 //! | `schema` | A reference, a sample file and a JSON Schema of the configs |
 //! | `json` | The JSON and trace forms of the reports |
 //! | `testing` | The `testing` module: fault injection and rehearsal |

@@ -117,7 +117,7 @@ impl Builder {
     /// `initialize` until the end of the shutdown. It runs on a thread of its own, so it answers
     /// while every worker is blocked; see [`Probes::stall_timeout`]. Needs the `http` feature.
     ///
-    /// If the address cannot be bound, the boot fails with
+    /// If the address cannot be bound or the thread cannot be started, the boot fails with
     /// [`ErrorKind::Platform`](crate::ErrorKind::Platform) before any subsystem is initialized.
     pub fn probes(self, probes: impl Into<Probes>) -> Self {
         let Probes { socket, details, stall_timeout } = probes.into();
@@ -134,6 +134,8 @@ impl Builder {
             if details {
                 router = router.merge(subject.details());
             }
+            #[cfg(feature = "prometheus")]
+            let router = router.merge(crate::metrics::prometheus::routes());
             let (errors, accept_errors) = watch::channel(String::new());
             let watched = progress.clone();
             let thread = ProbeThread::start(move || {
@@ -148,10 +150,15 @@ impl Builder {
         })
     }
 
+    #[cfg(any(feature = "service", feature = "prometheus"))]
+    pub(crate) fn has_probes(&self) -> bool {
+        self.has_companion(COMPANION)
+    }
+
     /// Answers probes on `address`, with whatever else the code chose for them.
     #[cfg(feature = "service")]
     pub(crate) fn move_probes(self, address: &str) -> Self {
-        if !self.companions.iter().any(|companion| companion.name == COMPANION) {
+        if !self.has_probes() {
             return self.probes(address);
         }
         *self.probes_address.lock().unwrap_or_else(PoisonError::into_inner) = Some(address.into());

@@ -10,10 +10,12 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use axum::serve::ListenerExt;
 use axum::{Router, routing::get};
-use kernel::App;
-use kernel::http::Web;
+use kernel::http::{Layers, Web};
 use kernel::prelude::*;
+use kernel::{App, Builder};
 use tokio::net::TcpListener;
+use tower_http::cors::CorsLayer;
+use tower_http::trace::TraceLayer;
 
 use crate::measure::{Flavor, interleave};
 use crate::table;
@@ -29,6 +31,11 @@ pub fn run() -> Result<()> {
         compare::<Http2>("HTTP/2", &flavor, [serve, axum]);
         compare::<Http1>("HTTP/1.1, `Web`", &flavor, [web, axum]);
         compare::<Http2>("HTTP/2, `Web`", &flavor, [web, axum]);
+        flavor.run(async move { app.shutdown().await })?;
+
+        let (app, servers) = flavor.run(start_layered())?;
+        compare::<Http1>("HTTP/1.1, `Web` with `Layers`", &flavor, servers);
+        compare::<Http2>("HTTP/2, `Web` with `Layers`", &flavor, servers);
         flavor.run(async move { app.shutdown().await })?;
     }
     Ok(())
@@ -88,28 +95,53 @@ impl Pages {
         router()
     }
 
-    /// With only one router, `Web` would not have to choose.
+    /// So that `Web` has routers to choose between.
     #[contribute]
     fn other(&self) -> Router {
         Router::new().route("/other", get(async || BODY))
     }
 }
 
-/// Every server sets `TCP_NODELAY` and waits for a graceful shutdown.
+struct Middleware;
+
+#[subsystem(on_demand)]
+impl Middleware {
+    fn new() -> Self {
+        Self
+    }
+
+    #[contribute]
+    fn layers(&self) -> Layers {
+        Layers::new().layer(CorsLayer::permissive()).layer(TraceLayer::new_for_http())
+    }
+}
+
 async fn start_all() -> Result<(App, [SocketAddr; 3])> {
-    let ours = TcpListener::bind("127.0.0.1:0").await?;
-    let theirs = TcpListener::bind("127.0.0.1:0").await?;
-    let (serve, axum) = (ours.local_addr()?, theirs.local_addr()?);
-    let builder = Kernel::builder().select::<Api>().input(Socket(Some(ours).into()));
+    let listener = TcpListener::bind("127.0.0.1:0").await?;
+    let serve = listener.local_addr()?;
+    let builder = Kernel::builder().select::<Api>().input(Socket(Some(listener).into()));
+    let (app, [web, axum]) = start_web_and_axum(builder, router()).await?;
+    Ok((app, [serve, web, axum]))
+}
+
+async fn start_layered() -> Result<(App, [SocketAddr; 2])> {
+    let layered = router().layer(CorsLayer::permissive()).layer(TraceLayer::new_for_http());
+    start_web_and_axum(Kernel::builder().select::<Middleware>(), layered).await
+}
+
+/// Every server sets `TCP_NODELAY` and waits for a graceful shutdown.
+async fn start_web_and_axum(builder: Builder, for_axum: Router) -> Result<(App, [SocketAddr; 2])> {
     let app =
         builder.select::<Web>().select::<Pages>().set("http.addr", "127.0.0.1:0").boot().await?;
     let web = app.enter(async { Web::current().local_addr() }).await.expect("it has bound a port");
 
+    let theirs = TcpListener::bind("127.0.0.1:0").await?;
+    let axum = theirs.local_addr()?;
     let theirs = theirs.tap_io(|stream| stream.set_nodelay(true).expect("the peer is there"));
     let handle = app.handle();
     let stopped = async move { drop(handle.wait().await) };
-    tokio::spawn(axum::serve(theirs, router()).with_graceful_shutdown(stopped).into_future());
-    Ok((app, [serve, web, axum]))
+    tokio::spawn(axum::serve(theirs, for_axum).with_graceful_shutdown(stopped).into_future());
+    Ok((app, [web, axum]))
 }
 
 /// The seconds per request, with one in flight on each connection. Connecting is not timed.

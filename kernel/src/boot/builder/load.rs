@@ -98,7 +98,10 @@ impl Builder {
                 let value = find(values, config).expect("every built-in config is resolved");
                 self = apply(self, &plan, &**value);
             }
-            if let Err(error) = self.run_setups(values) {
+            let checked = Ok(());
+            #[cfg(feature = "prometheus")]
+            let checked = checked.and(self.check_prometheus());
+            if let Err(error) = checked.and_then(|()| self.run_setups(values)) {
                 configs = Err(KernelError::new(ErrorKind::Platform, error));
             }
         }

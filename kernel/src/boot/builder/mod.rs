@@ -242,6 +242,10 @@ impl Builder {
         self
     }
 
+    pub(crate) fn has_companion(&self, name: &str) -> bool {
+        self.companions.iter().any(|companion| companion.name == name)
+    }
+
     /// What `main` does in place of a boot.
     pub(crate) fn instead(
         mut self,

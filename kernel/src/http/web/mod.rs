@@ -8,6 +8,8 @@ mod endpoint;
 mod exchange;
 mod grpc;
 mod layers;
+#[cfg(feature = "prometheus")]
+mod metrics;
 mod mount;
 mod outline;
 mod plan;
@@ -115,6 +117,8 @@ impl Web {
             });
             return Ok(Self { local_addr: None });
         }
+        #[cfg(feature = "prometheus")]
+        metrics::describe();
         let sockets = sockets::open(&config.addr).await?;
         let routing = Routing::new(config.clone(), plan::layers_from(plan), cx.stopping());
         cx.env.collect_live(&routing)?;

@@ -77,17 +77,28 @@ impl Routing {
 
     async fn respond(&self, mut request: Request<Body>) -> Response {
         let claim = request.extensions_mut().remove();
+        #[cfg(feature = "prometheus")]
+        let mut measurement = super::metrics::Measurement::begin(request.method());
         let mut may_wait = true;
         let (admission, found) = loop {
             let table = self.table();
             let found = table.find(&request);
+            #[cfg(feature = "prometheus")]
+            if let Some(measurement) = &mut measurement {
+                measurement.matched(&found.extensions);
+            }
             match Admission::new(&table, &found, &claim, may_wait) {
                 Ok(admission) => break (admission, found),
                 Err(down) => may_wait = Box::pin(self.wait_for_change(&table, down)).await,
             }
         };
         request.extensions_mut().extend(found.extensions);
-        admission.respond(request, found.finish).await
+        let response = admission.respond(request, found.finish).await;
+        #[cfg(feature = "prometheus")]
+        if let Some(measurement) = measurement {
+            measurement.end(response.status());
+        }
+        response
     }
 
     /// Returns whether `table` was replaced before the time to wait for a contributor ran out.

@@ -1,5 +1,6 @@
 //! Health and HTTP, over real sockets on the loopback interface.
 
+mod alone;
 mod capacity;
 mod checks;
 mod client;

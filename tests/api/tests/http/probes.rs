@@ -139,6 +139,21 @@ async fn an_address_that_cannot_be_bound_fails_the_boot_before_any_hook() {
     }
 }
 
+#[test]
+fn a_thread_that_cannot_be_started_fails_the_boot_and_frees_the_port() {
+    // No stack of this size can be mapped.
+    if !crate::alone::in_own_process(&[("RUST_MIN_STACK", &(isize::MAX / 2).to_string())]) {
+        return;
+    }
+    let (probes, address) = local();
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    let runtime = runtime.thread_stack_size(1 << 21).enable_all().build().unwrap();
+    let error = runtime.block_on(api(&Log::default(), |_| {}).probes(probes).boot()).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Platform);
+    assert!(error.to_string().starts_with("cannot start the thread for probes: "), "{error}");
+    std::net::TcpStream::connect(address).unwrap_err();
+}
+
 /// Blocks the calling thread, which in these tests is the runtime's only one.
 fn blocking_get(address: SocketAddr, path: &str) -> String {
     let mut stream = std::net::TcpStream::connect(address).unwrap();

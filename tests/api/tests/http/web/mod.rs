@@ -6,6 +6,7 @@ mod grpc;
 mod layers;
 mod order;
 mod plans;
+mod prometheus;
 mod restarts;
 mod routing;
 mod streams;

@@ -1,5 +1,8 @@
 //! The figures of the reports, through the `metrics` facade.
 
+#[cfg(feature = "prometheus")]
+pub(crate) mod prometheus;
+
 use std::time::Duration;
 
 use metrics::{Unit, counter, describe_counter, describe_gauge, gauge};
