@@ -62,15 +62,7 @@ pub(crate) fn drop_payload(payload: Box<dyn Any + Send>) {
 }
 
 /// Runs `work` on a thread of its own, and waits no longer than `patience` for it. `None` if it
-/// panicked, is still running, or no thread could be had.
-pub(crate) fn elsewhere<T: Send + 'static>(
-    patience: Duration,
-    work: impl FnOnce() -> T + Send + 'static,
-) -> Option<T> {
-    try_elsewhere(patience, work).ok()?
-}
-
-/// [`elsewhere`], but on this thread if no other can be had: that is when an error matters most.
+/// panicked or is still running. With no thread to be had, it runs on this one.
 pub(crate) fn elsewhere_or_here<T: Send + 'static>(
     patience: Duration,
     work: impl FnOnce() -> T + Send + 'static,

@@ -17,7 +17,7 @@ pub(crate) use crate::context::LiveSlot;
 pub use builder::app::App;
 pub use builder::{Builder, Kernel};
 #[cfg(feature = "service")]
-pub(crate) use builder::{Companion, load::BuiltIn, main_options::Console};
+pub(crate) use builder::{Companion, load::BuiltIn};
 pub(crate) use journal::subsystem_span;
 pub use process::job::{Job, JobParameter, JobValues};
 pub use state::handle::Handle;
@@ -36,6 +36,8 @@ pub(crate) use subsystem::live_collector::LiveCollector;
 pub use subsystem::spawner::Spawner;
 pub use subsystem::task_builder::{RepeatingTaskBuilder, TaskBuilder};
 pub use subsystem::wiring::Get;
+#[cfg(feature = "service")]
+pub(crate) use {journal::is_subsystem_span, process::output};
 
 /// How long cancelled code has to be dropped. Only code that does not yield needs more.
 const CANCEL_GRACE: Duration = Duration::from_secs(1);

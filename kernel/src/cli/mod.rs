@@ -131,14 +131,11 @@ impl Builder {
     /// Applies the process's own arguments. Exits the process after `--help` or a bad flag.
     #[cfg(feature = "service")]
     pub(crate) fn process_args(self) -> Self {
-        let mut arguments = std::env::args_os();
+        let mut arguments = std::env::args_os().peekable();
         let program = arguments.next();
-        // The words before the first flag are how the program chose this job: `shop migrate`.
-        let chose_job = |word: &std::ffi::OsString| {
-            self.selection.for_job && !word.as_encoded_bytes().starts_with(b"-")
-        };
-        let args =
-            clap::Parser::parse_from(program.into_iter().chain(arguments.skip_while(chose_job)));
-        self.args(args)
+        // One word is how the program chose this job: `shop migrate`. Nothing has read a second.
+        arguments
+            .next_if(|word| self.settings.is_job && !word.as_encoded_bytes().starts_with(b"-"));
+        self.args(clap::Parser::parse_from(program.into_iter().chain(arguments)))
     }
 }

@@ -1,10 +1,9 @@
 //! `Kernel::service`: a builder with what nearly every service sets.
-//!
-//! Rooms, lowest first: `section`, `kernel_config`, `logger`.
 
 mod kernel_config;
 mod logger;
 mod section;
+mod tracing_layer;
 
 use crate::{Builder, FailurePolicy, Kernel, Schedule};
 

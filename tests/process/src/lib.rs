@@ -56,13 +56,19 @@ impl Process {
     /// Reads stderr up to the next line that holds `part`, and gives that line.
     #[track_caller]
     pub fn expect_log(&mut self, part: &str) -> String {
+        self.expect_log_among(&[part])
+    }
+
+    /// Reads stderr up to the next line that holds any of `parts`, and gives that line.
+    #[track_caller]
+    pub fn expect_log_among(&mut self, parts: &[&str]) -> String {
         let logs = self.stderr.as_ref().expect("stderr is piped");
         let deadline = Instant::now() + PATIENCE;
         loop {
             let line = logs.recv_timeout(deadline.saturating_duration_since(Instant::now()));
-            let Ok(line) = line else { panic!("no {part:?} in:\n{}", self.logged) };
+            let Ok(line) = line else { panic!("no {parts:?} in:\n{}", self.logged) };
             self.logged.push_str(&line);
-            if line.contains(part) {
+            if parts.iter().any(|part| line.contains(part)) {
                 return line;
             }
         }

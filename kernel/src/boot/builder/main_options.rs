@@ -4,8 +4,6 @@ use std::process::ExitCode;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
-use tracing::Level;
-
 use super::Builder;
 use crate::boot::state::graph::Graph;
 use crate::config::Snapshot;
@@ -17,6 +15,9 @@ pub(crate) struct MainOptions {
     pub(crate) command_line: Option<CommandLine>,
     pub(crate) instead: Option<Instead>,
     pub(crate) logger: Option<InstallLogger>,
+    /// Set by `main`, since nothing else installs a subscriber.
+    #[cfg(feature = "service")]
+    pub(crate) layers: Arc<OnceLock<AddedLayers>>,
     /// How long the plan, the config and the setups took, where they came before the first event.
     pub(crate) load_time: Duration,
     /// Receives the graph, from which a job takes its parameters.
@@ -26,17 +27,23 @@ pub(crate) struct MainOptions {
 type ConfigureRuntime = Box<dyn FnOnce(&mut tokio::runtime::Builder) + Send>;
 type CommandLine = Box<dyn FnOnce(Builder) -> Builder + Send>;
 type Instead = Box<dyn FnOnce(&Builder) -> ExitCode + Send>;
-/// Gives `None` if the process already has a subscriber.
-type InstallLogger = Box<dyn FnOnce(&mut Builder, &Snapshot) -> Option<Box<dyn Console>> + Send>;
+type InstallLogger = Box<dyn FnOnce(&mut Builder, &Snapshot) + Send>;
 
-/// The logger that `main` installed, for what has to be said whatever its level.
-pub(crate) trait Console: Send + Sync {
-    fn write(&self, level: Level, message: &str);
+/// What each `tracing_layer` has made, until the logger is installed.
+#[cfg(feature = "service")]
+#[derive(Default)]
+pub(crate) struct AddedLayers(std::sync::Mutex<Vec<AddedLayer>>);
 
-    /// Whether it has taken `panic`, in place of the usual hook.
-    fn log_panic(&self, panic: &std::panic::PanicHookInfo<'_>) -> bool;
+#[cfg(feature = "service")]
+type AddedLayer = Box<dyn tracing_subscriber::Layer<tracing_subscriber::Registry> + Send + Sync>;
 
-    /// Waits at most `limit` for what has been logged to be written. The process may end at any
-    /// moment afterwards.
-    fn close(&self, limit: Duration);
+#[cfg(feature = "service")]
+impl AddedLayers {
+    pub(crate) fn add(&self, layer: AddedLayer) {
+        crate::boot::lock(&self.0).push(layer);
+    }
+
+    pub(crate) fn take(&self) -> Vec<AddedLayer> {
+        std::mem::take(&mut crate::boot::lock(&self.0))
+    }
 }

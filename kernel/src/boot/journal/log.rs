@@ -53,6 +53,11 @@ pub(crate) fn subsystem_span(name: &'static str) -> Span {
     shielded(span).unwrap_or_else(Span::none)
 }
 
+#[cfg(feature = "service")]
+pub(crate) fn is_subsystem_span(metadata: &tracing::Metadata<'_>) -> bool {
+    metadata.is_span() && metadata.name() == "subsystem" && metadata.target() == "kernel"
+}
+
 /// A child of the current span, for one piece of work that has a name.
 pub(crate) fn task_span(name: &str) -> Span {
     if tracing::dispatcher::get_default(is_absent) {
@@ -176,6 +181,9 @@ fn write(event: &Event, repeats: Option<u64>) {
             }
             _ => debug!(target: "kernel", subsystem, ?elapsed, "{stage} ended"),
         },
+        // On a bare stderr, the final error would say the same again.
+        EventKind::Failed { fatal: true, .. }
+            if tracing::dispatcher::get_default(is_absent) && !has_log_logger() => {}
         EventKind::Failed { failure, fatal: true } => problem!(ERROR, "{failure}"),
         EventKind::Failed { failure, fatal: false } => {
             problem!(WARN, repeats = repeats, "{failure}");

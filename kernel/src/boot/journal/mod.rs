@@ -20,6 +20,8 @@ use tracing::{Dispatch, Level, Span};
 use self::courier::{Courier, Job};
 use self::history::History;
 use self::log::Log;
+#[cfg(feature = "service")]
+pub(crate) use self::log::is_subsystem_span;
 pub(crate) use self::log::{fall_back_to, subsystem_span, task_span};
 use crate::boot::lock;
 use crate::event::{Event, EventKind};

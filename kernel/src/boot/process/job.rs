@@ -9,7 +9,6 @@ use anyhow::{Context as _, anyhow, bail};
 use kernel_core::{AnyValue, Descriptor, Injectable, NodeRef, Plan, Replacement};
 use tokio::sync::oneshot;
 
-use super::signals::exit_status;
 use super::{Ending, Purpose};
 use crate::boot::builder::Builder;
 use crate::boot::lock;
@@ -23,10 +22,13 @@ impl Builder {
     /// Like [`main`](Self::main), but boots only what the parameters of `job` need, runs it, and
     /// shuts down. See [`Job`] for what it may take.
     ///
+    /// Where `Kernel::service` reads the command line, one word before the flags is taken to have
+    /// chosen the job, as in `shop migrate`. Any other word is an error, with status 2.
+    ///
     /// | The job | Exit status |
     /// |---|---|
     /// | Returned `Ok`, and the shutdown was clean | 0 |
-    /// | Was dropped because of a signal | 128 plus its number: 143 for SIGTERM |
+    /// | Was dropped because of a signal | After the shutdown, the process dies by that signal, which a shell shows as 130 or 143 |
     /// | Failed, panicked, or did not finish for another reason | 1, or a code other than 0 that was [requested](Handle::request_exit) |
     ///
     /// ```no_run,standalone_crate
@@ -72,7 +74,7 @@ async fn run(
         let went_down = outage.watch(&graph.plan, &needed);
         let values = JobValues::read(&graph, &needed, &handle)?;
         drop(graph);
-        let mut job = Abandonable(Some(Box::pin(job(values))));
+        let mut job = DropShielded(Some(Box::pin(job(values))));
         let ended = tokio::select! {
             biased;
             ended = catch_panic(job.0.as_mut().expect("only the drop takes it")) => ended,
@@ -87,9 +89,10 @@ async fn run(
     let reason = handle.shutdown_requested().await;
     let requested = handle.exit_code().filter(|&code| code != 0);
     Ending {
-        status: match reason {
-            ShutdownReason::Signal(name) if !finished.get() => exit_status(name),
-            _ => requested.unwrap_or(outcome.is_err().into()),
+        status: requested.unwrap_or(outcome.is_err().into()),
+        signal: match reason {
+            ShutdownReason::Signal(name) if !finished.get() => Some(name),
+            _ => None,
         },
         error: outcome.err().map(|error| match error.is_interrupted() {
             true => format!("the job was interrupted ({reason})"),
@@ -99,9 +102,9 @@ async fn run(
 }
 
 /// A job that is dropped half-way runs destructors, and a panic there must not skip the shutdown.
-struct Abandonable<F>(Option<F>);
+struct DropShielded<F>(Option<F>);
 
-impl<F> Drop for Abandonable<F> {
+impl<F> Drop for DropShielded<F> {
     fn drop(&mut self) {
         shielded(|| drop(self.0.take()));
     }

@@ -1,66 +1,87 @@
-//! Where the process writes its own messages. Stderr may be a full pipe, or be locked by code that
-//! is stuck, so no wait for it is unbounded.
+//! What the process writes to stderr. That may be a full pipe, or be locked by code that is stuck,
+//! so all of it goes through one queue and no wait for it is unbounded.
 
-use std::io::{self, Write as _};
-use std::sync::{Arc, OnceLock};
+use std::backtrace::Backtrace;
+use std::panic::{self, PanicHookInfo};
+use std::sync::{Once, OnceLock};
 use std::time::Duration;
 
 use tracing::Level;
 
-use crate::boot::builder::main_options::Console;
-use crate::unwind::elsewhere;
+use super::queue::Queue;
 
-/// How long stderr has to take an error message.
-const PATIENCE: Duration = Duration::from_secs(1);
+/// It lasts as long as the process, like the subscriber that feeds it.
+pub(crate) static STDERR: Queue = Queue::new(|dropped| {
+    format(Level::WARN, &format!("dropped {dropped} log lines, as stderr was not read"))
+});
 
-/// Plain stderr, until a logger of ours is installed.
-#[derive(Default)]
-pub(super) struct Output(OnceLock<Box<dyn Console>>);
+static LOGGER: OnceLock<LoggerFormat> = OnceLock::new();
 
-impl Output {
-    pub(super) fn redirect(&self, console: Box<dyn Console>) {
-        self.0.get_or_init(|| console);
-    }
+/// How the service's logger writes a line, so that the process's own messages can match.
+pub(crate) struct LoggerFormat {
+    pub(crate) line: fn(Level, &str) -> String,
+    pub(crate) is_json: bool,
+}
 
-    /// Offers each panic to the logger, once there is one, in place of the current hook.
-    pub(super) fn hook_panics(self: Arc<Self>) {
-        let earlier = std::panic::take_hook();
-        std::panic::set_hook(Box::new(move |panic| {
-            if !self.0.get().is_some_and(|console| console.log_panic(panic)) {
-                earlier(panic);
-            }
-        }));
-    }
-
-    pub(super) fn error(&self, message: String) {
-        match self.0.get() {
-            Some(console) => console.write(Level::ERROR, &message),
-            // Unlike `eprintln!`, it does not panic when stderr is closed.
-            None => drop(elsewhere(PATIENCE, move || writeln!(io::stderr(), "error: {message}"))),
-        }
-    }
-
-    /// Writes what an operator asked for, whatever the log's level. It may block.
-    pub(super) fn answer(&self, message: &str) {
-        match self.0.get() {
-            Some(console) => console.write(Level::WARN, message),
-            None if tracing::enabled!(target: "kernel", Level::WARN) => {
-                tracing::warn!(target: "kernel", "{message}");
-            }
-            None => drop(writeln!(io::stderr(), "{message}")),
-        }
-    }
-
-    /// Waits at most `limit` for the log to be written.
-    pub(super) fn close(&self, limit: Duration) {
-        if let Some(console) = self.0.get() {
-            console.close(limit);
-        }
+#[cfg(feature = "service")]
+impl LoggerFormat {
+    pub(crate) fn adopt(self) {
+        LOGGER.get_or_init(|| self);
     }
 }
 
-/// Writes a warning or an error of the kernel that no logger would take.
-pub(super) fn print(level: Level, message: &str) {
-    let label = if level == Level::ERROR { "error" } else { "warning" };
-    let _ = writeln!(io::stderr(), "{label}: {message}");
+pub(super) fn has_service_logger() -> bool {
+    LOGGER.get().is_some()
+}
+
+fn format(level: Level, message: &str) -> String {
+    match LOGGER.get() {
+        Some(logger) => (logger.line)(level, message),
+        None if level == Level::ERROR => format!("error: {message}\n"),
+        None => format!("warning: {message}\n"),
+    }
+}
+
+/// Writes a warning or an error, whatever the log's level.
+pub(crate) fn print(level: Level, message: &str) {
+    STDERR.push(format(level, message).as_bytes(), level);
+}
+
+/// Writes why the process ends.
+pub(super) fn print_final_error(message: &str) {
+    STDERR.push_final_error(format(Level::ERROR, message).as_bytes());
+}
+
+/// Waits at most `limit` for what has been queued. The process may end at any moment afterwards.
+pub(super) fn close(limit: Duration) {
+    STDERR.close(limit);
+}
+
+/// Sends panics through the queue, because the default hook blocks on a full stderr.
+///
+/// A hook of the program's own stays. It is skipped only while stderr is stalled, since most
+/// hooks end by calling the default one.
+pub(super) fn hook_panics() {
+    static HOOKED: Once = Once::new();
+    HOOKED.call_once(|| {
+        // Taking a hook leaves the default, so the second call gives that to compare with.
+        let (found, default) = (panic::take_hook(), panic::take_hook());
+        let own = (!std::ptr::eq(&raw const *found, &raw const *default)).then_some(found);
+        panic::set_hook(Box::new(move |panic| {
+            let own = own.as_ref().filter(|_| STDERR.flush_briefly());
+            if own.is_none() || LOGGER.get().is_some_and(|logger| logger.is_json) {
+                print(Level::ERROR, &describe(panic));
+            }
+            own.into_iter().for_each(|hook| hook(panic));
+        }));
+    });
+}
+
+fn describe(panic: &PanicHookInfo<'_>) -> String {
+    let thread = std::thread::current();
+    let message = format!("thread '{}' {panic}", thread.name().unwrap_or("<unnamed>"));
+    match std::env::var_os("RUST_BACKTRACE") {
+        Some(style) if style != "0" => format!("{message}\n{}", Backtrace::force_capture()),
+        _ => message,
+    }
 }

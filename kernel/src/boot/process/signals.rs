@@ -2,12 +2,6 @@
 
 use std::io;
 
-#[cfg(unix)]
-use tokio::signal::unix::{self, SignalKind};
-
-#[cfg(unix)]
-use super::dispositions::Installed;
-
 const SIGTERM: &str = "SIGTERM";
 
 #[cfg_attr(not(unix), expect(dead_code, reason = "only Unix has SIGHUP and SIGQUIT"))]
@@ -17,41 +11,31 @@ pub(super) enum Signal {
     Dump,
 }
 
-/// What a shell would report, had the signal of this name killed the process.
-pub(super) fn exit_status(name: &str) -> u8 {
-    128 + if name == SIGTERM { 15 } else { 2 }
+/// Ends the process as the signal of this name would have, so that a shell stops the loop or the
+/// script around it. Where that is impossible, as in process 1, gives the status that a shell
+/// would have reported.
+pub(super) fn die_by(name: &str) -> u8 {
+    let number = if name == SIGTERM { 15 } else { 2 };
+    #[cfg(unix)]
+    super::handlers::raise_unhandled(number.into());
+    128 + number
 }
 
 #[cfg(unix)]
-pub(super) struct Signals {
-    terminate: unix::Signal,
-    interrupt: unix::Signal,
-    hang_up: unix::Signal,
-    quit: unix::Signal,
-    _installed: Installed,
-}
+pub(super) struct Signals(super::handlers::Listener);
 
 #[cfg(unix)]
 impl Signals {
     pub(super) fn listen() -> io::Result<Self> {
-        let mut installed = Installed::default();
-        let mut listen =
-            |kind: SignalKind| installed.add(kind.as_raw_value(), || unix::signal(kind));
-        Ok(Self {
-            terminate: listen(SignalKind::terminate())?,
-            interrupt: listen(SignalKind::interrupt())?,
-            hang_up: listen(SignalKind::hangup())?,
-            quit: listen(SignalKind::quit())?,
-            _installed: installed,
-        })
+        super::handlers::Listener::new().map(Self)
     }
 
     pub(super) async fn next(&mut self) -> Signal {
-        tokio::select! {
-            _ = self.terminate.recv() => Signal::Stop(SIGTERM),
-            _ = self.interrupt.recv() => Signal::Stop("SIGINT"),
-            _ = self.hang_up.recv() => Signal::Reload,
-            _ = self.quit.recv() => Signal::Dump,
+        match self.0.next().await {
+            libc::SIGTERM => Signal::Stop(SIGTERM),
+            libc::SIGINT => Signal::Stop("SIGINT"),
+            libc::SIGHUP => Signal::Reload,
+            _ => Signal::Dump,
         }
     }
 }

@@ -4,30 +4,29 @@
 //! signal driver of the main one.
 
 use std::fmt::Write as _;
-use std::io;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use anyhow::Context;
 use tokio::runtime;
 use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, sleep, sleep_until};
+use tracing::Level;
 
-use super::output::Output;
-use super::signals::{Signal, Signals, exit_status};
+use super::signals::{Signal, Signals, die_by};
+use super::{NO_THREAD, output};
 use crate::boot::state::handle::Handle;
 use crate::boot::state::settings::after;
 use crate::error::human;
 use crate::event::ShutdownReason;
-use crate::unwind::elsewhere;
+use crate::unwind::shielded;
 
 /// `timeout(1)` signals both the process and its group, so one signal can arrive twice.
-const ECHO: Duration = Duration::from_millis(100);
-const NUDGE_EVERY: Duration = Duration::from_millis(500);
+const DUPLICATE_WITHIN: Duration = Duration::from_millis(100);
+const WAKE_EVERY: Duration = Duration::from_millis(500);
 /// How long the log has for the last message when no time is left.
 const LAST_MESSAGE: Duration = Duration::from_millis(300);
-/// How long an exit is put off for that message, which has to be worded and queued first.
-const LAST_WORDS: Duration = Duration::from_millis(500);
 
 /// Whether a signal is the usual end of the process, or cuts its work short.
 #[derive(Clone, Copy)]
@@ -46,7 +45,7 @@ pub(super) struct Watchdog {
 struct Watched {
     kernel: Handle,
     workers: runtime::Handle,
-    output: Arc<Output>,
+    reloads: mpsc::SyncSender<()>,
     purpose: Purpose,
     shutdown_timeout: watch::Sender<Duration>,
     shutdown_began: OnceLock<Instant>,
@@ -57,35 +56,37 @@ impl Watchdog {
     pub(super) fn start(
         kernel: &Handle,
         workers: &runtime::Handle,
-        output: &Arc<Output>,
         purpose: Purpose,
         shutdown_timeout: Duration,
-    ) -> io::Result<Self> {
+    ) -> crate::Result<Self> {
         let own = runtime::Builder::new_current_thread().enable_all().build()?;
         let signals = {
             let _entered = own.enter();
-            Signals::listen()?
+            Signals::listen().context("cannot listen for signals")?
         };
         let watched = Arc::new(Watched {
             kernel: kernel.clone(),
             workers: workers.clone(),
-            output: output.clone(),
+            reloads: start_reloader(kernel.clone(), workers.clone())?,
             purpose,
             shutdown_timeout: watch::Sender::new(shutdown_timeout),
             shutdown_began: OnceLock::new(),
         });
         let (dismiss, dismissed) = oneshot::channel();
         let shared = watched.clone();
-        let thread = thread::Builder::new().name("kernel-watchdog".into()).spawn(move || {
-            own.block_on(async {
-                tokio::select! {
-                    _ = dismissed => {}
-                    () = shared.answer(signals) => {}
-                    () = shared.enforce() => {}
-                    () = shared.nudge() => {}
-                }
-            });
-        })?;
+        let thread = thread::Builder::new()
+            .name("kernel-watchdog".into())
+            .spawn(move || {
+                own.block_on(async {
+                    tokio::select! {
+                        _ = dismissed => {}
+                        () = shared.handle_signals(signals) => {}
+                        () = shared.enforce_deadline() => {}
+                        () = shared.wake_workers() => {}
+                    }
+                });
+            })
+            .context(NO_THREAD)?;
         Ok(Self { watched, dismiss: Some(dismiss), thread: Some(thread) })
     }
 
@@ -110,27 +111,19 @@ impl Drop for Watchdog {
 }
 
 impl Watched {
-    async fn answer(&self, mut signals: Signals) {
+    async fn handle_signals(&self, mut signals: Signals) {
         let mut first_stop = None;
-        let mut dumping: Option<JoinHandle<()>> = None;
         loop {
             match signals.next().await {
-                Signal::Reload => {
-                    // Elsewhere, since a file can block. The outcome is an event.
-                    let kernel = self.kernel.clone();
-                    self.workers.spawn_blocking(move || kernel.reload());
-                }
-                // One at a time, so that threads do not pile up behind a logger that blocks.
-                Signal::Dump if dumping.as_ref().is_some_and(|dump| !dump.is_finished()) => {}
-                Signal::Dump => {
-                    let (kernel, output) = (self.kernel.clone(), self.output.clone());
-                    let thread = thread::Builder::new().name("kernel-dump".into());
-                    dumping = thread.spawn(move || output.answer(&dump(&kernel))).ok();
-                }
+                // If one is waiting already, it will read the same files.
+                Signal::Reload => drop(self.reloads.try_send(())),
+                Signal::Dump => self.dump(),
                 Signal::Stop(name) => {
-                    if first_stop.get_or_insert_with(Instant::now).elapsed() > ECHO {
-                        let message = format!("{name} during the shutdown: exiting at once");
-                        self.give_up(message, exit_status(name));
+                    if first_stop.get_or_insert_with(Instant::now).elapsed() > DUPLICATE_WITHIN {
+                        self.exit(
+                            format!("{name} during the shutdown: exiting at once"),
+                            Some(name),
+                        );
                     }
                     self.kernel.shut_down(ShutdownReason::Signal(name));
                 }
@@ -138,7 +131,7 @@ impl Watched {
         }
     }
 
-    async fn enforce(&self) {
+    async fn enforce_deadline(&self) {
         let reason = self.kernel.shutdown_requested().await;
         let began = *self.shutdown_began.get_or_init(Instant::now);
         let mut limits = self.shutdown_timeout.subscribe();
@@ -150,49 +143,68 @@ impl Watched {
                 () = sleep_until(after(began, limit)) => break limit,
             }
         };
-        let status = match (self.purpose, reason) {
-            (Purpose::Job, ShutdownReason::Signal(name)) => exit_status(name),
-            _ => self.kernel.exit_code().filter(|&code| code != 0).unwrap_or(1),
+        let signal = match (self.purpose, reason) {
+            (Purpose::Job, ShutdownReason::Signal(name)) => Some(name),
+            _ => None,
         };
-        self.give_up(format!("the shutdown did not end within {}", human(limit)), status);
+        self.exit(format!("the shutdown did not end within {}", human(limit)), signal);
     }
 
     /// When the worker that drove the timers gets stuck, the idle ones sleep on. Waking one makes
     /// it take the timers over, so that deadlines still fire.
-    async fn nudge(&self) {
+    async fn wake_workers(&self) {
         loop {
-            sleep(NUDGE_EVERY).await;
+            sleep(WAKE_EVERY).await;
             // Awaited, so that they do not pile up behind a runtime that is wholly stuck.
             let _ = self.workers.spawn(async {}).await;
         }
     }
 
-    fn give_up(&self, mut message: String, status: u8) -> ! {
-        let (kernel, output) = (self.kernel.clone(), self.output.clone());
-        elsewhere(LAST_WORDS, move || {
-            let finished = kernel.shared.outcome.initialized();
-            if let Some(failure) = kernel.failure().filter(|_| !finished) {
-                let _ = write!(message, "\n{failure}");
-            }
-            let tasks = kernel.tasks();
-            if !tasks.is_empty() {
-                let _ = write!(message, "\nstill running:\n{}", tasks.to_string().trim_end());
-            } else if finished {
-                message.push_str(
-                    "\nevery subsystem has stopped, but the guard of a `setup` has not, or work \
-                     from `tokio::spawn` or `tokio::task::spawn_blocking`; spawn it through `cx` \
-                     to see where it began",
-                );
-            }
-            output.error(message);
-            output.close(LAST_MESSAGE);
-        });
-        std::process::exit(status.into())
+    /// Needs nothing of the application's runtime, and is written whatever the log's level.
+    fn dump(&self) {
+        let (health, tasks) = (self.kernel.health(), self.kernel.tasks().to_string());
+        let dump = format!("SIGQUIT: the kernel is {health}\ntasks:\n{}", tasks.trim_end());
+        if !output::has_service_logger() && tracing::enabled!(target: "kernel", Level::WARN) {
+            self.kernel.log(Level::WARN, dump);
+        } else {
+            output::print(Level::WARN, &dump);
+        }
+    }
+
+    /// Says what is stuck, and ends the process: by `signal`, or else with a status of failure.
+    fn exit(&self, mut message: String, signal: Option<&str>) -> ! {
+        let finished = self.kernel.shared.outcome.initialized();
+        if let Some(failure) = self.kernel.failure().filter(|_| !finished) {
+            let _ = write!(message, "\n{failure}");
+        }
+        let tasks = self.kernel.tasks();
+        if !tasks.is_empty() {
+            let _ = write!(message, "\nstill running:\n{}", tasks.to_string().trim_end());
+        } else if finished {
+            message.push_str(
+                "\nevery subsystem has stopped, but the guard of a `setup` has not, or work from \
+                 `tokio::spawn` or `tokio::task::spawn_blocking`; spawn it through `cx` to see \
+                 where it began",
+            );
+        }
+        output::print_final_error(&message);
+        output::close(LAST_MESSAGE);
+        let requested = self.kernel.exit_code().filter(|&code| code != 0);
+        std::process::exit(signal.map(die_by).or(requested).unwrap_or(1).into())
     }
 }
 
-/// Needs nothing of the application's runtime.
-fn dump(kernel: &Handle) -> String {
-    let tasks = kernel.tasks().to_string();
-    format!("SIGQUIT: the kernel is {}\ntasks:\n{}", kernel.health(), tasks.trim_end())
+/// Reloads have a thread, because a file or a validator can block. It is started ahead of need, so
+/// that SIGHUP works when no thread can be had.
+fn start_reloader(kernel: Handle, workers: runtime::Handle) -> crate::Result<mpsc::SyncSender<()>> {
+    let (request, requests) = mpsc::sync_channel(1);
+    let reload = move || {
+        let _runtime = workers.enter();
+        for () in requests {
+            // The outcome is an event.
+            shielded(|| kernel.reload());
+        }
+    };
+    thread::Builder::new().name("kernel-reload".into()).spawn(reload).context(NO_THREAD)?;
+    Ok(request)
 }

@@ -1,5 +1,7 @@
 //! `main_job`: what it boots, and its exit status.
 
+use std::os::unix::process::ExitStatusExt;
+
 use kernel_process_tests::Process;
 use libc::{SIGINT, SIGTERM};
 
@@ -37,7 +39,7 @@ fn only_a_job_that_returned_ok_gives_status_0() {
 }
 
 #[test]
-fn a_signal_gives_128_plus_its_number() {
+fn after_its_stops_an_interrupted_job_dies_by_the_signal() {
     for (script, signal) in [("waits", SIGTERM), ("waits", SIGINT), ("blocks", SIGTERM)] {
         let mut command = job(script);
         command.args(["--set", "kernel.shutdown_timeout=2s", "--set", "kernel.stop_timeout=500ms"]);
@@ -45,7 +47,7 @@ fn a_signal_gives_128_plus_its_number() {
         process.expect("job began");
         process.signal(signal);
         let ended = process.wait();
-        assert_eq!(ended.status.code(), Some(128 + signal), "{ended:#?}");
+        assert_eq!(ended.status.signal(), Some(signal), "{ended:#?}");
         assert_eq!(teardown(&ended), ["stop Store"]);
     }
 }
@@ -56,7 +58,7 @@ fn a_job_that_panics_as_it_is_dropped_changes_neither_the_shutdown_nor_the_statu
     process.expect("job waits");
     process.signal(SIGTERM);
     let ended = process.wait();
-    assert_eq!(ended.status.code(), Some(128 + SIGTERM), "{ended:#?}");
+    assert_eq!(ended.status.signal(), Some(SIGTERM), "{ended:#?}");
     assert_eq!(teardown(&ended), ["stop Store"]);
     ended.assert_stderr_has(&["a transaction was left open"]);
 }
@@ -76,4 +78,22 @@ fn a_job_takes_an_interface_and_fails_rather_than_outlive_its_implementer() {
     assert!(ended.stdout.contains(&"price 3".to_owned()), "{ended:#?}");
     assert_eq!(ended.status.code(), Some(1));
     ended.assert_stderr_has(&["`Cache` went down, and the job was using it"]);
+}
+
+#[test]
+fn a_job_refuses_words_that_nothing_has_read() {
+    for words in [&["migrate", "dry-run"][..], &["migrate", "--set", "log.level=off", "dry-run"]] {
+        let ended = Process::spawn(job("").args(words)).wait();
+        assert_eq!((ended.status.code(), &ended.stdout[1..]), (Some(2), &[][..]), "{ended:#?}");
+        ended.assert_stderr_has(&["dry-run"]);
+    }
+}
+
+#[test]
+fn no_periodic_run_begins_after_the_job_and_one_that_is_cut_is_only_a_warning() {
+    let variables = [("ENTRY", "sweeping-job"), ("SHOP_KERNEL__STOP_TIMEOUT", "2s")];
+    let ended = Process::spawn(&mut shop(&variables)).wait();
+    assert_eq!(ended.status.code(), Some(0), "{ended:#?}");
+    assert!(!ended.stdout.contains(&"late run".to_owned()), "{ended:#?}");
+    ended.assert_stderr_has(&["WARN", "task `sweep`: its run was dropped 1s 800ms after the job"]);
 }

@@ -7,7 +7,7 @@ use kernel_process_tests::Process;
 use libc::{SIGHUP, SIGTERM};
 use serde_json::{Value, json};
 
-use crate::{serve_once, shop, teardown};
+use crate::{scenario, serve_once, shop, teardown};
 
 const JSON: (&str, &str) = ("SHOP_LOG__FORMAT", "json");
 const AWKWARD: &str = "a \"quote\", a \\, a\nbreak, \u{0}, \u{1b}[31m, \u{2028} and }{";
@@ -217,4 +217,63 @@ fn a_stuck_logger_of_the_log_crate_holds_up_neither_the_boot_nor_the_shutdown() 
     let ended = Process::spawn(&mut shop(&[("ENTRY", "stuck-logger")])).wait();
     assert!(ended.stdout.iter().any(|line| line.starts_with("logging ")), "{ended:#?}");
     assert_eq!((ended.status.code(), teardown(&ended)), (Some(0), vec!["stop Store"]));
+}
+
+#[test]
+fn a_filter_hides_only_what_it_names() {
+    let warning = "WARN subsystem{name=Front}: shop::subsystems: running low";
+    for (variable, shown, hidden) in [
+        ("older=debug", "WARN kernel: shop.toml", "booting"),
+        ("warning", warning, "booting"),
+        ("off,shop=warn", warning, "elsewhere"),
+        ("my-shop=debug", "from a hyphenated crate", "in detail"),
+        ("tokio=off", "from a longer name", "from a module"),
+        ("inof", "did you mean `info`?", "booting"),
+    ] {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("shop.toml"), "elsewhere.key = 1").unwrap();
+        let variables = [("RUST_LOG", variable), ("SHOP_SCRIPT__FRONT", "warns")];
+        let log = serve_once(shop(&variables).current_dir(folder.path())).stderr;
+        assert!(log.contains(shown) && !log.contains(hidden), "RUST_LOG={variable}:\n{log}");
+    }
+}
+
+#[test]
+fn with_no_subscriber_warnings_go_to_stderr_and_a_fatal_error_once() {
+    let ended = serve_once(&mut scenario("optional-fails"));
+    ended.assert_stderr_has(&["warning: `Extra` failed to initialize: out of order"]);
+    let ended = Process::spawn(&mut scenario("start-fails")).wait();
+    assert_eq!(ended.stderr.matches("no fuel").count(), 1, "{ended:#?}");
+}
+
+#[test]
+fn panics_do_not_block_on_a_stderr_that_nobody_reads() {
+    for entry in ["main", "earlier-hook"] {
+        let (_unread, stderr) = std::io::pipe().unwrap();
+        let script = [("SHOP_SCRIPT__FLOOD", "500"), ("SHOP_SCRIPT__FRONT", "survives-panics")];
+        let ended = serve_once(shop(&script).env("ENTRY", entry).stderr(stderr));
+        assert_eq!(ended.status.code(), Some(0), "{ended:#?}");
+    }
+}
+
+#[test]
+fn a_panic_hook_from_before_main_stays_in_force() {
+    for format in ["text", "json"] {
+        let variables = [("ENTRY", "earlier-hook"), ("SHOP_SCRIPT__FRONT", "panics")];
+        let ended = Process::spawn(shop(&variables).env("SHOP_LOG__FORMAT", format)).wait();
+        assert!(ended.stdout.contains(&"crash reported".to_owned()), "{ended:#?}");
+    }
+}
+
+#[test]
+fn an_added_layer_and_the_log_each_keep_their_own_level() {
+    let variables =
+        [("ENTRY", "layer"), ("SHOP_LOG__LEVEL", "warn"), ("SHOP_SCRIPT__FRONT", "warns")];
+    let ended = serve_once(&mut shop(&variables));
+    ended.assert_stderr_has(&["subsystem{name=Front}: shop::subsystems: running low"]);
+    assert!(!ended.stderr.contains("INFO") && !ended.stderr.contains("DEBUG"), "{ended:#?}");
+    let position = |part| ended.stdout.iter().position(|line| line.contains(part)).expect(part);
+    let order =
+        ["booting", "DEBUG shop::subsystems: front in detail", "shutdown complete", "guard"];
+    assert!(order.map(position).is_sorted(), "{ended:#?}");
 }

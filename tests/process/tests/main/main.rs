@@ -9,6 +9,8 @@ mod logs;
 mod service;
 mod signals;
 mod systemd;
+#[cfg(target_os = "linux")]
+mod threads;
 mod tutorial;
 mod web;
 

@@ -78,3 +78,27 @@ fn the_configured_shutdown_timeout_ends_the_process() {
     ended.assert_failed();
     ended.assert_stderr_has(&["error: ", "Store"]);
 }
+
+#[test]
+fn in_kubernetes_a_web_service_drains_unless_the_delay_is_set() {
+    // The warning tells what the drain delay leaves of the shutdown's 25 s.
+    let time_to_stop = |variables: &[_]| {
+        let mut command = shop(variables);
+        let ended =
+            Process::spawn(command.args(["--check", "--set", "kernel.stop_timeout=1h"])).wait();
+        let text = ended.stdout.concat();
+        text.split_once("leaves only ").expect(&text).1[..3].to_owned()
+    };
+    let (pod, web) = (("KUBERNETES_SERVICE_HOST", "127.0.0.1"), ("ENTRY", "web"));
+    assert_eq!(time_to_stop(&[pod, web]), "20s");
+    assert_eq!(time_to_stop(&[pod, web, ("SHOP_KERNEL__DRAIN_DELAY", "0s")]), "25s");
+    assert_eq!([time_to_stop(&[pod]), time_to_stop(&[web])], ["25s"; 2]);
+
+    let mut process =
+        Process::spawn(&mut shop(&[pod, web, ("SHOP_KERNEL__SHUTDOWN_TIMEOUT", "10s")]));
+    process.expect("ready");
+    let began = std::time::Instant::now();
+    process.signal(libc::SIGTERM);
+    process.expect("stop Store");
+    assert!(began.elapsed().as_secs() >= 2);
+}

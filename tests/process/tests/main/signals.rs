@@ -31,7 +31,7 @@ fn a_second_signal_exits_at_once() {
         std::thread::sleep(Duration::from_secs(1));
         process.signal(SIGINT);
         let ended = process.wait();
-        ended.assert_failed();
+        assert_eq!(ended.status.signal(), Some(SIGINT), "{ended:#?}");
         assert!(!teardown(&ended).contains(&"stop Storage"), "{ended:#?}");
     }
 }
@@ -109,6 +109,18 @@ fn once_main_has_returned_signals_end_the_process_again() {
         process.expect("returned");
         process.signal(signal);
         assert_eq!(process.wait().status.signal(), Some(signal));
+    }
+}
+
+#[test]
+fn a_tokio_listener_works_after_main_whenever_the_program_first_listened() {
+    for entry in ["listens-before", "listens-during", "listens-after"] {
+        let mut process = Process::spawn(&mut shop(&[("ENTRY", entry)]));
+        for line in ["ready", "listening"] {
+            process.expect(line);
+            process.signal(SIGTERM);
+        }
+        assert_eq!(process.wait().status.code(), Some(9), "{entry}");
     }
 }
 

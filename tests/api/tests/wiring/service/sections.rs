@@ -133,7 +133,7 @@ fn a_bad_value_is_a_config_error_with_its_place_and_the_nearest_name() {
     let file = folder.path().join("shop.toml");
     for (line, problem) in [
         ("log.level = 'inof'", "`log.level`: unknown level; did you mean `info`?"),
-        ("log.level = 'Warning'", "`log.level`: unknown level; did you mean `warn`?"),
+        ("log.level = 'Warnings'", "`log.level`: unknown level; did you mean `warn`?"),
         ("log.level = 'info,sqlx=debg'", "`log.level`: unknown level; did you mean `debug`?"),
         ("log.level = 'sqlx='", "`log.level`: unknown level; expected one of `off`, `error`"),
         ("log.level = '=info'", "`log.level`: expected a target and a level"),

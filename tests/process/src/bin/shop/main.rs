@@ -8,9 +8,12 @@ use std::time::Duration;
 use kernel::event::EventKind;
 use kernel::prelude::*;
 use kernel::{Builder, Handle};
+use tokio::signal::unix::{SignalKind, signal};
 use tracing_log::log;
+use tracing_subscriber::filter::LevelFilter;
+use tracing_subscriber::{Layer, Registry};
 
-use crate::subsystems::{Cache, Prices, Script, StoreContext};
+use crate::subsystems::{Cache, Prices, Script, StoreContext, Sweeper};
 
 fn service() -> Builder {
     Kernel::service("shop").on_event(|event| match event.kind() {
@@ -59,6 +62,29 @@ fn crash_reporter(_: &Script) -> kernel::Result<()> {
         earlier(panic);
     }));
     Ok(())
+}
+
+fn debug_to_stdout(_: &Script) -> kernel::Result<(impl Layer<Registry> + use<>, Guard)> {
+    let layer = tracing_subscriber::fmt::layer().with_ansi(false).without_time();
+    Ok((layer.with_filter(LevelFilter::DEBUG), Guard))
+}
+
+/// Waits for a SIGTERM of its own after `main`, having first listened when `ENTRY` says.
+fn listen_around_main() -> ExitCode {
+    let listen = || signal(SignalKind::terminate()).expect("it may be handled");
+    let runtime = tokio::runtime::Runtime::new().expect("a runtime starts");
+    let entry = std::env::var("ENTRY").unwrap_or_default();
+    if entry == "listens-before" {
+        drop(runtime.block_on(async { listen() }));
+    }
+    let during = move |_: &Script| Ok((entry == "listens-during").then(listen));
+    service().setup(during).main();
+    runtime.block_on(async {
+        let mut terminate = listen();
+        println!("listening");
+        terminate.recv().await;
+    });
+    ExitCode::from(9)
 }
 
 /// A logger for the `log` crate, as `env_logger` is behind a full pipe.
@@ -130,6 +156,17 @@ fn main() -> ExitCode {
             kernel.restart::<Cache>().await?;
             std::future::pending().await
         }),
+        "sweeping-job" => service().main_job(async |sweeper: &Sweeper| {
+            sweeper.0.notified().await;
+            Ok(())
+        }),
+        "web" => service().with::<kernel::http::Web>().set("http.addr", "127.0.0.1:0").main(),
+        "earlier-hook" => {
+            crash_reporter(&Script::default()).expect("it only sets a hook");
+            service().main()
+        }
+        "layer" => service().tracing_layer(debug_to_stdout).main(),
+        "listens-before" | "listens-during" | "listens-after" => listen_around_main(),
         "empty-job" => service().main_job(async || Ok(())),
         "closure-job" => service().main_job(async |script: &Script, store: Arc<StoreContext>| {
             tokio::fs::metadata(".").await?;

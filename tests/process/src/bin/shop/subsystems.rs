@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use kernel::health::KernelState;
 use kernel::prelude::*;
 use tracing_log::log;
 
@@ -85,6 +86,17 @@ impl Lifecycle for Front {
                 let _ = std::panic::catch_unwind(|| tracing::info!(field = %Unprintable, "odd"));
                 tracing::info!("after the odd one");
             }
+            "warns" => {
+                tracing::warn!("running low");
+                tracing::warn!(target: "tokio_postgres::connection", "from a longer name");
+                tracing::warn!(target: "tokio::task", "from a module");
+                tracing::debug!(target: "my_shop::till", "from a hyphenated crate");
+            }
+            "survives-panics" => {
+                for _ in 0..4 {
+                    assert!(tokio::spawn(async { panic!("in a handler") }).await.is_err());
+                }
+            }
             "exits" => {
                 tracing::error!("giving up");
                 std::process::exit(3);
@@ -119,5 +131,30 @@ impl Cache {
 impl Prices for Cache {
     fn of(&self, item: &str) -> usize {
         item.len()
+    }
+}
+
+/// Has a run that never ends, and tries to begin another once the shutdown has.
+pub struct Sweeper(pub tokio::sync::Notify);
+
+#[subsystem(on_demand)]
+impl Sweeper {
+    fn new(cx: &Start<Self>) -> Self {
+        let (spawner, mut health) = (cx.spawner(), cx.handle().health_changes());
+        cx.spawn_graceful("late", |_| async move {
+            health.wait_for(|health| health.state() == KernelState::Draining).await?;
+            spawner.task("late run").every(Duration::from_secs(1)).spawn(|| async {
+                println!("late run");
+                Ok(())
+            });
+            Ok(())
+        });
+        Self(tokio::sync::Notify::new())
+    }
+
+    #[every("24h")]
+    async fn sweep(&self) {
+        self.0.notify_one();
+        std::future::pending().await
     }
 }

@@ -6,32 +6,30 @@
 
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind, Write};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use tracing::{Level, Metadata};
-use tracing_subscriber::fmt::MakeWriter;
+use tracing::Level;
 
 /// Past this many bytes, the oldest lines are dropped.
 const CAPACITY: usize = 8 << 20;
 /// A pipe takes a write of this size whole, so no line that fits is ever cut or interleaved.
 const BATCH: usize = 4096;
 /// How long the caller waits for an error to be written, since the process may be about to end.
-const ERROR_PATIENCE: Duration = Duration::from_millis(100);
+const ERROR_WAIT: Duration = Duration::from_millis(100);
 /// At the end, a stderr that takes nothing for this long is given up on.
 const STALL: Duration = Duration::from_secs(1);
 const RETRY: Duration = Duration::from_millis(5);
 
-pub(super) struct Queue {
+pub(crate) struct Queue {
     state: Mutex<State>,
     filled: Condvar,
     written: Condvar,
-    /// Words the line that stands for this many dropped ones.
-    notice: Box<dyn Fn(u64) -> String + Send + Sync>,
+    /// Gives the line that stands for this many dropped ones.
+    notice: fn(u64) -> String,
 }
 
-#[derive(Default)]
 struct State {
     lines: VecDeque<Vec<u8>>,
     bytes: usize,
@@ -41,50 +39,65 @@ struct State {
     pushed: u64,
     done: u64,
     /// The number of the line that says why the process ends, or 0.
-    verdict: u64,
+    final_error: u64,
     /// A wait has timed out, so nobody waits again until the queue has been empty.
     behind: bool,
     /// The process may end at any moment, so every line is waited for.
     closed: bool,
-    /// No thread could be started, so callers write for themselves.
-    direct: bool,
+    /// Until there is a thread, callers write for themselves.
+    has_writer: bool,
     /// A notification is a system call, so it is made only when it wakes someone.
     writer_is_idle: bool,
     waiters: usize,
 }
 
 impl Queue {
-    pub(super) fn new(notice: impl Fn(u64) -> String + Send + Sync + 'static) -> Arc<Self> {
-        let (state, filled, written) = Default::default();
-        Arc::new(Self { state, filled, written, notice: Box::new(notice) })
+    pub(super) const fn new(notice: fn(u64) -> String) -> Self {
+        let state = State {
+            lines: VecDeque::new(),
+            bytes: 0,
+            dropped: 0,
+            pushed: 0,
+            done: 0,
+            final_error: 0,
+            behind: false,
+            closed: false,
+            has_writer: false,
+            writer_is_idle: false,
+            waiters: 0,
+        };
+        Self { state: Mutex::new(state), filled: Condvar::new(), written: Condvar::new(), notice }
     }
 
-    /// The thread lasts as long as the process, like the subscriber that feeds it.
-    pub(super) fn start(self: &Arc<Self>) {
-        let queue = self.clone();
-        let thread = thread::Builder::new().name("kernel-log".into()).spawn(move || queue.drain());
-        self.lock().direct = thread.is_err();
+    /// Starts the writer's thread, unless an earlier `main` has.
+    pub(super) fn open(&'static self) -> io::Result<()> {
+        let mut state = self.lock();
+        if !state.has_writer {
+            thread::Builder::new().name("kernel-stderr".into()).spawn(|| self.drain())?;
+        }
+        (state.has_writer, state.closed) = (true, false);
+        Ok(())
     }
 
-    pub(super) fn push(&self, line: &[u8], level: Level) {
+    pub(crate) fn push(&self, line: &[u8], level: Level) {
         self.add(line, level, false);
     }
 
     /// Pushes the error that the process ends with, which `close` does not skip.
-    pub(super) fn push_verdict(&self, line: &[u8]) {
+    pub(super) fn push_final_error(&self, line: &[u8]) {
         self.add(line, Level::ERROR, true);
     }
 
-    fn add(&self, line: &[u8], level: Level, is_verdict: bool) {
+    fn add(&self, line: &[u8], level: Level, is_final_error: bool) {
         let line = line.to_vec();
         let mut state = self.lock();
-        if state.direct {
+        if !state.has_writer {
             drop(state);
             return write(&line);
         }
         state.pushed += 1;
-        if is_verdict {
-            state.verdict = state.pushed;
+        if is_final_error {
+            state.final_error = state.pushed;
         }
         state.bytes += line.len();
         state.lines.push_back(line);
@@ -92,11 +105,24 @@ impl Queue {
         if std::mem::take(&mut state.writer_is_idle) {
             self.filled.notify_one();
         }
-        if (level == Level::ERROR || state.closed) && !state.behind {
-            let own = state.pushed;
-            let mut state = self.wait(state, ERROR_PATIENCE, own);
-            state.behind |= state.done < own;
+        if level == Level::ERROR || state.closed {
+            self.catch_up(state);
         }
+    }
+
+    /// Waits a moment for the lines so far, and says whether stderr has taken them.
+    pub(super) fn flush_briefly(&self) -> bool {
+        self.catch_up(self.lock())
+    }
+
+    fn catch_up(&self, state: MutexGuard<'_, State>) -> bool {
+        if state.behind {
+            return false;
+        }
+        let last = state.pushed;
+        let mut state = self.wait(state, ERROR_WAIT, last);
+        state.behind |= state.done < last;
+        !state.behind
     }
 
     /// Waits until every line is written, stderr has stalled, or `limit` has passed. Half-way
@@ -178,17 +204,17 @@ impl State {
         }
     }
 
-    /// Drops what comes before the batch that ends with line number `last`, except the verdict.
+    /// Drops what comes before the batch that ends with line number `last`, except the final error.
     fn skip_to(&mut self, last: u64) {
         let newer = (self.pushed - last) as usize;
         let newer_bytes: usize = self.lines.iter().rev().take(newer).map(Vec::len).sum();
-        let after_verdict = (self.pushed - self.verdict) as usize;
-        let verdict = self.lines.iter().nth_back(after_verdict).cloned();
+        let after_final_error = (self.pushed - self.final_error) as usize;
+        let final_error = self.lines.iter().nth_back(after_final_error).cloned();
         self.shrink_to(newer_bytes + BATCH, newer + 1);
-        if let Some(verdict) = verdict.filter(|_| self.lines.len() <= after_verdict) {
+        if let Some(final_error) = final_error.filter(|_| self.lines.len() <= after_final_error) {
             self.dropped -= 1;
-            self.bytes += verdict.len();
-            self.lines.push_front(verdict);
+            self.bytes += final_error.len();
+            self.lines.push_front(final_error);
         }
     }
 
@@ -214,33 +240,5 @@ fn write(mut bytes: &[u8]) {
             // There is nowhere left to report it.
             _ => return,
         }
-    }
-}
-
-/// The queue as tracing-subscriber's output, which gets each event in one `write`.
-pub(super) struct Writer(pub(super) Arc<Queue>);
-
-pub(super) struct Line<'a>(&'a Queue, Level);
-
-impl<'a> MakeWriter<'a> for Writer {
-    type Writer = Line<'a>;
-
-    fn make_writer(&'a self) -> Line<'a> {
-        Line(&self.0, Level::INFO)
-    }
-
-    fn make_writer_for(&'a self, metadata: &Metadata<'_>) -> Line<'a> {
-        Line(&self.0, *metadata.level())
-    }
-}
-
-impl Write for Line<'_> {
-    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        self.0.push(line, self.1);
-        Ok(line.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
     }
 }
