@@ -19,6 +19,9 @@ impl<S> Start<S> {
     /// of a mandatory subsystem fails, or has yet to answer, the kernel is not ready. No check ever
     /// affects liveness or shuts the kernel down. See [`Health`](crate::health::Health).
     ///
+    /// Runs never overlap, and a probe never triggers one. A check that blocks its thread is reported
+    /// on time only if another worker is awake to run the timer, and otherwise when it returns.
+    ///
     /// # Panics
     /// If `period` or `timeout` is zero, or the subsystem already has a check of this name.
     #[track_caller]
