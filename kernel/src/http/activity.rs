@@ -1,216 +1,196 @@
 //! Knows whether a connection still owes its peer something.
 //!
 //! hyper's graceful shutdown waits without limit for a half-sent header, and for an HTTP/2 peer to
-//! answer a ping. Such a connection may be dropped, but one whose last response is still on its way
+//! answer a ping. Such a connection may be closed, but one whose last response is still on its way
 //! to a slow reader may not. So each step of a response holds a [`Busy`]: the handler, the body,
-//! every chunk until hyper has taken it, and a write that the socket has refused.
+//! and every chunk until hyper has taken it. A write that has to wait counts too.
 
-use std::io::IoSlice;
-use std::pin::Pin;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
-use std::task::{Context, Poll, ready};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::{Arc, Mutex};
 
-use bytes::Buf;
-use http::header::{CONNECTION, CONTENT_LENGTH};
-use http::{HeaderValue, Response, StatusCode, Version};
-use http_body::{Body, Frame, SizeHint};
-use pin_project_lite::pin_project;
 use tokio::sync::Notify;
 
-#[derive(Clone, Default)]
-pub(super) struct Activity(Arc<Shared>);
+use super::lock;
+use super::send_queue::SendQueue;
 
 #[derive(Default)]
-struct Shared {
-    /// Each `Busy` is a clone, so the count of references is the count of work.
-    busy: Busy,
-    recently_busy: AtomicBool,
+pub(super) struct Activity {
+    /// Each `Busy` holds a clone, so the count of references is the count of work.
+    work: Arc<()>,
+    /// The same for response bodies of unknown length, which may never end.
+    open_ended: Arc<()>,
+    recently_busy: Flag,
     requests: AtomicU64,
-    last_request_had_body: AtomicBool,
+    written: AtomicU64,
+    /// Streams that have been cut, and of which hyper still holds a part.
+    stuck_streams: AtomicUsize,
+    pub(super) send_queue: SendQueue,
+    pub(super) write_is_blocked: Flag,
+    /// The last request's body has not been read to its end.
+    pub(super) has_unread_upload: Flag,
+    /// A stream has been cut since the last request.
+    pub(super) has_cut_stream: Flag,
+    /// The peer may send at any time, as over HTTP/2 or a WebSocket.
+    pub(super) is_duplex: Flag,
+    /// It carries another protocol, whose idleness we cannot see.
+    pub(super) is_upgraded: Flag,
     /// Nothing but the end of the connection will tell the peer where its answer ends.
-    ends_with_close: AtomicBool,
-    /// Evicted already, or upgraded to a protocol whose idleness we cannot see.
-    exempt: AtomicBool,
-    eviction: Notify,
-    claims_upheld: AtomicUsize,
-    claims_given_up: AtomicUsize,
+    pub(super) ends_with_close: Flag,
+    /// It was idle at the cap, and has been asked to make room.
+    pub(super) is_evicted: Flag,
+    close: Notify,
 }
 
-#[derive(Clone, Default)]
+#[derive(Default)]
+pub(super) struct Flag(AtomicBool);
+
+impl Flag {
+    pub(super) fn get(&self) -> bool {
+        self.0.load(Relaxed)
+    }
+
+    pub(super) fn set(&self, value: bool) {
+        self.0.store(value, Relaxed);
+    }
+
+    pub(super) fn replace(&self, value: bool) -> bool {
+        self.0.swap(value, Relaxed)
+    }
+}
+
+/// Keeps a connection open while it lives.
+#[derive(Clone)]
 pub(super) struct Busy {
-    count: Arc<()>,
-    claim: Option<Arc<Claim>>,
-}
-
-/// One request's part of the work, down to its last chunk. A connection whose claims have all been
-/// given up counts as quiet, though a peer that does not read keeps it busy.
-pub(super) struct Claim {
-    connection: Activity,
-    is_given_up: AtomicBool,
-}
-
-impl Claim {
-    pub(super) fn give_up(&self) {
-        if !self.is_given_up.swap(true, Ordering::Relaxed) {
-            self.connection.0.claims_given_up.fetch_add(1, Ordering::Relaxed);
-            self.connection.0.claims_upheld.fetch_sub(1, Ordering::Relaxed);
-        }
-    }
-}
-
-impl Drop for Claim {
-    fn drop(&mut self) {
-        let Shared { claims_upheld, claims_given_up, .. } = &*self.connection.0;
-        let count = if *self.is_given_up.get_mut() { claims_given_up } else { claims_upheld };
-        count.fetch_sub(1, Ordering::Relaxed);
-    }
+    _held: Arc<dyn Send + Sync>,
 }
 
 impl Activity {
     pub(super) fn busy(&self) -> Busy {
-        self.0.recently_busy.store(true, Ordering::Relaxed);
-        self.0.busy.clone()
+        self.recently_busy.set(true);
+        Busy { _held: self.work.clone() }
     }
 
     pub(super) fn begin_request(&self, has_body: bool) -> Busy {
-        self.0.requests.fetch_add(1, Ordering::Relaxed);
-        self.0.last_request_had_body.store(has_body, Ordering::Relaxed);
+        self.requests.fetch_add(1, Relaxed);
+        self.has_unread_upload.set(has_body);
+        self.has_cut_stream.set(false);
         self.busy()
     }
 
-    /// The claim lasts as long as `busy` and its clones do.
-    pub(super) fn claim(&self, busy: &mut Busy) -> Arc<Claim> {
-        self.0.claims_upheld.fetch_add(1, Ordering::Relaxed);
-        let claim = Claim { connection: self.clone(), is_given_up: AtomicBool::new(false) };
-        busy.claim.insert(Arc::new(claim)).clone()
+    pub(super) fn begin_open_ended_body(&self) -> Busy {
+        Busy { _held: self.open_ended.clone() }
+    }
+
+    pub(super) fn may_stay_busy(&self) -> bool {
+        Arc::strong_count(&self.open_ended) > 1 || self.is_upgraded.get()
     }
 
     pub(super) fn requests(&self) -> u64 {
-        self.0.requests.load(Ordering::Relaxed)
+        self.requests.load(Relaxed)
     }
 
-    pub(super) fn last_request_had_body(&self) -> bool {
-        self.0.last_request_had_body.load(Ordering::Relaxed)
+    pub(super) fn wrote(&self, bytes: usize) {
+        self.written.fetch_add(bytes as u64, Relaxed);
     }
 
-    pub(super) fn ends_with_close(&self) -> bool {
-        self.0.ends_with_close.load(Ordering::Relaxed)
+    /// A number that changes whenever the peer takes something that was written.
+    pub(super) fn progress(&self) -> u64 {
+        self.written.load(Relaxed).wrapping_sub(self.send_queue.read().unacknowledged as u64)
+    }
+
+    pub(super) fn has_work(&self) -> bool {
+        Arc::strong_count(&self.work) > 1
+    }
+
+    pub(super) fn has_stuck_stream(&self) -> bool {
+        self.stuck_streams.load(Relaxed) > 0
     }
 
     pub(super) fn is_busy(&self) -> bool {
-        Arc::strong_count(&self.0.busy.count) > 1
+        self.has_work() || (self.write_is_blocked.get() && !self.has_stuck_stream())
     }
 
-    /// Whether there has been no work at any time since the last call, or none that still counts.
+    /// Whether it has not been busy at any time since the last call.
     pub(super) fn stayed_quiet(&self) -> bool {
-        let is_given_up = self.0.claims_given_up.load(Ordering::Relaxed) > 0
-            && self.0.claims_upheld.load(Ordering::Relaxed) == 0;
         let busy = self.is_busy();
-        let was_busy = self.0.recently_busy.swap(busy, Ordering::Relaxed);
-        is_given_up || (!busy && !was_busy)
+        !self.recently_busy.replace(busy) && !busy
     }
 
     pub(super) fn is_evictable(&self) -> bool {
-        !self.is_busy() && !self.0.exempt.load(Ordering::Relaxed)
+        !self.is_busy() && !self.is_evicted.get() && !self.is_upgraded.get()
     }
 
-    pub(super) fn exempt_from_eviction(&self) {
-        self.0.exempt.store(true, Ordering::Relaxed);
-    }
-
-    /// Asks the connection to close, to make room for another.
     pub(super) fn evict(&self) {
-        self.exempt_from_eviction();
-        self.0.eviction.notify_one();
+        self.is_evicted.set(true);
+        self.ask_to_close();
     }
 
-    pub(super) async fn evicted(&self) {
-        self.0.eviction.notified().await;
+    pub(super) fn ask_to_close(&self) {
+        self.close.notify_one();
     }
-}
 
-pin_project! {
-    /// A response future that keeps its connection busy.
-    pub(super) struct Responding<F> {
-        #[pin]
-        pub(super) response: F,
-        pub(super) busy: Busy,
-        // Tells an HTTP/1 peer to send nothing more.
-        pub(super) is_last: bool,
-        // The connection, if its peer speaks HTTP/1.0, which has no chunks.
-        pub(super) unchunked: Option<Activity>,
+    pub(super) async fn asked_to_close(&self) {
+        self.close.notified().await;
     }
 }
 
-impl<F: Future<Output = Result<Response<B>, E>>, B: Body, E> Future for Responding<F> {
-    type Output = Result<Response<Held<B>>, E>;
+/// Links a stream or a WebSocket session to its connection, which it reaches in the response's
+/// extensions. It keeps the connection busy until it is dropped or cut, so a client that has
+/// stopped reading cannot keep a connection open with a stream that was cut.
+#[derive(Default)]
+pub(super) struct StreamLink(Mutex<Link>);
 
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let this = self.project();
-        let mut response = ready!(this.response.poll(cx))?;
-        if *this.is_last && response.status() != StatusCode::SWITCHING_PROTOCOLS {
-            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+#[derive(Default)]
+struct Link {
+    connection: Option<Arc<Activity>>,
+    busy: Option<Busy>,
+    is_cut: bool,
+}
+
+impl StreamLink {
+    /// The body and its chunks hold the result, in place of a `Busy` of their own.
+    pub(super) fn attach(self: Arc<Self>, connection: &Arc<Activity>) -> Busy {
+        let mut link = lock(&self.0);
+        if link.connection.is_none() {
+            link.connection = Some(connection.clone());
+            link.busy = Some(connection.busy());
+            link.release_if_cut();
         }
-        if this.unchunked.is_none() && response.version() < Version::HTTP_11 {
-            // A proxy passes on its upstream's version, and hyper would then send no chunks.
-            *response.version_mut() = Version::HTTP_11;
-        }
-        if let Some(connection) = this.unchunked
-            && response.body().size_hint().exact().is_none()
-            && !response.headers().contains_key(CONTENT_LENGTH)
+        drop(link);
+        Busy { _held: self }
+    }
+
+    pub(super) fn cut(&self) {
+        let mut link = lock(&self.0);
+        link.is_cut = true;
+        link.release_if_cut();
+    }
+
+    /// See [`Activity::progress`].
+    pub(super) fn progress(&self) -> u64 {
+        lock(&self.0).connection.as_ref().map_or(0, |connection| connection.progress())
+    }
+}
+
+impl Link {
+    fn release_if_cut(&mut self) {
+        if let Some(connection) = &self.connection
+            && self.is_cut
+            && self.busy.take().is_some()
         {
-            connection.0.ends_with_close.store(true, Ordering::Relaxed);
+            connection.stuck_streams.fetch_add(1, Relaxed);
+            connection.has_cut_stream.set(true);
         }
-        Poll::Ready(Ok(response.map(|inner| Held { inner, busy: this.busy.clone() })))
     }
 }
 
-pin_project! {
-    /// A body or a chunk that keeps its connection busy.
-    pub(super) struct Held<T> {
-        #[pin]
-        inner: T,
-        busy: Busy,
-    }
-}
-
-impl<B: Body> Body for Held<B> {
-    type Data = Held<B::Data>;
-    type Error = B::Error;
-
-    fn poll_frame(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Self::Data>, B::Error>>> {
-        let this = self.project();
-        let hold = |inner| Held { inner, busy: this.busy.clone() };
-        this.inner.poll_frame(cx).map_ok(|frame| frame.map_data(hold))
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.inner.is_end_stream()
-    }
-
-    fn size_hint(&self) -> SizeHint {
-        self.inner.size_hint()
-    }
-}
-
-impl<D: Buf> Buf for Held<D> {
-    fn remaining(&self) -> usize {
-        self.inner.remaining()
-    }
-
-    fn chunk(&self) -> &[u8] {
-        self.inner.chunk()
-    }
-
-    fn chunks_vectored<'a>(&'a self, slices: &mut [IoSlice<'a>]) -> usize {
-        self.inner.chunks_vectored(slices)
-    }
-
-    fn advance(&mut self, count: usize) {
-        self.inner.advance(count);
+impl Drop for Link {
+    fn drop(&mut self) {
+        if let Some(connection) = &self.connection
+            && self.is_cut
+        {
+            connection.stuck_streams.fetch_sub(1, Relaxed);
+        }
     }
 }

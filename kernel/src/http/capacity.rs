@@ -1,13 +1,14 @@
-//! The cap on connections, and the choice of which idle one makes room.
+//! The cap on connections, and the choice of which one makes room.
 
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
 use slab::Slab;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout};
 
-use super::activity::Activity;
+use super::activity::{Activity, Flag};
+use super::lock;
 
 /// A connection that has been idle for less is about to send a request, most likely.
 const SHORTEST_IDLE: Duration = Duration::from_millis(100);
@@ -35,6 +36,8 @@ pub(super) struct Capacity {
 struct Pool {
     connections: Mutex<Connections>,
     released: Notify,
+    /// A new connection waits and none is idle, so the next to answer a request should close.
+    is_turn_to_close: Flag,
 }
 
 #[derive(Default)]
@@ -47,17 +50,18 @@ struct Connections {
 }
 
 struct Connection {
-    activity: Activity,
+    activity: Arc<Activity>,
     /// Its count of requests when a scan first found it idle, and when that was. Requests
     /// themselves never touch the pool.
     idle: Option<(u64, Instant)>,
 }
 
-/// One connection's part of a [`Capacity`]. It lives as long as the socket.
+/// One connection's part of a [`Capacity`]. It lives as long as the socket, and as any handler
+/// that runs on after its client has left.
 pub(super) struct Permit {
     pool: Arc<Pool>,
     key: usize,
-    activity: Activity,
+    activity: Arc<Activity>,
     own: Option<Arc<()>>,
 }
 
@@ -72,43 +76,46 @@ impl Capacity {
         Self { cap: (open_files_limit() / 4 * 3).max(1), pool: POOL.clone(), own: Arc::default() }
     }
 
+    pub(super) fn cap(&self) -> usize {
+        self.cap
+    }
+
+    /// A server that has no connection always has room for one, so another cannot starve it.
+    pub(super) fn try_admit(&self) -> Option<Permit> {
+        let mut connections = lock(&self.pool.connections);
+        let has_room = connections.open.len() < self.cap || Arc::strong_count(&self.own) == 1;
+        has_room.then(|| self.permit(&mut connections))
+    }
+
     /// Waits for room, and makes it where it can.
-    ///
-    /// A server that has no connection always has room for one. Otherwise those of another could
-    /// keep it from stopping, which it may have to do before they are told to end.
     pub(super) async fn admit(&self) -> Permit {
         loop {
             let released = self.pool.released.notified();
-            let evicted = {
-                let mut connections = self.pool.connections();
-                if connections.open.len() < self.cap || Arc::strong_count(&self.own) == 1 {
-                    let activity = Activity::default();
-                    let idle = Some((0, Instant::now()));
-                    let key =
-                        connections.open.insert(Connection { activity: activity.clone(), idle });
-                    return Permit {
-                        pool: self.pool.clone(),
-                        key,
-                        activity,
-                        own: Some(self.own.clone()),
-                    };
-                }
-                connections.find_idle(Instant::now())
-            };
-            evicted.inspect(Activity::evict);
+            if let Some(permit) = self.try_admit() {
+                return permit;
+            }
+            let idle = lock(&self.pool.connections).find_idle(Instant::now());
+            self.pool.is_turn_to_close.set(idle.is_none());
+            idle.inspect(|idle| idle.evict());
             let _ = timeout(RETRY_AFTER, released).await;
         }
     }
-}
 
-impl Pool {
-    fn connections(&self) -> MutexGuard<'_, Connections> {
-        self.connections.lock().unwrap_or_else(PoisonError::into_inner)
+    pub(super) fn admit_over_cap(&self) -> Permit {
+        self.permit(&mut lock(&self.pool.connections))
+    }
+
+    fn permit(&self, connections: &mut Connections) -> Permit {
+        self.pool.is_turn_to_close.set(false);
+        let activity = Arc::<Activity>::default();
+        let idle = Some((0, Instant::now()));
+        let key = connections.open.insert(Connection { activity: activity.clone(), idle });
+        Permit { pool: self.pool.clone(), key, activity, own: Some(self.own.clone()) }
     }
 }
 
 impl Connections {
-    fn find_idle(&mut self, now: Instant) -> Option<Activity> {
+    fn find_idle(&mut self, now: Instant) -> Option<Arc<Activity>> {
         if self.next_scan.is_some_and(|next| now < next) {
             return None;
         }
@@ -118,7 +125,11 @@ impl Connections {
             if let Some(connection) = self.open.get_mut(key)
                 && connection.idle_for(now) >= SHORTEST_IDLE
             {
-                return Some(connection.activity.clone());
+                if connection.activity.send_queue.read().unsent == 0 {
+                    return Some(connection.activity.clone());
+                }
+                // Its peer is still reading the last answer.
+                connection.idle = None;
             }
         }
         self.next_scan = Some(now + RETRY_AFTER);
@@ -139,14 +150,19 @@ impl Connection {
 }
 
 impl Permit {
-    pub(super) fn activity(&self) -> &Activity {
+    pub(super) fn activity(&self) -> &Arc<Activity> {
         &self.activity
+    }
+
+    /// Whether this connection should close for one that waits. Only one of them is told so.
+    pub(super) fn take_turn_to_close(&self) -> bool {
+        self.pool.is_turn_to_close.get() && self.pool.is_turn_to_close.replace(false)
     }
 }
 
 impl Drop for Permit {
     fn drop(&mut self) {
-        self.pool.connections().open.remove(self.key);
+        lock(&self.pool.connections).open.remove(self.key);
         drop(self.own.take());
         self.pool.released.notify_waiters();
     }

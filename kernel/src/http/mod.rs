@@ -4,22 +4,31 @@
 //! server of a subsystem's own, [`ContextLayer`] binds contexts, and [`Probes`] answers an
 //! orchestrator.
 
+mod abandoned;
 mod activity;
 mod capacity;
 mod connection;
+mod grpc;
 mod layer;
 mod listener;
 mod probes;
+mod request;
 mod routes;
+mod send_queue;
 mod server;
 mod socket;
 mod stall;
 mod tasks;
 mod trace;
+mod upload;
 mod web;
 #[cfg(feature = "websocket")]
 mod websocket;
+mod when_woken;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use abandoned::cancel_on_disconnect;
 pub use layer::{ContextBody, ContextFuture, ContextLayer, ContextService};
 pub use listener::Listener;
 pub use probes::Probes;
@@ -29,3 +38,7 @@ pub(crate) use web::check_layers;
 pub use web::{Layers, Web};
 #[cfg(feature = "websocket")]
 pub use websocket::websocket;
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

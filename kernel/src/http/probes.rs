@@ -171,7 +171,7 @@ async fn serve(listener: Unlogged, router: Router, progress: Progress, stall_tim
     let cap = (capacity::open_files_limit() / 16).clamp(2, 1024);
     tokio::select! {
         // With no signal to stop it and no task that can fail it, it never returns.
-        _ = Server::new().max_connections(cap).run(listener, router, Host::new(None, drop)) => {}
+        _ = Server::new().max_connections(cap).run(listener, router, Host::new(None)) => {}
         () = progress.watch(stall_timeout) => {}
     }
 }

@@ -5,20 +5,26 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Body;
+use axum::extract::ConnectInfo;
 use axum::{BoxError, Router};
-use http::{Request, Response};
+use http::{Extensions, Request, Response};
+use tokio::time::Instant;
 use tower_service::Service;
 
-use super::capacity::Capacity;
-use super::tasks::{Host, Tasks};
+use super::capacity::{Capacity, Permit};
+use super::connection::{Connection, Limits};
+use super::tasks::{Host, TASK, Tasks};
 use super::{Listener, connection, listener};
-use crate::event::EventKind;
 use crate::{Context, Start};
-
-const TASK: &str = "http";
 
 /// Longer than the minute for which load balancers commonly keep a connection for reuse.
 pub(super) const IDLE_TIMEOUT: Duration = Duration::from_secs(75);
+
+/// Far above real use, since a call past the limit waits at its client with no sign of why.
+pub(super) const MAX_CONCURRENT_STREAMS: u32 = 10_000;
+
+/// How often a server that stays at its cap says so.
+const CAP_WARNING_PERIOD: Duration = Duration::from_secs(60);
 
 /// Linux's default for the longest backlog. Clients that keep coming must not keep a port open.
 const MOST_WAITING: usize = 4096;
@@ -28,9 +34,30 @@ const MOST_WAITING: usize = 4096;
 /// Every connection and HTTP/2 stream is a task of the subsystem: it sees the subsystem's contexts
 /// and has ended before `stop` runs. One that fails or panics is logged and takes nothing with it.
 ///
-/// At shutdown the listener closes, requests that have arrived get their answers, and connections
-/// with no request are closed. Whatever outlasts the subsystem's `stop_timeout` is cancelled and
-/// reported as a failure to drain.
+/// # When a client leaves
+/// The handler of a safe method, such as `GET`, or of a gRPC call is dropped. Any other runs to its
+/// end, unless its route has [`cancel_on_disconnect`](super::cancel_on_disconnect). A gRPC call
+/// is also dropped at its `grpc-timeout`, and gets `DEADLINE_EXCEEDED`.
+///
+/// # Shutdown
+/// The server takes the connections in the backlog, whatever its cap, and closes the listener.
+///
+/// | Connection | Result |
+/// |---|---|
+/// | Request in flight, or sent and not yet read | It gets its whole answer, however slowly the client reads. |
+/// | Upload that is silent for 2 s | Its body fails. |
+/// | Idle | Closed after 100 ms, or 250 ms if it has had no request yet; over HTTP/2, after a `GOAWAY`. |
+/// | Half-sent header | Closed about half a second later. |
+/// | Anything left at `stop_timeout`, an endless stream too | Cancelled, and reported as a failure to drain that lists the connections. |
+///
+/// # Closing a connection
+/// Input to a closed socket causes a reset, which would overtake the answer. So a socket stays open
+/// until its peer has acknowledged the answer, which only Linux tells, and only for TCP. A peer
+/// that may still send (HTTP/2, a WebSocket, an upload that nobody read) then has until it closes
+/// or is silent for 2 s, and 30 s at most. In a shutdown, such an upload has 2 s in all.
+///
+/// A response of unknown length that is cut over HTTP/1.0 ends with a TCP reset. A Unix socket has
+/// none, so have a proxy speak HTTP/1.1 there.
 ///
 /// ```no_run
 /// use axum::{Router, routing::get};
@@ -70,22 +97,23 @@ pub fn serve<S>(cx: &Start<S>, listener: impl Listener, service: impl HttpServic
 #[derive(Clone, Debug)]
 #[must_use = "nothing is served until `serve` is called"]
 pub struct Server {
-    idle_timeout: Duration,
+    limits: Limits,
     drain_timeout: Option<Duration>,
     max_connections: Option<usize>,
     connect_info: bool,
-    with_claims: bool,
     leave_backlog: bool,
 }
 
 impl Default for Server {
     fn default() -> Self {
         Self {
-            idle_timeout: IDLE_TIMEOUT,
+            limits: Limits {
+                idle_timeout: IDLE_TIMEOUT,
+                max_concurrent_streams: MAX_CONCURRENT_STREAMS,
+            },
             drain_timeout: None,
             max_connections: None,
             connect_info: false,
-            with_claims: false,
             leave_backlog: false,
         }
     }
@@ -100,12 +128,15 @@ impl Server {
     /// Closes a connection that has had no request in flight for this long, or at most a quarter
     /// more. A header that is still arriving does not count as a request. The default is 75 s.
     ///
+    /// It also bounds silence in an upload, other than a gRPC stream: the body fails, and a
+    /// handler's 400 becomes 408. Once the server stops, that bound is 2 s.
+    ///
     /// # Panics
     /// If `timeout` is zero.
     #[track_caller]
     pub fn idle_timeout(mut self, timeout: Duration) -> Self {
         assert!(!timeout.is_zero(), "the idle timeout of a server must be longer than zero");
-        self.idle_timeout = timeout;
+        self.limits.idle_timeout = timeout;
         self
     }
 
@@ -116,8 +147,15 @@ impl Server {
         self
     }
 
-    /// Serves at most this many connections. At the cap, an idle one is closed to make room for a
-    /// new one; if none is idle, the new one waits.
+    /// Serves at most this many connections. A handler that runs on after its client has left
+    /// keeps that connection's place.
+    ///
+    /// At the cap, a warning is logged, once a minute at most, and a new connection waits for the
+    /// first of these to close:
+    ///
+    /// - one that has been idle for 100 ms;
+    /// - the next to answer a request, unless it is an HTTP/2 connection with a stream open;
+    /// - one whose peer has read nothing from its socket for the idle timeout.
     ///
     /// By default, the servers of a process that set no cap share three quarters of its limit on
     /// open files, so that probes and databases keep their descriptors.
@@ -131,15 +169,24 @@ impl Server {
         self
     }
 
-    /// Puts the peer's address in each request, as axum's `ConnectInfo<Listener::Addr>`.
-    pub fn connect_info(mut self) -> Self {
-        self.connect_info = true;
+    /// Lets one HTTP/2 connection, such as a gRPC channel, have this many requests in flight. Its
+    /// client holds back any more. The default is 10,000.
+    ///
+    /// A connection with this many handlers whose requests it has cancelled gets 429 for each
+    /// further request that changes things.
+    ///
+    /// # Panics
+    /// If `limit` is zero.
+    #[track_caller]
+    pub fn max_concurrent_streams(mut self, limit: u32) -> Self {
+        assert!(limit > 0, "a connection must allow at least one stream");
+        self.limits.max_concurrent_streams = limit;
         self
     }
 
-    /// Puts an `Arc<Claim>` in each request.
-    pub(super) fn with_claims(mut self) -> Self {
-        self.with_claims = true;
+    /// Puts the peer's address in each request, as axum's `ConnectInfo<Listener::Addr>`.
+    pub fn connect_info(mut self) -> Self {
+        self.connect_info = true;
         self
     }
 
@@ -153,13 +200,10 @@ impl Server {
     /// Like [`serve`], with these settings.
     #[track_caller]
     pub fn serve<S>(self, cx: &Start<S>, listener: impl Listener, service: impl HttpService) {
-        let (env, subsystem) = (cx.env.clone(), cx.name());
-        let on_blocked = move |longest_poll| {
-            env.emit(EventKind::TaskBlocked { subsystem, task: TASK.into(), longest_poll });
-        };
-        let service = super::trace::OwnTrace { subsystem, service: prepared(service) };
+        let service = super::trace::OwnTrace { subsystem: cx.name(), service: prepared(service) };
+        let env = cx.env.clone();
         cx.spawn_graceful(TASK, move |stopping| {
-            self.run(listener, service, Host::new(Some(stopping), on_blocked))
+            self.run(listener, service, Host::new(Some((env, stopping))))
         });
     }
 
@@ -190,34 +234,55 @@ impl Server {
         Ok(())
     }
 
-    /// Drops the listener on return, so that a late client is refused instead of left queued.
     async fn accept<L: Listener, S: HttpService>(self, mut listener: L, service: S, tasks: Tasks) {
         let capacity = self.max_connections.map_or_else(Capacity::shared, Capacity::of);
-        let mut waiting = 0..if self.leave_backlog { 0 } else { MOST_WAITING };
+        let (host, mut warned) = (tasks.host.clone(), None::<Instant>);
+        let serve = move |(io, peer): (L::Io, L::Addr), permit: Permit| {
+            let name = format!("connection {peer:?}");
+            let mut extensions = Extensions::new();
+            if self.connect_info {
+                extensions.insert(ConnectInfo(peer));
+            }
+            let connection = Connection {
+                permit: Arc::new(permit),
+                tasks: tasks.clone(),
+                limits: self.limits,
+                extensions,
+                abandoned: Arc::default(),
+            };
+            tasks.spawn(name, None, connection::serve::<L>(io, connection, service.clone()));
+        };
+
+        let mut waiting = Vec::new();
         loop {
             let accepted = tokio::select! {
                 biased;
-                () = tasks.host.stop_requested() => {
-                    waiting.next().and_then(|_| listener.accept_waiting())
-                }
-                accepted = listener::next(&mut listener) => Some(accepted),
+                () = host.stop_requested() => break,
+                accepted = listener::next(&mut listener) => accepted,
             };
-            let Some((io, peer)) = accepted else { return };
-            let permit = capacity.admit().await;
-            let name = format!("connection {peer:?}");
-            let peer = self.connect_info.then_some(peer);
-            let (service, idle) = (service.clone(), self.idle_timeout);
-            let serving = connection::serve::<L, S>(
-                io,
-                permit,
-                peer,
-                self.with_claims,
-                service,
-                idle,
-                tasks.clone(),
-            );
-            tasks.spawn(name, None, serving);
+            if let Some(permit) = capacity.try_admit() {
+                serve(accepted, permit);
+                continue;
+            }
+            if host.may_log() && warned.is_none_or(|at| at.elapsed() >= CAP_WARNING_PERIOD) {
+                warned = Some(Instant::now());
+                let max_connections = capacity.cap();
+                tracing::warn!(max_connections, "at the cap on connections, so new ones wait");
+            }
+            tokio::select! {
+                biased;
+                () = host.stop_requested() => waiting.push(accepted),
+                permit = capacity.admit() => serve(accepted, permit),
+            }
         }
+
+        // The port closes before anyone is answered, so a client that comes back is refused at
+        // once. Those who waited have their descriptors now, so the cap has nothing to protect.
+        if !self.leave_backlog {
+            waiting.extend(std::iter::from_fn(|| listener.accept_waiting()).take(MOST_WAITING));
+        }
+        drop(listener);
+        waiting.into_iter().for_each(|accepted| serve(accepted, capacity.admit_over_cap()));
     }
 }
 

@@ -5,6 +5,7 @@ use std::any::Any;
 use std::future::poll_fn;
 use std::io::{self, IoSlice};
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -12,20 +13,28 @@ use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::sync::oneshot;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
-use super::activity::Busy;
+use super::Listener;
 use super::capacity::Permit;
+use super::tasks::Host;
+use super::upload::SILENCE;
 
-/// How long a peer may go on sending after its answer.
+/// How long a peer that has its whole answer may go on sending.
 const LONGEST_LINGER: Duration = Duration::from_secs(30);
 
-/// A peer that has sent nothing for this long has finished.
-const SILENCE: Duration = Duration::from_secs(2);
+/// How often a closing socket looks at its send queue.
+const LOOK_PERIOD: Duration = Duration::from_millis(25);
 
-pub(super) struct Socket<I> {
-    io: I,
-    permit: Permit,
+/// The type is erased so that hyper is compiled once for all listeners.
+trait Io: AsyncRead + AsyncWrite + Any + Unpin + Send {}
+
+impl<I: AsyncRead + AsyncWrite + Any + Unpin + Send> Io for I {}
+
+pub(super) struct Socket {
+    io: Box<dyn Io>,
+    tcp: fn(&dyn Any) -> Option<&TcpStream>,
+    permit: Arc<Permit>,
     close: Close,
 }
 
@@ -38,87 +47,126 @@ enum Close {
     Finished,
 }
 
-impl<I: 'static> Socket<I> {
+impl Socket {
+    pub(super) fn new<L: Listener>(io: L::Io, permit: Arc<Permit>) -> Self {
+        permit.activity().send_queue.watch(L::tcp_stream(&io));
+        let tcp: fn(&dyn Any) -> Option<&TcpStream> = |io| L::tcp_stream(io.downcast_ref()?);
+        Self { io: Box::new(io), tcp, permit, close: Close::Nothing }
+    }
+
     /// The operating system is told ahead, so that this holds even if the process dies. Only TCP
     /// has a reset.
     fn set_close(&mut self, close: Close) {
         self.close = close;
-        if let Some(tcp) = (&self.io as &dyn Any).downcast_ref::<TcpStream>() {
+        if let Some(tcp) = (self.tcp)(&*self.io) {
             let linger = (close == Close::Unfinished).then_some(Duration::ZERO);
             // This fails only if the peer has already gone.
             let _ = SockRef::from(tcp).set_linger(linger);
         }
     }
-}
-
-impl<I: AsyncRead + AsyncWrite + Unpin> Socket<I> {
-    pub(super) fn new(io: I, permit: Permit) -> Self {
-        Self { io, permit, close: Close::Nothing }
-    }
 
     /// The socket comes back through the channel when the borrower drops it.
-    pub(super) fn lend(self) -> (Lent<I>, oneshot::Receiver<Self>) {
+    pub(super) fn lend(self) -> (Lent, oneshot::Receiver<Self>) {
         let (owner, returned) = oneshot::channel();
-        (Lent { loan: Some((self, owner)), blocked: None }, returned)
+        (Lent(Some((self, owner))), returned)
     }
 
-    /// Discards what the peer is still sending. Closing a socket with unread input resets the
-    /// connection, and the reset overtakes the answer (RFC 9112, section 9.6).
-    pub(super) async fn linger(mut self) {
+    /// Closes the socket once the peer has its answer and has stopped sending. Input to a closed
+    /// socket resets the connection, and the reset overtakes the answer (RFC 9112, section 9.6).
+    pub(super) async fn close(mut self, host: &Host, idle_timeout: Duration) {
         if self.close == Close::Unfinished {
             return;
         }
-        let expects_more = self.permit.activity().last_request_had_body();
-        let mut patience = if expects_more { SILENCE } else { Duration::ZERO };
-        let discard = async {
-            // hyper has done this, unless it ended with an error.
-            let _ = poll_fn(|cx| Pin::new(&mut self.io).poll_shutdown(cx)).await;
-            let mut scratch = Vec::with_capacity(16 * 1024);
-            let mut read = |cx: &mut Context<'_>| {
-                let mut buffer = ReadBuf::uninit(scratch.spare_capacity_mut());
-                let read = Pin::new(&mut self.io).poll_read(cx, &mut buffer);
-                read.map_ok(|()| buffer.filled().len())
-            };
-            while let Ok(Ok(1..)) = timeout(patience, poll_fn(&mut read)).await {
-                patience = SILENCE;
-            }
+        let activity = self.permit.activity().clone();
+        // A client whose stream was cut has had its time, and need not be reading at all.
+        let is_cut = activity.has_cut_stream.get();
+        let silence = if is_cut { SILENCE / 2 } else { SILENCE };
+        let mut expects_input = activity.is_duplex.get() || activity.has_unread_upload.get();
+        let (mut is_shut_down, mut scratch) = (false, Vec::with_capacity(16 * 1024));
+        let mut discard = |cx: &mut Context<'_>| {
+            is_shut_down = is_shut_down || Pin::new(&mut self.io).poll_shutdown(cx).is_ready();
+            let mut buffer = ReadBuf::uninit(scratch.spare_capacity_mut());
+            Pin::new(&mut self.io).poll_read(cx, &mut buffer).map_ok(|()| buffer.filled().len())
         };
-        let _ = timeout(LONGEST_LINGER, discard).await;
+
+        let mut queued = activity.send_queue.read();
+        let (mut last_progress, mut last_input) = (Instant::now(), Instant::now());
+        loop {
+            let wait =
+                if expects_input || !queued.is_empty() { LOOK_PERIOD } else { Duration::ZERO };
+            match timeout(wait, poll_fn(&mut discard)).await {
+                Ok(Ok(0) | Err(_)) => return,
+                Ok(Ok(_)) => (expects_input, last_input) = (true, Instant::now()),
+                Err(_) => {}
+            }
+            let before = std::mem::replace(&mut queued, activity.send_queue.read());
+            if queued != before {
+                last_progress = Instant::now();
+            }
+            let is_silent = last_input.max(last_progress).elapsed() >= silence;
+            let is_done = if queued.is_empty() {
+                // Over HTTP/1, what still comes is only an upload that nobody wants.
+                let is_hurried = host.is_stopping() && !activity.is_duplex.get();
+                let limit = if is_hurried { SILENCE } else { LONGEST_LINGER };
+                !expects_input
+                    || is_silent
+                    || last_progress.elapsed() >= limit
+                    || activity.is_evicted.get()
+                    || host.is_out_of_time()
+            } else if is_cut {
+                is_silent || host.is_out_of_time()
+            } else {
+                (is_silent && !queued.waits_for_reader()) || last_progress.elapsed() >= idle_timeout
+            };
+            if is_done {
+                return;
+            }
+        }
     }
 }
 
-/// Keeps its connection busy while a write has to wait.
-pub(super) struct Lent<I> {
-    /// `None` only during the drop.
-    loan: Option<(Socket<I>, oneshot::Sender<Socket<I>>)>,
-    blocked: Option<Busy>,
+impl Drop for Socket {
+    fn drop(&mut self) {
+        self.permit.activity().send_queue.watch(None);
+    }
 }
 
-impl<I: Unpin + 'static> Lent<I> {
-    fn socket(&mut self) -> &mut Socket<I> {
-        &mut self.loan.as_mut().expect("the socket is returned only by the drop").0
+/// Tells the connection's activity how its writes fare. It is `None` only during the drop.
+pub(super) struct Lent(Option<(Socket, oneshot::Sender<Socket>)>);
+
+impl Lent {
+    fn socket(&mut self) -> &mut Socket {
+        &mut self.0.as_mut().expect("the socket is returned only by the drop").0
     }
 
-    fn write<T>(&mut self, write: impl FnOnce(Pin<&mut I>) -> Poll<T>) -> Poll<T> {
+    fn write(
+        &mut self,
+        write: impl FnOnce(Pin<&mut dyn Io>) -> Poll<io::Result<usize>>,
+    ) -> Poll<io::Result<usize>> {
         let socket = self.socket();
-        if socket.close == Close::Nothing && socket.permit.activity().ends_with_close() {
+        if socket.close == Close::Nothing && socket.permit.activity().ends_with_close.get() {
             socket.set_close(Close::Unfinished);
         }
-        let written = write(Pin::new(&mut socket.io));
-        self.blocked = written.is_pending().then(|| socket.permit.activity().busy());
+        let written = write(Pin::new(&mut *socket.io));
+        let activity = socket.permit.activity();
+        activity.write_is_blocked.set(written.is_pending());
+        if let Poll::Ready(Ok(bytes @ 1..)) = written {
+            activity.wrote(bytes);
+        }
         written
     }
 }
 
-impl<I> Drop for Lent<I> {
+impl Drop for Lent {
     fn drop(&mut self) {
-        if let Some((socket, owner)) = self.loan.take() {
+        if let Some((socket, owner)) = self.0.take() {
+            socket.permit.activity().write_is_blocked.set(false);
             let _ = owner.send(socket);
         }
     }
 }
 
-impl<I: AsyncRead + Unpin + 'static> AsyncRead for Lent<I> {
+impl AsyncRead for Lent {
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -128,7 +176,7 @@ impl<I: AsyncRead + Unpin + 'static> AsyncRead for Lent<I> {
     }
 }
 
-impl<I: AsyncWrite + Unpin + 'static> AsyncWrite for Lent<I> {
+impl AsyncWrite for Lent {
     fn poll_write(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -146,11 +194,11 @@ impl<I: AsyncWrite + Unpin + 'static> AsyncWrite for Lent<I> {
     }
 
     fn is_write_vectored(&self) -> bool {
-        self.loan.as_ref().is_some_and(|(socket, _)| socket.io.is_write_vectored())
+        self.0.as_ref().is_some_and(|(socket, _)| socket.io.is_write_vectored())
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.write(|io| io.poll_flush(cx))
+        self.write(|io| io.poll_flush(cx).map_ok(|()| 0)).map_ok(drop)
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
@@ -158,6 +206,6 @@ impl<I: AsyncWrite + Unpin + 'static> AsyncWrite for Lent<I> {
         if self.socket().close == Close::Unfinished {
             self.socket().set_close(Close::Finished);
         }
-        self.write(|io| io.poll_shutdown(cx))
+        self.write(|io| io.poll_shutdown(cx).map_ok(|()| 0)).map_ok(drop)
     }
 }

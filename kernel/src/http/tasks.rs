@@ -3,56 +3,88 @@
 use std::borrow::Cow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::task::{self, Poll};
 use std::time::{Duration, Instant};
 
+use super::abandoned::{self, Abandoned};
 use super::activity::Busy;
 use crate::Context;
+use crate::boot::HookEnv;
 use crate::error::Cause;
-use crate::event::BLOCKING_POLL;
+use crate::event::{BLOCKING_POLL, EventKind};
 use crate::scope::{Scope, Stopping};
+
+pub(super) const TASK: &str = "http";
+
+/// What is kept of a stop's time for the server's tasks to end in.
+const CLOSING_MARGIN: Duration = Duration::from_millis(500);
 
 /// What a server needs from whoever runs it.
 pub(super) struct Host {
-    /// `None` for a server that runs until it is dropped.
-    stopping: Option<Stopping>,
-    on_blocked: Box<dyn Fn(Duration) + Send + Sync>,
+    /// `None` for the server of the probes, which runs until it is dropped.
+    subsystem: Option<(HookEnv, Stopping)>,
+    /// When the stop was first noticed, and how long after that connections may go on closing.
+    stop: OnceLock<(tokio::time::Instant, Duration)>,
     longest_poll_micros: AtomicU64,
 }
 
 impl Host {
-    /// `on_blocked` hears of each poll that held its thread for longer than any before it.
-    pub(super) fn new(
-        stopping: Option<Stopping>,
-        on_blocked: impl Fn(Duration) + Send + Sync + 'static,
-    ) -> Arc<Self> {
-        let (on_blocked, longest_poll_micros) = (Box::new(on_blocked), AtomicU64::new(0));
-        Arc::new(Self { stopping, on_blocked, longest_poll_micros })
+    pub(super) fn new(subsystem: Option<(HookEnv, Stopping)>) -> Arc<Self> {
+        Arc::new(Self { subsystem, stop: OnceLock::new(), longest_poll_micros: AtomicU64::new(0) })
+    }
+
+    pub(super) fn stopping(&self) -> Option<&Stopping> {
+        self.subsystem.as_ref().map(|(_, stopping)| stopping)
     }
 
     pub(super) async fn stop_requested(&self) {
-        match &self.stopping {
+        match self.stopping() {
             Some(stopping) => stopping.requested().await,
             None => std::future::pending().await,
         }
+        self.time_left();
     }
 
     pub(super) fn is_stopping(&self) -> bool {
-        self.stopping.as_ref().is_some_and(Stopping::is_requested)
+        self.stopping().is_some_and(Stopping::is_requested)
     }
 
-    #[cfg(feature = "websocket")]
-    pub(super) fn stopping(&self) -> Option<Stopping> {
-        self.stopping.clone()
+    /// The probes must answer even while a logger blocks.
+    pub(super) fn may_log(&self) -> bool {
+        self.subsystem.is_some()
     }
 
+    /// In a stop, the time until just before its deadline.
+    fn time_left(&self) -> Option<Duration> {
+        let (env, _) = self.subsystem.as_ref().filter(|_| self.is_stopping())?;
+        let (began, limit) = self.stop.get_or_init(|| {
+            let time = env.time_to_drain();
+            (tokio::time::Instant::now(), time - CLOSING_MARGIN.min(time / 10))
+        });
+        Some(limit.saturating_sub(began.elapsed()))
+    }
+
+    /// Whether a connection that owes nothing must close now, or else fail the stop.
+    pub(super) fn is_out_of_time(&self) -> bool {
+        self.time_left() == Some(Duration::ZERO)
+    }
+
+    pub(super) async fn out_of_time(&self) {
+        self.stop_requested().await;
+        tokio::time::sleep(self.time_left().unwrap_or_default()).await;
+    }
+
+    /// Reports each poll that held its thread for longer than any before it.
     fn polled(&self, took: Duration) {
-        if took >= BLOCKING_POLL {
+        if took >= BLOCKING_POLL
+            && let Some((env, _)) = &self.subsystem
+        {
             let micros = u64::try_from(took.as_micros()).unwrap_or(u64::MAX);
             if self.longest_poll_micros.fetch_max(micros, Ordering::Relaxed) < micros {
-                (self.on_blocked)(took);
+                let (subsystem, task) = (env.name(), TASK.into());
+                env.emit(EventKind::TaskBlocked { subsystem, task, longest_poll: took });
             }
         }
     }
@@ -78,6 +110,7 @@ impl Tasks {
     ) {
         self.scope.named(name).fork(Contained {
             task: Some(task),
+            abandoned: None,
             host: self.host.clone(),
             _held: held,
         });
@@ -88,17 +121,20 @@ pin_project_lite::pin_project! {
     /// Times each poll and logs a panic. Not an `async` block, which would hold hyper's large
     /// futures twice and copy them for each HTTP/2 request.
     struct Contained<F> {
-        // `None` only during the drop.
+        // `None` once it has ended.
         #[pin]
         task: Option<F>,
+        abandoned: Option<Abandoned>,
         host: Arc<Host>,
         _held: Option<Busy>,
     }
 
     impl<F> PinnedDrop for Contained<F> {
         fn drop(this: Pin<&mut Self>) {
-            // An abandoned handler's destructors run here.
-            contain(|| this.project().task.set(None));
+            // A cancelled handler's destructors run here.
+            let mut this = this.project();
+            contain(|| this.task.set(None));
+            contain(|| drop((abandoned::take(), this.abandoned.take())));
         }
     }
 }
@@ -107,11 +143,27 @@ impl<F: Future<Output = ()>> Future for Contained<F> {
     type Output = crate::Result<()>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<Self::Output> {
-        let this = self.project();
+        let mut this = self.project();
         let began = Instant::now();
-        let poll = contain(|| this.task.as_pin_mut().map(|task| task.poll(cx))).flatten();
+        if let Some(task) = this.task.as_mut().as_pin_mut() {
+            if contain(|| task.poll(cx)) != Some(Poll::Pending) {
+                contain(|| this.task.set(None));
+            }
+            if let Some(handler) = abandoned::take() {
+                *this.abandoned = Some(handler);
+            }
+        }
+        if let Some(handler) = this.abandoned
+            && contain(|| handler.as_mut().poll(cx)) != Some(Poll::Pending)
+        {
+            contain(|| drop(this.abandoned.take()));
+        }
         this.host.polled(began.elapsed());
-        poll.unwrap_or(Poll::Ready(())).map(Ok)
+        if this.task.is_none() && this.abandoned.is_none() {
+            Poll::Ready(Ok(()))
+        } else {
+            Poll::Pending
+        }
     }
 }
 

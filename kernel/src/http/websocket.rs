@@ -1,10 +1,13 @@
 //! WebSockets as tasks of the subsystem that serves them.
 
+use std::sync::Arc;
+
 use axum::extract::ws::{OnFailedUpgrade, WebSocket, WebSocketUpgrade};
 use axum::response::{IntoResponse, Response};
 use http::StatusCode;
 use tokio::sync::oneshot;
 
+use super::activity::StreamLink;
 use super::tasks::Tasks;
 use super::web::Sessions;
 use crate::Context;
@@ -50,17 +53,24 @@ where
             tracing::warn!(error = format!("{error:#}"), "a WebSocket session failed");
         }
     };
+    let link = Arc::<StreamLink>::default();
     // Spawned before the response leaves, so the drain cannot end between request and session.
     if let Ok(sessions) = Sessions::try_current() {
-        sessions.spawn(TASK, run);
+        sessions.spawn(TASK, link.clone(), run);
     } else if let Ok(tasks) = Tasks::try_current()
         && let Some(stopping) = tasks.host.stopping()
     {
-        tasks.spawn(TASK, None, run(stopping));
+        let (link, session) = (link.clone(), run(stopping.clone()));
+        tasks.spawn(TASK, None, async move {
+            session.await;
+            drop(link);
+        });
     } else {
         tracing::error!("`kernel::http::websocket` was called outside `kernel::http::serve`");
         return StatusCode::INTERNAL_SERVER_ERROR.into_response();
     }
     // axum's own task only passes the socket on, and ends with the connection if there is none.
-    upgrade.on_upgrade(async move |socket| drop(hand_over.send(socket)))
+    let mut response = upgrade.on_upgrade(async move |socket| drop(hand_over.send(socket)));
+    response.extensions_mut().insert(link);
+    response
 }

@@ -87,6 +87,9 @@ impl Builder {
 
     /// Plans, resolves, applies the kernel's own configs, and runs each `setup`.
     pub(crate) fn load(mut self, snapshot: &Snapshot) -> (Self, Result<Loaded, KernelError>) {
+        // Marks systemd's sockets close-on-exec, before a setup or a hook can spawn a child.
+        #[cfg(all(target_os = "linux", any(feature = "http", feature = "systemd")))]
+        let _ = sd_notify::listen_fds();
         let plan = match self.plan_from(&|| snapshot) {
             Ok(plan) => Arc::new(plan),
             Err(error) => return (self, Err(error)),

@@ -50,6 +50,16 @@ impl HookEnv {
         self.life.inbound.get_or_init(|| self.life.work.group())
     }
 
+    /// How long a drain of this subsystem may take, if it begins now.
+    pub(crate) fn time_to_drain(&self) -> std::time::Duration {
+        let limit = self.graph.settings.limit(self.unit().descriptor, crate::Stage::Drain);
+        if !self.graph.handle.is_shutting_down() {
+            return limit;
+        }
+        let reserve = self.graph.reserve();
+        limit.min(reserve.drain_end() - reserve.now)
+    }
+
     /// Spawns a task that is asked to end, and awaited, before this generation's own tasks are.
     #[track_caller]
     pub(crate) fn spawn_inbound<F: Future<Output = ()> + Send + 'static>(

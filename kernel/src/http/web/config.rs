@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use crate::config::invalid;
-use crate::http::server::{IDLE_TIMEOUT, Server};
+use crate::http::server::{IDLE_TIMEOUT, MAX_CONCURRENT_STREAMS, Server};
 
 /// The HTTP server.
 #[crate::config(crate = crate, unregistered, section = "http", validate = WebConfig::validate)]
@@ -14,13 +14,15 @@ use crate::http::server::{IDLE_TIMEOUT, Server};
 pub(super) struct WebConfig {
     /// The host and port to listen on, unless systemd has passed a socket.
     pub(super) addr: String,
-    /// Closes a connection that has had no request in flight for this long.
+    /// Closes a connection that has had no request in flight, or a silent upload, for this long.
     idle_timeout: Duration,
     /// The cap on connections. By default, three quarters of the limit on open files.
     max_connections: Option<usize>,
+    /// How many requests one HTTP/2 connection may have in flight.
+    max_concurrent_streams: u32,
     /// In a shutdown or a restart, cancels the requests that are left after this long.
     pub(super) drain_timeout: Option<Duration>,
-    /// In a shutdown or a restart, ends streams after this long.
+    /// In a shutdown or a restart, ends a stream that has been silent for this long.
     pub(super) stream_timeout: Duration,
     /// For this long after a subsystem went down, requests for its routes wait for it.
     pub(super) restart_wait: Duration,
@@ -32,9 +34,9 @@ impl Default for WebConfig {
             addr: "127.0.0.1:8080".to_owned(),
             idle_timeout: IDLE_TIMEOUT,
             max_connections: None,
+            max_concurrent_streams: MAX_CONCURRENT_STREAMS,
             drain_timeout: None,
-            // With the half second that a silent peer gets to say goodbye, this is under a second.
-            stream_timeout: Duration::from_millis(250),
+            stream_timeout: Duration::from_secs(1),
             restart_wait: Duration::from_secs(5),
         }
     }
@@ -49,20 +51,25 @@ impl WebConfig {
             Err(invalid("idle_timeout", "must be longer than zero"))
         } else if self.max_connections == Some(0) {
             Err(invalid("max_connections", "must be at least 1"))
+        } else if self.max_concurrent_streams == 0 {
+            Err(invalid("max_concurrent_streams", "must be at least 1"))
         } else {
             Ok(())
         }
     }
 
     pub(super) fn server(&self) -> Server {
-        let mut server = Server::new().idle_timeout(self.idle_timeout).connect_info();
+        let mut server = Server::new()
+            .idle_timeout(self.idle_timeout)
+            .max_concurrent_streams(self.max_concurrent_streams)
+            .connect_info();
         if let Some(cap) = self.max_connections {
             server = server.max_connections(cap);
         }
         if let Some(timeout) = self.drain_timeout {
             server = server.drain_timeout(timeout);
         }
-        server.with_claims()
+        server
     }
 }
 

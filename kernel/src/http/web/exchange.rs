@@ -6,7 +6,7 @@
 
 use std::mem;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
@@ -19,9 +19,10 @@ use slab::Slab;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use super::grpc;
-use crate::http::activity::Claim;
+use crate::http::activity::StreamLink;
 use crate::http::tasks::contain;
+use crate::http::upload::{Reading, UploadProgress};
+use crate::http::{grpc, lock};
 
 type Next = Option<Result<Frame<Bytes>, axum::Error>>;
 
@@ -38,20 +39,27 @@ pub(super) struct InFlight {
 
 struct Exchange {
     state: Mutex<State>,
-    /// Apart from `state`, because a response body may read the request's.
-    upload: Arc<Mutex<Reading>>,
+    upload: Option<Reading>,
     cancelled: Notify,
 }
 
 #[derive(Default)]
 struct State {
     stage: Stage,
-    /// The response is of a kind that need never end.
-    is_stream: bool,
+    /// Set for a session, and for a response of a kind that need never end.
+    stream: Option<Arc<StreamLink>>,
+    is_session: bool,
     ending: Ending,
-    claim: Option<Arc<Claim>>,
-    /// When a sweep first found it streaming.
-    streaming_since: Option<Instant>,
+    frames: u64,
+    silence: Option<Silence>,
+}
+
+/// What a drain knows of a stream.
+struct Silence {
+    /// A number that changes with every sign of life.
+    progress: u64,
+    since: Instant,
+    last_look: Instant,
 }
 
 #[derive(Default)]
@@ -78,20 +86,6 @@ enum Ending {
     Error,
 }
 
-/// How far a request body of unknown length has been read.
-#[derive(Default)]
-struct Reading {
-    /// It is a gRPC stream whose reader has begun, and not reached the end.
-    is_streaming: bool,
-    is_cut: bool,
-    has_failed: bool,
-    waker: Option<Waker>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 fn has_unknown_length(headers: &HeaderMap, body: &Body) -> bool {
     body.size_hint().exact().is_none() && !headers.contains_key(CONTENT_LENGTH)
 }
@@ -104,23 +98,31 @@ fn is_event_stream(headers: &HeaderMap) -> bool {
 }
 
 impl Exchanges {
-    pub(super) fn begin(&self, claim: Option<Arc<Claim>>) -> InFlight {
-        let exchange = Arc::new(Exchange {
-            state: Mutex::new(State { claim, ..State::default() }),
-            upload: Arc::default(),
-            cancelled: Notify::new(),
-        });
+    pub(super) fn begin(&self, request: &Request<Body>) -> InFlight {
+        let has_body = !request.body().is_end_stream();
+        let upload = has_body.then(|| request.extensions().get().cloned()).flatten();
+        self.insert(State::default(), upload)
+    }
+
+    #[cfg(feature = "websocket")]
+    pub(super) fn begin_session(&self, link: Arc<StreamLink>) -> InFlight {
+        self.insert(State { stream: Some(link), is_session: true, ..State::default() }, None)
+    }
+
+    fn insert(&self, state: State, upload: Option<Reading>) -> InFlight {
+        let exchange =
+            Arc::new(Exchange { state: Mutex::new(state), upload, cancelled: Notify::new() });
         let key = lock(&self.0).insert(exchange.clone());
         InFlight { exchange, all: self.clone(), key }
     }
 
-    /// Ends each stream that calls to this have seen for `timeout`. Returns whether nothing that
-    /// came from the router is left.
+    /// Ends each stream that calls to this have seen silent for `timeout`, so all of them if it is
+    /// zero. Returns whether nothing that came from the router is left.
     pub(super) fn end_streams(&self, timeout: Duration) -> bool {
         let now = Instant::now();
         let mut all_ended = true;
         for exchange in self.snapshot() {
-            if exchange.streaming_for(now).is_some_and(|streaming| streaming >= timeout) {
+            if exchange.is_silent_stream(timeout, now) {
                 exchange.cut();
             }
             all_ended &= matches!(lock(&exchange.state).stage, Stage::Ended(_));
@@ -139,12 +141,28 @@ impl Exchanges {
 }
 
 impl Exchange {
-    fn streaming_for(&self, now: Instant) -> Option<Duration> {
-        let is_uploading = lock(&self.upload).is_streaming;
+    fn is_silent_stream(&self, timeout: Duration, now: Instant) -> bool {
+        let upload = self.upload.as_ref().map_or_else(UploadProgress::default, Reading::drain);
         let mut state = lock(&self.state);
-        let streams = is_uploading || state.is_stream;
-        state.streaming_since = streams.then(|| state.streaming_since.unwrap_or(now));
-        state.streaming_since.map(|since| now - since)
+        let is_handler_at_work = state.stream.is_none() && !upload.waits_for_client;
+        let is_stream = state.stream.is_some() || upload.is_streaming;
+        if !is_stream || is_handler_at_work || timeout.is_zero() {
+            state.silence = None;
+            return is_stream && timeout.is_zero();
+        }
+        // A look may cost a system call.
+        if state.silence.as_ref().is_some_and(|silence| now - silence.last_look < timeout / 8) {
+            return false;
+        }
+        // Only the socket shows whether a slow client still reads, or a session still writes.
+        let waits_for_client = matches!(state.stage, Stage::Sending { waker: None, .. });
+        let link = state.stream.as_ref().filter(|_| waits_for_client || state.is_session);
+        let sent = link.map_or(0, |link| link.progress());
+        let progress = sent.wrapping_add(state.frames + upload.frames);
+        let unchanged = state.silence.take().filter(|silence| silence.progress == progress);
+        let since = unchanged.map_or(now, |silence| silence.since);
+        state.silence = Some(Silence { progress, since, last_look: now });
+        now - since >= timeout
     }
 
     fn cut(&self) {
@@ -164,7 +182,7 @@ impl Exchange {
 
     /// Gives the last frame of a response whose body has been dropped before its end.
     fn break_off(&self, state: &State) -> Next {
-        state.claim.iter().for_each(|claim| claim.give_up());
+        state.stream.iter().for_each(|link| link.cut());
         self.fail_upload();
         state.ending.frame()
     }
@@ -172,11 +190,7 @@ impl Exchange {
     /// For a reader that outlives the exchange. It comes after the handler and the response body
     /// are gone, so that neither can turn the error into an answer of its own.
     fn fail_upload(&self) {
-        let mut upload = lock(&self.upload);
-        upload.is_cut = true;
-        let waker = upload.waker.take();
-        drop(upload);
-        waker.inspect(Waker::wake_by_ref);
+        self.upload.iter().for_each(Reading::cut);
     }
 }
 
@@ -196,23 +210,13 @@ impl Ending {
 
     fn frame(self) -> Next {
         match self {
-            Self::Trailers => Some(Ok(Frame::trailers(grpc::unavailable_status()))),
+            Self::Trailers => Some(Ok(Frame::trailers(grpc::Status::Unavailable.trailers()))),
             Self::Error => Some(Err(axum::Error::new("the response was cut short by a stop"))),
         }
     }
 }
 
 impl InFlight {
-    /// Has a request body of unknown length fail if the exchange is cut. That of a gRPC call also
-    /// counts as a stream while it is being read.
-    pub(super) fn watch(&self, request: Request<Body>) -> Request<Body> {
-        if !has_unknown_length(request.headers(), request.body()) {
-            return request;
-        }
-        let (is_stream, reading) = (grpc::is_grpc(request.headers()), self.exchange.upload.clone());
-        request.map(|body| Body::new(Upload { body, is_stream, reading }))
-    }
-
     /// Completes when the handler should be dropped.
     pub(super) async fn cancelled(&self) {
         self.exchange.cancelled.notified().await;
@@ -220,19 +224,22 @@ impl InFlight {
 
     /// Keeps the request in flight until its body has been sent. `None` if it was cancelled.
     pub(super) fn send(self, response: Response<Body>) -> Option<Response<Body>> {
-        let (head, body) = response.into_parts();
+        let (mut head, body) = response.into_parts();
         if body.is_end_stream() {
             drop(body);
             return Some(Response::from_parts(head, Body::empty()));
         }
         let is_stream = (grpc::is_grpc(&head.headers) || is_event_stream(&head.headers))
             && has_unknown_length(&head.headers, &body);
+        // Under `Layers`, the response passes through two exchanges, which share one link.
+        let stream =
+            is_stream.then(|| head.extensions.get_or_insert_default::<Arc<StreamLink>>().clone());
         {
             let mut state = lock(&self.exchange.state);
             if matches!(state.stage, Stage::Cancelled) {
                 return None;
             }
-            (state.is_stream, state.ending) = (is_stream, Ending::of(&head.headers));
+            (state.stream, state.ending) = (stream, Ending::of(&head.headers));
             state.stage = Stage::Sending { body, waker: None };
         }
         Some(Response::from_parts(head, Body::new(self)))
@@ -258,6 +265,7 @@ impl HttpBody for InFlight {
 
         let mut state = lock(&self.exchange.state);
         if let Stage::Working = state.stage {
+            state.frames += u64::from(next.is_ready());
             let waker = next.is_pending().then(|| cx.waker().clone());
             state.stage = Stage::Sending { body, waker };
             return next;
@@ -285,51 +293,13 @@ impl HttpBody for InFlight {
 
 impl Drop for InFlight {
     fn drop(&mut self) {
-        let stage = mem::take(&mut lock(&self.exchange.state).stage);
+        let mut state = lock(&self.exchange.state);
+        let stage = mem::take(&mut state.stage);
         if let Stage::Cancelled = stage {
-            self.exchange.fail_upload();
+            self.exchange.break_off(&state);
         }
+        drop(state);
         contain(|| drop(stage));
         lock(&self.all.0).remove(self.key);
-    }
-}
-
-/// A request body of unknown length.
-struct Upload {
-    body: Body,
-    is_stream: bool,
-    reading: Arc<Mutex<Reading>>,
-}
-
-impl HttpBody for Upload {
-    type Data = Bytes;
-    type Error = axum::Error;
-
-    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Next> {
-        let next = Pin::new(&mut self.body).poll_frame(cx);
-        let goes_on = match &next {
-            Poll::Ready(Some(Ok(frame))) => frame.is_data() && !self.body.is_end_stream(),
-            Poll::Ready(_) => false,
-            Poll::Pending => true,
-        };
-        let mut reading = lock(&self.reading);
-        if reading.is_cut {
-            // Once, so that a reader which skips errors comes to an end.
-            let error = || Err(axum::Error::new("the request was cut short by a stop"));
-            return Poll::Ready((!mem::replace(&mut reading.has_failed, true)).then(error));
-        }
-        reading.is_streaming = self.is_stream && goes_on;
-        reading.waker = next.is_pending().then(|| cx.waker().clone());
-        next
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.body.is_end_stream() && !lock(&self.reading).is_cut
-    }
-}
-
-impl Drop for Upload {
-    fn drop(&mut self) {
-        lock(&self.reading).is_streaming = false;
     }
 }

@@ -94,9 +94,31 @@ use crate::{Result, Start};
 /// | `addr` | `"127.0.0.1:8080"` | Where to listen, unless systemd has passed a socket |
 /// | `idle_timeout` | `"75s"` | See [`Server::idle_timeout`](super::Server::idle_timeout) |
 /// | `max_connections` | by the limit on open files | See [`Server::max_connections`](super::Server::max_connections) |
+/// | `max_concurrent_streams` | `10000` | See [`Server::max_concurrent_streams`](super::Server::max_concurrent_streams) |
 /// | `drain_timeout` | none | In a stop or a restart, cancels requests after this long |
-/// | `stream_timeout` | `"250ms"` | In a stop or a restart, ends gRPC streams, server-sent events and WebSockets after this long |
+/// | `stream_timeout` | `"1s"` | In a stop or a restart, ends a [stream](#streams) that has been silent for this long |
 /// | `restart_wait` | `"5s"` | For this long after a contributor went down, its requests wait. Then they get 503. |
+///
+/// Connections, and handlers whose client leaves, are treated as under [`serve`](super::serve).
+///
+/// # Streams
+/// A gRPC stream in either direction, a response of type `text/event-stream` and a WebSocket session
+/// need never end. So a shutdown, or a restart of their contributor, ends them without a failure:
+///
+/// - after `stream_timeout` in which nothing was sent, or the client read nothing;
+/// - a second before `stop_timeout`, or a fifth of it if that is less;
+/// - in a restart, after half of `restart_wait`.
+///
+/// A gRPC client then gets `UNAVAILABLE`, and an event stream breaks off. A session is first asked to
+/// stop, and then dropped. Any other request gets until `drain_timeout`, or else `stop_timeout`.
+///
+/// A body that is cut never passes for whole. An HTTP/1.1 connection closes with no last chunk, an
+/// HTTP/2 stream is reset, and a task that was handed an upload reads an error.
+///
+/// # Sockets from systemd
+/// On Linux, `Web` serves the passed sockets that are named `http`. If there is none, it serves those
+/// that have no `FileDescriptorName=`, and if there is none of those either, it binds `addr`. It
+/// leaves the backlog of a passed socket to the next process. No child process inherits one.
 #[derive(Debug)]
 pub struct Web {
     local_addr: Option<SocketAddr>,
@@ -127,7 +149,7 @@ impl Web {
             local_addr =
                 local_addr.or(socket.serve(cx, config.server(), Routed(routing.clone()))?);
         }
-        cx.spawn("end streams", routing.end_streams());
+        cx.spawn("end streams", routing.end_streams(cx.env.clone()));
         Ok(Self { local_addr })
     }
 }

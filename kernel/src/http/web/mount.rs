@@ -14,12 +14,33 @@ use tokio::time::{Instant, sleep};
 use super::config::WebConfig;
 use super::exchange::{Exchanges, InFlight};
 use crate::boot::HookEnv;
-use crate::http::activity::Claim;
 use crate::http::tasks::contain;
 use crate::scope::Owner;
 
 /// How often a drain looks at what is in flight. Requests pay nothing for it until then.
 pub(super) const SWEEP_PERIOD: Duration = Duration::from_millis(10);
+
+/// What is kept of a drain's time for the connections of its last streams to close in.
+const STREAM_MARGIN: Duration = Duration::from_secs(1);
+
+/// When a drain ends its streams.
+#[derive(Clone, Copy)]
+pub(super) struct StreamLimits {
+    began: Instant,
+    silence: Duration,
+    total: Duration,
+}
+
+impl StreamLimits {
+    pub(super) fn new(silence: Duration, time_to_drain: Duration) -> Self {
+        let total = time_to_drain - STREAM_MARGIN.min(time_to_drain / 5);
+        Self { began: Instant::now(), silence, total }
+    }
+
+    fn silence_now(self) -> Duration {
+        if self.began.elapsed() < self.total { self.silence } else { Duration::ZERO }
+    }
+}
 
 pub(super) struct Mount<T> {
     state: RwLock<State<T>>,
@@ -51,21 +72,26 @@ pub(super) struct Admitted<T> {
 }
 
 impl<T: Send + Sync + 'static> Mount<T> {
-    /// `make` is given the owner of the requests' work.
+    /// `make` is given the owner of the requests' work, and the list of those in flight.
     pub(super) fn new(
         contributor: &HookEnv,
         config: &WebConfig,
-        make: impl FnOnce(&Owner) -> T,
+        make: impl FnOnce(&Owner, &Exchanges) -> T,
     ) -> Arc<Self> {
         let work = contributor.inbound().group();
-        let mount = Self::in_state(State::Up { value: Arc::new(make(&work)), work: work.clone() });
+        let exchanges = Exchanges::default();
+        let state = State::Up { value: Arc::new(make(&work, &exchanges)), work: work.clone() };
+        let mount = Arc::new(Self { state: RwLock::new(state), exchanges });
         let closing = Closing { mount: mount.clone(), work };
-        let (stream_timeout, drain_timeout) = (config.stream_timeout, config.drain_timeout);
+        let WebConfig { stream_timeout, drain_timeout, restart_wait, .. } = *config;
         let env = contributor.clone();
         contributor.spawn_inbound("routes", async move |stopping| {
             stopping.requested().await;
             closing.mount.take_down((!env.graph.is_held(env.index)).then(Instant::now));
-            closing.drain(stream_timeout, drain_timeout).await;
+            let mut streams = StreamLimits::new(stream_timeout, env.time_to_drain());
+            // The other half is for the new value to be built in, while its requests still wait.
+            streams.total = streams.total.min(restart_wait / 2);
+            closing.drain(streams, drain_timeout).await;
         });
         mount
     }
@@ -74,10 +100,7 @@ impl<T: Send + Sync + 'static> Mount<T> {
 impl<T> Mount<T> {
     /// For a contributor that has yet to start.
     pub(super) fn down() -> Arc<Self> {
-        Self::in_state(State::Down(Down { returning_since: Some(Instant::now()) }))
-    }
-
-    fn in_state(state: State<T>) -> Arc<Self> {
+        let state = State::Down(Down { returning_since: Some(Instant::now()) });
         Arc::new(Self { state: RwLock::new(state), exchanges: Exchanges::default() })
     }
 
@@ -89,27 +112,27 @@ impl<T> Mount<T> {
         self.read(|state| matches!(state, State::Up { .. }))
     }
 
-    pub(super) fn admit(&self, claim: Option<Arc<Claim>>) -> Result<Admitted<T>, Down> {
+    pub(super) fn admit(&self, request: &Request<Body>) -> Result<Admitted<T>, Down> {
         // Under the lock, so that a drain cannot miss the request.
         self.read(|state| match state {
             State::Up { value, work } => Ok(Admitted {
                 value: value.clone(),
                 work: work.clone(),
-                in_flight: self.exchanges.begin(claim),
+                in_flight: self.exchanges.begin(request),
             }),
             State::Down(down) => Err(*down),
         })
     }
 
-    /// Asks sessions to end, and ends the streams that have had `timeout`. Returns whether no
+    /// Asks sessions to end, and ends the streams that are past `limits`. Returns whether no
     /// request is left.
-    pub(super) fn end_streams(&self, timeout: Duration) -> bool {
+    pub(super) fn end_streams(&self, limits: StreamLimits) -> bool {
         self.read(|state| {
             if let State::Up { work, .. } = state {
                 work.signal();
             }
         });
-        self.exchanges.end_streams(timeout)
+        self.exchanges.end_streams(limits.silence_now())
     }
 
     fn take_down(&self, returning_since: Option<Instant>) {
@@ -130,7 +153,6 @@ impl<T> Admitted<T> {
         handle: impl FnOnce(Arc<T>, Request<Body>) -> F,
     ) -> Option<Response<Body>> {
         let Self { value, work, in_flight } = self;
-        let request = in_flight.watch(request);
         let handler = async move { handle(value, request).await };
         let response = tokio::select! {
             biased;
@@ -148,11 +170,11 @@ struct Closing<T> {
 }
 
 impl<T> Closing<T> {
-    async fn drain(self, stream_timeout: Duration, drain_timeout: Option<Duration>) {
+    async fn drain(self, streams: StreamLimits, drain_timeout: Option<Duration>) {
         let began = Instant::now();
         self.work.signal();
         let mut limit = drain_timeout;
-        while !(self.mount.end_streams(stream_timeout) && self.work.is_idle()) {
+        while !(self.mount.end_streams(streams) && self.work.is_idle()) {
             if let Some(after) = limit.take_if(|limit| began.elapsed() >= *limit) {
                 // First, since a logger may block.
                 self.cancel();

@@ -16,15 +16,13 @@ use tokio::time::sleep;
 use tower_service::Service;
 
 use super::config::WebConfig;
-use super::endpoint::{Endpoint, Handlers, Refusal};
-use super::grpc;
+use super::endpoint::{Caller, Endpoint, Handlers, Refusal};
 use super::layers::{Destination, Layers, Stack};
-use super::mount::{Admitted, Down, Mount, SWEEP_PERIOD};
+use super::mount::{Admitted, Down, Mount, SWEEP_PERIOD, StreamLimits};
 use super::outline::{Finish, Match};
 use super::table::{Contributed, Table};
 use crate::Result;
 use crate::boot::{HookEnv, LiveCollector};
-use crate::http::activity::Claim;
 use crate::scope::Stopping;
 
 pub(super) struct Routing {
@@ -61,22 +59,22 @@ impl Routing {
 
     /// Once `Web` stops, ends the streams that would keep its connections open. Never returns,
     /// since a request that had already arrived may yet open one.
-    pub(super) async fn end_streams(self: Arc<Self>) -> Result<()> {
+    pub(super) async fn end_streams(self: Arc<Self>, web: HookEnv) -> Result<()> {
         self.stopping.requested().await;
+        let limits = StreamLimits::new(self.config.stream_timeout, web.time_to_drain());
         loop {
             let table = self.table();
             for router in &table.routers {
-                router.mount.end_streams(self.config.stream_timeout);
+                router.mount.end_streams(limits);
             }
             if let Some(layers) = &table.layers {
-                layers.end_streams(self.config.stream_timeout);
+                layers.end_streams(limits);
             }
             sleep(SWEEP_PERIOD).await;
         }
     }
 
     async fn respond(&self, mut request: Request<Body>) -> Response {
-        let claim = request.extensions_mut().remove();
         #[cfg(feature = "prometheus")]
         let mut measurement = super::metrics::Measurement::begin(request.method());
         let mut may_wait = true;
@@ -87,7 +85,7 @@ impl Routing {
             if let Some(measurement) = &mut measurement {
                 measurement.matched(&found.extensions);
             }
-            match Admission::new(&table, &found, &claim, may_wait) {
+            match Admission::new(&table, &found, &request, may_wait) {
                 Ok(admission) => break (admission, found),
                 Err(down) => may_wait = Box::pin(self.wait_for_change(&table, down)).await,
             }
@@ -125,7 +123,7 @@ impl Routing {
                 )
             })?;
         let bindings = contributor.task_bindings();
-        Ok(Mount::new(contributor, &self.config, |_| Stack { layers, bindings }))
+        Ok(Mount::new(contributor, &self.config, |_, _| Stack { layers, bindings }))
     }
 }
 
@@ -134,17 +132,17 @@ impl Admission {
     fn new(
         table: &Table,
         found: &Match,
-        claim: &Option<Arc<Claim>>,
+        request: &Request<Body>,
         may_wait: bool,
     ) -> Result<Self, Down> {
         let refuse = |down| if may_wait { Err(down) } else { Ok(Err(Refusal::Unavailable)) };
         let is_route = found.label.map_or(found.finish.allow.is_some(), |label| label.is_route);
-        let layers = match table.layers.as_ref().map(|it| it.admit(claim.clone())).transpose() {
+        let layers = match table.layers.as_ref().map(|it| it.admit(request)).transpose() {
             Ok(layers) => layers,
             Err(down) => return Ok(Self { layers: None, router: refuse(down)?, is_route }),
         };
         let router = match found.label {
-            Some(label) => match table.router(label.router).mount.admit(claim.clone()) {
+            Some(label) => match table.router(label.router).mount.admit(request) {
                 Ok(router) => Ok((router, label.handler)),
                 Err(down) => refuse(down)?,
             },
@@ -156,12 +154,12 @@ impl Admission {
 
     async fn respond(self, request: Request<Body>, finish: Finish) -> Response {
         let Self { layers, router, is_route } = self;
-        let is_grpc = grpc::is_grpc(request.headers());
+        let caller = Caller::of(&request);
         let or_unavailable = |response: Option<Response>| {
-            response.unwrap_or_else(|| Refusal::Unavailable.response(is_grpc))
+            response.unwrap_or_else(|| Refusal::Unavailable.response(caller))
         };
         let response = match (layers, router) {
-            (None, Err(refusal)) => Some(refusal.response(is_grpc)),
+            (None, Err(refusal)) => Some(refusal.response(caller)),
             (None, Ok((router, index))) => {
                 let call =
                     |handlers, request| Endpoint::Handler(handlers, index).call(request, None);

@@ -1,43 +1,46 @@
 //! Tasks that a handler leaves running, such as WebSocket sessions.
 
 use std::panic::Location;
-use std::time::Duration;
+use std::sync::Arc;
 
-use tokio::time::sleep;
 use tracing::Span;
 
+use super::exchange::Exchanges;
 use crate::Context;
 use crate::context::Bindings;
 use crate::error::Cause;
+use crate::http::activity::StreamLink;
 use crate::scope::{Owner, Stopping, TaskEnd, TaskSpec};
 
 /// Bound as a context, so that a handler's session belongs to the router's contributor.
 pub(in crate::http) struct Sessions {
     owner: Owner,
-    stream_timeout: Duration,
+    exchanges: Exchanges,
 }
 
 impl Context for Sessions {}
 
 impl Sessions {
-    pub(super) fn new(owner: Owner, stream_timeout: Duration) -> Self {
-        Self { owner, stream_timeout }
+    pub(super) fn new(owner: Owner, exchanges: Exchanges) -> Self {
+        Self { owner, exchanges }
     }
 
-    /// The session is dropped if it goes on for the stream timeout after it was asked to stop.
+    /// A drain asks the session to stop, and then treats it like any other stream.
     #[track_caller]
     pub(in crate::http) fn spawn<F: Future<Output = ()> + Send + 'static>(
         &self,
         name: &'static str,
+        link: Arc<StreamLink>,
         session: impl FnOnce(Stopping) -> F,
     ) {
-        let timeout = self.stream_timeout;
+        let in_flight = self.exchanges.begin_session(link);
         let bounded = |stopping: Stopping| {
-            let session = session(stopping.clone());
+            let session = session(stopping);
             async move {
                 tokio::select! {
+                    biased;
                     () = session => {}
-                    () = async { stopping.requested().await; sleep(timeout).await } => {}
+                    () = in_flight.cancelled() => {}
                 }
             }
         };

@@ -77,12 +77,16 @@ mod systemd {
     /// The `FileDescriptorName=` that picks our sockets from among others.
     const NAME: &str = "http";
 
+    /// Whether systemd gives this name to a socket that has no `FileDescriptorName=`.
+    fn is_default(name: &str) -> bool {
+        name.ends_with(".socket") || ["", "unknown", "connection"].contains(&name)
+    }
+
     pub(super) fn passed() -> Result<Vec<Socket>> {
         let passed = sd_notify::listen_fds_with_names();
         let mut passed: Vec<_> = passed.context("cannot take the sockets in LISTEN_FDS")?.collect();
-        if passed.iter().any(|(_, name)| name == NAME) {
-            passed.retain(|(_, name)| name == NAME);
-        }
+        let has_ours = passed.iter().any(|(_, name)| name == NAME);
+        passed.retain(|(_, name)| if has_ours { name == NAME } else { is_default(name) });
         let take = |(fd, name)| {
             duplicate(fd).with_context(|| {
                 format!(

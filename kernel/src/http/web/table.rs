@@ -46,11 +46,10 @@ impl Contributed {
         let id = RouterId { contributor: env.index, position };
         let is_tonic = grpc::is_tonic_router(&router);
         let (outline, routes) = Outline::split(router, id);
-        let mount = Mount::new(env, config, |_work| {
+        let mount = Mount::new(env, config, |_work, _exchanges| {
             let bindings = env.task_bindings();
             #[cfg(feature = "websocket")]
-            let bindings =
-                bindings.with(super::Sessions::new(_work.clone(), config.stream_timeout));
+            let bindings = bindings.with(super::Sessions::new(_work.clone(), _exchanges.clone()));
             Handlers { routes, bindings }
         });
         let has_fallback = outline.has_fallback();

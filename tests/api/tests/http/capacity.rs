@@ -7,7 +7,7 @@ use axum::routing::get;
 use kernel::http::Server;
 
 use crate::client::{self, Client, VERSIONS, Version, ok, send_raw, until_closed};
-use crate::fixture::{Running, log, serve_with};
+use crate::fixture::{Running, log, serve_with, soon};
 
 async fn capped_at(cap: usize) -> Running {
     let slow = async || {
@@ -78,4 +78,47 @@ async fn only_as_many_are_evicted_as_there_are_newcomers() {
 #[should_panic = "a server must allow at least one connection"]
 fn a_cap_of_zero_is_refused() {
     let _ = Server::new().max_connections(0);
+}
+
+#[tokio::test]
+async fn a_client_that_is_never_idle_takes_turns_with_a_newcomer_and_loses_no_request() {
+    for version in VERSIONS {
+        let Running { app, address, .. } = capped_at(1).await;
+        let mut busy = Client::connect(address, version).await;
+        let keep_asking = async move {
+            loop {
+                match busy.get("/").await {
+                    Ok(answer) => assert_eq!(answer, ok("hello")),
+                    Err(error) => return error,
+                }
+            }
+        };
+        let (end, newcomer) =
+            soon(async { tokio::join!(keep_asking, client::get(address, "/")) }).await;
+        assert_eq!(newcomer, ok("hello"));
+        // The client was told, and so held its next request back.
+        assert!(
+            end.is_closed() || end.is_canceled() || format!("{end:?}").contains("GoAway"),
+            "{end:?}"
+        );
+        app.shutdown().await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_shutdown_at_the_cap_closes_the_port_first_and_answers_all_who_waited() {
+    let Running { app, address, log } = capped_at(4).await;
+    let mut clients = Vec::new();
+    for _ in 0..12 {
+        clients.push(send_raw(address, b"GET /slow HTTP/1.1\r\nHost: a\r\n\r\n").await);
+    }
+    log.seen("entered").await;
+
+    app.handle().request_shutdown();
+    client::until_refused(address).await;
+    log.push("released");
+    for client in clients {
+        assert!(until_closed(client).await.ends_with(b"at last"));
+    }
+    app.wait().await.unwrap();
 }

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use bytes::Bytes;
-use http::{Request, Response};
+use http::{Request, Response, request};
 use http_body_util::{BodyExt, Empty};
 use hyper::body::Incoming;
 use hyper::client::conn::{http1, http2};
@@ -52,7 +52,11 @@ impl Client {
     }
 
     pub async fn send(&mut self, path: &str) -> hyper::Result<Response<Incoming>> {
-        let request = Request::get(format!("http://localhost{path}")).body(Empty::new()).unwrap();
+        self.request(Request::get(format!("http://localhost{path}"))).await
+    }
+
+    pub async fn request(&mut self, head: request::Builder) -> hyper::Result<Response<Incoming>> {
+        let request = head.body(Empty::new()).unwrap();
         match self {
             Self::Http1(sender) => {
                 sender.ready().await?;

@@ -1,5 +1,6 @@
 //! Health and HTTP, over real sockets on the loopback interface.
 
+mod abandoned;
 mod alone;
 mod capacity;
 mod checks;
@@ -11,5 +12,6 @@ mod fixture;
 mod health;
 mod probes;
 mod serving;
+mod slow_peers;
 mod web;
 mod websocket;

@@ -1,5 +1,6 @@
 //! A program on `Web`, which takes its config from `SITE_*`. It answers with its process id. The
 //! variable `SECOND_ROUTE` gives the path of a second router's only route, whose handler panics.
+//! A constructor runs `CHILD_SCRIPT` in a shell.
 
 use std::convert::Infallible;
 use std::process::ExitCode;
@@ -18,6 +19,9 @@ struct Pages;
 #[subsystem]
 impl Pages {
     fn new() -> Self {
+        if let Ok(script) = std::env::var("CHILD_SCRIPT") {
+            std::process::Command::new("/bin/sh").args(["-c", &script]).status().expect("a shell");
+        }
         Self
     }
 

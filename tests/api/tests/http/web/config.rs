@@ -20,6 +20,7 @@ fn a_bad_value_is_a_config_error_with_its_place() {
         (r#"addr = "http://localhost:80""#, "addr", "a host and a port"),
         (r#"idle_timeout = "0s""#, "idle_timeout", "longer than zero"),
         ("max_connections = 0", "max_connections", "at least 1"),
+        ("max_concurrent_streams = 0", "max_concurrent_streams", "at least 1"),
         (r#"drain_timeout = "soon""#, "drain_timeout", "a duration"),
         (r#"adr = "127.0.0.1:0""#, "adr", "did you mean `addr`"),
     ] {

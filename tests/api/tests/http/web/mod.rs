@@ -10,6 +10,7 @@ mod prometheus;
 mod restarts;
 mod routing;
 mod streams;
+mod whole;
 
 use std::net::SocketAddr;
 use std::sync::Arc;

@@ -144,8 +144,8 @@ async fn a_request_in_flight_is_answered_before_its_contributors_tasks_are_stopp
     running.log.seen("handler began").await;
 
     let restart = tokio::spawn(running.restart_shop());
-    // Longer than a stream would get.
-    tokio::time::sleep(Duration::from_millis(400)).await;
+    // Longer than a stream may be silent.
+    tokio::time::sleep(Duration::from_millis(1400)).await;
     assert_eq!(client::get(running.address, "/blog").await, ok("blog"));
     release.notify_one();
     assert_eq!(request.await.unwrap(), ok("shop 1"));

@@ -25,7 +25,7 @@ use super::{Running, Shop, blog_routes, log, site};
 use crate::client::{Client, VERSIONS, Version, ok, send_raw, until_closed};
 use crate::fixture::soon;
 
-const EVENTS: [(http::HeaderName, &str); 1] = [(CONTENT_TYPE, "text/event-stream")];
+pub const EVENTS: [(http::HeaderName, &str); 1] = [(CONTENT_TYPE, "text/event-stream")];
 
 /// Gives `items`, and then nothing for ever. It holds the shop.
 fn endless<T>(
@@ -38,7 +38,7 @@ fn endless<T>(
     })
 }
 
-/// Three chunks, over longer than a stream is given by default.
+/// Three chunks, with pauses.
 fn trickle() -> Body {
     Body::from_stream(stream::iter(["a", "b", "c"]).then(async |chunk| {
         tokio::time::sleep(Duration::from_millis(200)).await;
@@ -97,7 +97,7 @@ fn streams(shop: Arc<Shop>) -> Router {
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Stop {
+pub enum Stop {
     Shutdown,
     Restart,
 }
@@ -235,15 +235,6 @@ async fn a_download_is_sent_in_full_whether_or_not_its_length_is_known() {
 }
 
 #[tokio::test]
-async fn a_stream_that_ends_within_the_stream_timeout_is_sent_in_full() {
-    let running = site(streams, blog_routes).set("http.stream_timeout", "1m").boot().await;
-    let mut client = Client::connect(running.address, Version::Http1).await;
-    let body = client.send("/progress").await.unwrap().into_body();
-    running.shut_down_promptly().await;
-    assert_eq!(soon(body.collect()).await.unwrap().to_bytes(), "abc");
-}
-
-#[tokio::test]
 async fn a_restart_leaves_the_streams_of_other_contributors_alone() {
     let blog = || blog_routes().route("/feed", get(async || (EVENTS, trickle())));
     let running = site(streams, blog).boot().await;
@@ -276,8 +267,8 @@ async fn a_chunked_upload_is_received_in_full() {
         let running = site(streams, blog_routes).boot().await;
         let mut upload = running.begin_upload("/upload", "text/csv").await;
         let finish = async {
-            // Longer than a stream is given.
-            tokio::time::sleep(Duration::from_millis(600)).await;
+            // Longer than a stream may be silent.
+            tokio::time::sleep(Duration::from_millis(1400)).await;
             upload.write_all(LAST_CHUNKS).await.unwrap();
             String::from_utf8(until_closed(upload).await).unwrap()
         };

@@ -86,6 +86,10 @@ fn idle_connections_past_the_descriptor_limit_leave_room_for_probes_files_and_re
     let ended = server.wait();
     assert!(ended.status.success(), "{ended:#?}");
     assert!(!ended.stdout.iter().any(|line| line.contains("cannot accept")), "{ended:#?}");
+    let at_cap = ended.stdout.iter().filter(|line| line.contains("at the cap on connections"));
+    assert!(
+        matches!(&at_cap.collect::<Vec<_>>()[..], [one] if one.contains("max_connections=192"))
+    );
     if cfg!(target_os = "linux") {
         assert!(ended.stdout.contains(&"thread web".into()), "{ended:#?}");
         assert!(!ended.stdout.contains(&"thread kernel-probes".into()), "{ended:#?}");

@@ -33,7 +33,7 @@ fn terminate(site: &mut Process) {
 }
 
 #[test]
-fn sigterm_with_a_stream_open_exits_0_within_a_second() {
+fn sigterm_with_a_silent_stream_open_exits_0_within_two_seconds() {
     let mut site = Process::spawn(command(SITE).env("SITE_HTTP__ADDR", "127.0.0.1:0"));
     let mut stream = TcpStream::connect(site.expect("listening on ")).unwrap();
     stream.write_all(b"GET /events HTTP/1.1\r\nHost: a\r\n\r\n").unwrap();
@@ -42,7 +42,7 @@ fn sigterm_with_a_stream_open_exits_0_within_a_second() {
 
     let signalled = Instant::now();
     terminate(&mut site);
-    assert!(signalled.elapsed() < Duration::from_secs(1), "{:?}", signalled.elapsed());
+    assert!(signalled.elapsed() < Duration::from_secs(2), "{:?}", signalled.elapsed());
     assert!(lines.all(|line| line != "0"), "a stream that was cut has a last chunk");
 }
 
@@ -104,6 +104,29 @@ fn among_several_descriptors_only_the_one_named_http_is_taken() {
     // The second is a pipe, which would fail the boot.
     let mut site = Process::spawn(command.env("LISTEN_FDS", "2").env("LISTEN_FDNAMES", "http:log"));
     assert_eq!(site.expect("listening on "), socket.local_addr().unwrap().to_string());
+    terminate(&mut site);
+}
+
+#[test]
+fn a_socket_is_served_only_if_it_is_named_http_or_has_no_name_of_its_own() {
+    let socket = TcpListener::bind("127.0.0.1:0").unwrap();
+    for (name, is_served) in [("metrics", false), ("site.socket", true), ("unknown", true)] {
+        let mut site = Process::spawn(activated(&socket).env("LISTEN_FDNAMES", name));
+        let address = site.expect("listening on ");
+        assert_eq!(address == socket.local_addr().unwrap().to_string(), is_served, "{name}");
+        terminate(&mut site);
+    }
+}
+
+#[test]
+fn a_child_that_a_constructor_spawns_does_not_inherit_a_passed_socket() {
+    let socket = TcpListener::bind("127.0.0.1:0").unwrap();
+    // Descriptor 4 is not among the passed ones, so it shows that the check can tell.
+    let script =
+        "for fd in 3 4; do [ -e /proc/$$/fd/$fd ] && has=$has$fd; done; echo child has $has";
+    let mut site = Process::spawn(activated(&socket).env("CHILD_SCRIPT", script));
+    assert_eq!(site.expect("child has "), "4");
+    site.expect("listening on ");
     terminate(&mut site);
 }
 

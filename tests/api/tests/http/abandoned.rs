@@ -1,0 +1,110 @@
+//! What becomes of a handler whose client has left.
+
+use std::time::Duration;
+
+use axum::routing::{any, post};
+use axum::{Router, middleware};
+use http::{Method, Request};
+use kernel::http::{Server, cancel_on_disconnect};
+
+use crate::client::{self, Client, VERSIONS, Version, ok};
+use crate::fixture::{Log, Running, log, serve, serve_with};
+
+/// The second step is a fork, which must survive too.
+pub async fn two_steps(log: Log) {
+    let _guard = log.on_drop("handler ended");
+    let second = async move {
+        log.push("debited");
+        log.seen("released").await;
+        log.push("credited");
+        Ok(())
+    };
+    kernel::scope(async |scope| Ok(scope.fork(second).await)).await.unwrap();
+}
+
+fn routes() -> Router {
+    let search = post(async || two_steps(log()).await);
+    Router::new()
+        .route("/transfer", any(async || two_steps(log()).await))
+        .route("/search", search.layer(middleware::from_fn(cancel_on_disconnect)))
+        .route("/", any(async || "hello"))
+}
+
+pub fn request(method: Method, path: &str) -> http::request::Builder {
+    Request::builder().method(method).uri(format!("http://localhost{path}"))
+}
+
+/// Leaves between the two steps, and gives the server time to notice.
+pub async fn send_and_leave(mut client: Client, request: http::request::Builder, log: &Log) {
+    tokio::select! {
+        answer = client.request(request) => panic!("{answer:?}"),
+        () = log.seen("debited") => {}
+    }
+    drop(client);
+    tokio::time::sleep(Duration::from_millis(200)).await;
+}
+
+#[tokio::test]
+async fn a_handler_that_changes_things_runs_to_its_end_and_a_shutdown_waits_for_it() {
+    for version in VERSIONS {
+        for method in [Method::POST, Method::PUT, Method::PATCH, Method::DELETE] {
+            let Running { app, address, log } = serve(routes()).await;
+            let client = Client::connect(address, version).await;
+            send_and_leave(client, request(method, "/transfer"), &log).await;
+
+            app.handle().request_shutdown();
+            client::until_refused(address).await;
+            log.push("released");
+            app.wait().await.unwrap();
+            let expected = ["debited", "released", "credited", "handler ended", "storage closed"];
+            assert_eq!(log.entries(), expected);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_get_a_grpc_call_and_a_route_that_opts_out_are_dropped() {
+    for version in VERSIONS {
+        for request in [
+            request(Method::GET, "/transfer"),
+            request(Method::POST, "/transfer").header("content-type", "application/grpc"),
+            request(Method::POST, "/search"),
+        ] {
+            let Running { app, address, log } = serve(routes()).await;
+            send_and_leave(Client::connect(address, version).await, request, &log).await;
+            app.shutdown().await.unwrap();
+            assert_eq!(log.entries(), ["debited", "handler ended", "storage closed"]);
+        }
+    }
+}
+
+#[tokio::test]
+async fn it_keeps_its_place_under_the_cap() {
+    for version in VERSIONS {
+        let server = Server::new().max_connections(1);
+        let Running { address, log, app: _app } = serve_with(server, routes(), |it| it).await;
+        let client = Client::connect(address, version).await;
+        send_and_leave(client, request(Method::POST, "/transfer"), &log).await;
+
+        let waiting = tokio::spawn(client::get(address, "/"));
+        tokio::time::sleep(Duration::from_millis(500)).await;
+        assert!(!waiting.is_finished());
+        log.push("released");
+        assert_eq!(waiting.await.unwrap(), ok("hello"));
+    }
+}
+
+#[tokio::test]
+async fn one_connection_cannot_pile_up_handlers_by_cancelling_its_requests() {
+    let server = Server::new().max_concurrent_streams(1);
+    let Running { app, address, log } = serve_with(server, routes(), |it| it).await;
+    let mut client = Client::connect(address, Version::Http2).await;
+    let Client::Http2(sender) = &client else { unreachable!() };
+    send_and_leave(Client::Http2(sender.clone()), request(Method::POST, "/transfer"), &log).await;
+
+    assert_eq!(client.request(request(Method::POST, "/")).await.unwrap().status(), 429);
+    log.push("released");
+    log.seen("handler ended").await;
+    assert_eq!(client.request(request(Method::POST, "/")).await.unwrap().status(), 200);
+    app.shutdown().await.unwrap();
+}
