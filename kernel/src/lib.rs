@@ -73,7 +73,8 @@
 //! | `systemd`, `watch`, `metrics` | `Builder::systemd`, `watch_config` and `metrics` |
 //! | `prometheus` | `Builder::prometheus`: `/metrics` beside the probes |
 //! | `schema` | A reference, a sample file and a JSON Schema of the configs |
-//! | `json` | The JSON and trace forms of the reports |
+//! | `yaml`, `dotenv` | YAML config files, and `Builder::env_file` |
+//! | `json` | JSON config files, and the JSON and trace forms of the reports |
 //! | `testing` | The `testing` module: fault injection and rehearsal |
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
@@ -109,8 +110,6 @@ mod systemd;
 #[cfg(feature = "testing")]
 pub mod testing;
 mod unwind;
-#[cfg(feature = "watch")]
-mod watch;
 
 pub use anyhow::{Error, Result};
 #[doc(inline)]

@@ -2,9 +2,6 @@
 
 use clap::{ArgMatches, FromArgMatches, Subcommand, ValueEnum};
 
-use super::inspect::answer;
-use crate::Builder;
-
 /// By hand, because a derive would make the application's own subcommand optional, and take over
 /// one that it calls `config`.
 #[derive(Clone, Debug, Default)]
@@ -58,16 +55,4 @@ pub(super) enum Format {
     Text,
     #[value(alias = "md")]
     Markdown,
-}
-
-pub(super) fn run(builder: Builder, Command::Config(document): Command) -> Builder {
-    answer(builder, "config", move |builder| {
-        let reference = builder.config_reference();
-        Ok(match document {
-            Document::Reference { format: Format::Text } => reference.to_string(),
-            Document::Reference { format: Format::Markdown } => reference.to_markdown(),
-            Document::Sample => reference.to_sample(),
-            Document::Schema => reference.to_json_schema(),
-        })
-    })
 }

@@ -23,11 +23,11 @@ pub(super) struct Flags {
     #[arg(long, value_name = "KEY=VALUE", value_parser = OverrideParser)]
     pub(super) set: Vec<Override>,
 
-    /// Also read FILE.NAME.toml over each config FILE.toml
+    /// Also read the config file of this profile, such as FILE.NAME.toml
     #[arg(long, value_name = "NAME")]
     pub(super) profile: Option<String>,
 
-    /// Treat an unknown config key as an error
+    /// Treat every unknown config key as an error
     #[arg(long)]
     pub(super) strict_config: bool,
 

@@ -1,10 +1,12 @@
-//! `--plan` and `--check`: what `main` does in place of a boot.
+//! `--plan`, `--check` and `config`: what `main` does in place of a boot.
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Context, bail};
 
+#[cfg(feature = "schema")]
+use super::config::{Command, Document, Format};
 use super::flags::PlanFormat;
 use crate::Builder;
 use crate::report::PlanReport;
@@ -28,7 +30,20 @@ pub(super) fn check(builder: Builder) -> Builder {
     })
 }
 
-pub(super) fn answer(
+#[cfg(feature = "schema")]
+pub(super) fn config(builder: Builder, Command::Config(document): Command) -> Builder {
+    answer(builder, "config", move |builder| {
+        let reference = builder.config_reference();
+        Ok(match document {
+            Document::Reference { format: Format::Text } => reference.to_string(),
+            Document::Reference { format: Format::Markdown } => reference.to_markdown(),
+            Document::Sample => reference.to_sample(),
+            Document::Schema => reference.to_json_schema(),
+        })
+    })
+}
+
+fn answer(
     builder: Builder,
     flag: &'static str,
     text: impl FnOnce(&Builder) -> crate::Result<String> + Send + 'static,

@@ -31,7 +31,7 @@ use flags::Flags;
 /// | Flag | Does |
 /// |---|---|
 /// | `--config PATH`, `--set KEY=VALUE` | Adds a config file, or overrides one key |
-/// | `--profile NAME`, `--strict-config` | Chooses the config profile, or refuses unknown keys |
+/// | `--profile NAME`, `--strict-config` | Chooses the config profile, or refuses every unknown key |
 /// | `--only A,B`, `--without A,B` | Chooses subsystems by name, in any letter case |
 /// | `--policy`, `--schedule` | Overrides the builder's |
 /// | `--plan [FORMAT]` | Prints the plan and exits, running no subsystem |
@@ -86,7 +86,7 @@ impl clap::Parser for Args {}
 impl Builder {
     /// Applies the command line. Call it last, so that flags override what the code chose:
     /// `--only` replaces earlier calls of [`select`](Self::select), and `--config` files come
-    /// after the others.
+    /// after the others, in place of the one that `Kernel::service` names.
     ///
     /// `--plan` and `--check` need [`main`](Self::main). With `run` or `boot` they are an error,
     /// so that asking for the plan never starts the service.
@@ -103,7 +103,7 @@ impl Builder {
         self = flags.without.into_iter().fold(self, Builder::without_named);
         self = flags.config.into_iter().fold(self, Builder::config_file);
         self = flags.set.into_iter().fold(self, |builder, set| builder.set(set.key, set.value));
-        self = flags.profile.into_iter().fold(self, Builder::profile);
+        self.sources.profile_flag = flags.profile.or(self.sources.profile_flag);
         if flags.strict_config {
             self = self.strict_config();
         }
@@ -115,7 +115,7 @@ impl Builder {
         }
         #[cfg(feature = "schema")]
         if let Some(command) = flags.config_command.0 {
-            return config::run(self, command);
+            return inspect::config(self, command);
         }
         match flags.plan {
             Some(format) => inspect::plan(self, format),

@@ -34,6 +34,7 @@ pub use listener::Listener;
 pub use probes::Probes;
 pub use routes::{details, probes};
 pub use server::{HttpService, Server, serve};
+pub use web::WebConfig;
 pub(crate) use web::check_layers;
 pub use web::{Layers, Web};
 #[cfg(feature = "websocket")]

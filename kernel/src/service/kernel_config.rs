@@ -22,6 +22,10 @@ section!(NODE: KernelConfig = "kernel");
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 struct KernelConfig {
+    /// Makes an unknown key a warning even where it looks like a typo, as a rollback may need.
+    // The loader reads it. This field lists it in the reference.
+    #[cfg_attr(not(feature = "schema"), allow(dead_code))]
+    allow_unknown_keys: crate::config::Reloadable<bool>,
     /// The `host:port` on which `/livez` and `/readyz` are answered.
     probes: Option<String>,
     /// How long to go on serving after reporting not ready. 5s for a web service in Kubernetes, and

@@ -44,10 +44,10 @@ impl Kernel {
         assert!(!name.is_empty(), "a service needs a name, for its variables and its config file");
         let mut builder = Self::builder()
             .env_prefix(variable_name(&name))
-            .optional_config_file(format!("{name}.toml"))
             .schedule(Schedule::Eager)
             .policy(FailurePolicy::Degrade)
             .systemd();
+        builder.sources.add_file(format!("{name}.toml").into(), crate::config::FileKind::Default);
         builder.selection.named_are_mandatory = true;
         builder.built_in.extend([kernel_config::SECTION, logger::SECTION]);
         builder.main.command_line = Some(Box::new(Builder::process_args));

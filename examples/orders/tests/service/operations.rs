@@ -51,7 +51,7 @@ fn the_example_config_file_is_accepted_as_editors_save_it() {
     .map(|text| {
         fs::write(site.path("app.toml"), text).unwrap();
         let (status, output) = site.run(&["--config", "app.toml", "--check"], &[]);
-        assert!(status.success() && !output.contains("unknown"), "{output}");
+        assert!(status.success() && !output.contains("warning"), "{output}");
         output
     });
     assert!(outputs[0].contains("app.toml:"), "{}", outputs[0]);

@@ -15,6 +15,7 @@ pub(crate) struct DeError {
     pub(super) is_inner: bool,
 }
 
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) enum Reason {
     /// Written here, so free of values.
     Plain(String),
@@ -62,6 +63,7 @@ pub(super) enum Scalar {
 
 impl From<Reason> for DeError {
     fn from(reason: Reason) -> Self {
+        ERRORS.with_borrow_mut(|errors| errors.as_mut().map(|all| all.push(reason.clone())));
         Self { reason, clue: Clue::None, is_inner: false }
     }
 }
@@ -102,6 +104,14 @@ impl fmt::Debug for DeError {
 
 thread_local! {
     static REFUSALS: RefCell<Option<Vec<Clue>>> = const { RefCell::new(None) };
+    static ERRORS: RefCell<Option<Vec<Reason>>> = const { RefCell::new(None) };
+}
+
+/// All errors that are made during `read`, even those that a type drops.
+pub(super) fn errors<T>(read: impl FnOnce() -> T) -> (T, Vec<Reason>) {
+    let outer = ERRORS.replace(Some(Vec::new()));
+    let output = read();
+    (output, ERRORS.replace(outer).unwrap_or_default())
 }
 
 /// The clues of all errors that are made during `read`, even of those that a type drops.
@@ -141,6 +151,7 @@ impl de::Error for DeError {
             Unexpected::Char(_) | Unexpected::Str(_) => "a string",
             Unexpected::Seq => "a list",
             Unexpected::Map => "a table",
+            Unexpected::Unit => "null",
             _ => "something else",
         };
         Self::mismatch(expected, kind).with(clue(found, expected))

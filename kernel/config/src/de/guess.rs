@@ -1,12 +1,15 @@
 //! The ways in which text can be shown to a type that does not say what it wants.
 
 use super::error::Scalar;
+use super::scalar::{may_be_octal, number, truth};
 use crate::model::entry::{Entry, Value};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Reading {
     Text,
     Scalar,
+    /// A word such as `yes`, or `1` or `0`, as a boolean.
+    Boolean,
     Table,
     List,
     Datetime,
@@ -23,6 +26,7 @@ impl Reading {
     /// duration too, and fill the wrong fields.
     pub(super) fn suits(self, expected: &str) -> bool {
         match self {
+            Self::Boolean => expected.contains("bool"),
             Self::Duration => expected == "struct Duration",
             Self::Datetime => expected.contains("date") || expected.contains("time"),
             Self::List => !expected.starts_with("struct "),
@@ -39,7 +43,7 @@ pub(super) fn is_buffer<T>() -> bool {
 }
 
 pub(super) fn scalar(text: &str) -> Option<Scalar> {
-    let text = text.trim();
+    let text = number(text);
     let boolean = || text.to_lowercase().parse().ok().map(Scalar::Boolean);
     let float = || text.parse().ok().map(Scalar::Float);
     text.parse().ok().map(Scalar::Integer).or_else(boolean).or_else(float)
@@ -52,6 +56,7 @@ pub(super) fn first<T>(entry: &Entry) -> Reading {
         // JSON has no dates, and would keep a private marker of `toml`'s as a key.
         Value::Datetime(_) if std::any::type_name::<T>().starts_with("serde_json") => Reading::Text,
         Value::Datetime(_) => Reading::Datetime,
+        Value::Plain(text) if is_yaml_scalar(text) => Reading::Scalar,
         Value::Text(text) if is_buffer::<T>() => match scalar(text) {
             Some(Scalar::Boolean(value)) if value.to_string() == *text => Reading::Scalar,
             Some(Scalar::Integer(value)) if value.to_string() == *text && is_narrow(value) => {
@@ -68,6 +73,19 @@ pub(super) fn first<T>(entry: &Entry) -> Reading {
     }
 }
 
+/// Whether YAML 1.2 reads `text` as a number or a boolean. `007` stays text, as serde's YAML crates
+/// have it.
+fn is_yaml_scalar(text: &str) -> bool {
+    let digits = text.trim_start_matches(['+', '-']);
+    let has_leading_zero = matches!(digits.as_bytes(), [b'0', b'0'..=b'9', ..]);
+    match scalar(text).filter(|_| !has_leading_zero && !text.contains('_')) {
+        Some(Scalar::Boolean(_)) => true,
+        Some(Scalar::Integer(value)) => is_narrow(value),
+        Some(Scalar::Float(value)) => value.is_finite() || digits.starts_with('.'),
+        None => false,
+    }
+}
+
 /// serde's buffer holds no integer of 128 bits.
 fn is_narrow(value: i128) -> bool {
     i64::try_from(value).is_ok() || u64::try_from(value).is_ok()
@@ -77,7 +95,7 @@ fn is_narrow(value: i128) -> bool {
 pub(super) fn others(entry: &Entry, is_item: bool) -> Vec<Reading> {
     let (text, is_variable) = match &entry.value {
         Value::Text(text) => (text.trim(), true),
-        Value::String(text) => (text.trim(), false),
+        Value::String(text) | Value::Plain(text) => (text.trim(), false),
         Value::Datetime(_) => return vec![Reading::Datetime],
         _ => return Vec::new(),
     };
@@ -86,7 +104,11 @@ pub(super) fn others(entry: &Entry, is_item: bool) -> Vec<Reading> {
     let is_split = !is_item && !is_enclosed;
     let is_narrow = |scalar| !matches!(scalar, Scalar::Integer(value) if !is_narrow(value));
     let readings = [
-        (Reading::Scalar, scalar(text).is_some_and(is_narrow)),
+        (Reading::Scalar, scalar(text).is_some_and(is_narrow) && !may_be_octal(entry)),
+        (
+            Reading::Boolean,
+            truth(text).is_some() && !matches!(scalar(text), Some(Scalar::Boolean(_))),
+        ),
         (Reading::Table, is_inline && text.starts_with('{')),
         (Reading::Datetime, text.parse::<toml::value::Datetime>().is_ok()),
         (Reading::Duration, humantime::parse_duration(text).is_ok()),

@@ -10,10 +10,10 @@ use std::sync::Arc;
 
 use kernel_core::fold;
 
+use crate::format::toml;
 use crate::model::entry::{Entry, Member, Origin, Value};
 use crate::model::key::respell;
-use crate::source::sources::Snapshot;
-use crate::source::syntax;
+use crate::source::snapshot::Snapshot;
 
 /// Everything that the sources say about one key, lowest precedence first.
 pub(crate) type Stack = Vec<Arc<Entry>>;
@@ -26,12 +26,14 @@ pub(crate) fn tables(stack: &[Arc<Entry>]) -> Result<Stack, Option<String>> {
     for entry in stack.iter().rev() {
         let table = match &entry.value {
             Value::Text(text) if text.trim_start().starts_with('{') => {
-                expand(entry, || syntax::inline(text.trim(), &entry.origin))?
+                expand(entry, || toml::inline(text.trim(), &entry.origin))?
             }
             _ => entry.clone(),
         };
         match table.members() {
             Some(_) => tables.push(table),
+            // `db:` in YAML, with every key commented out.
+            None if entry.is_null() => {}
             None if tables.is_empty() => return Err(None),
             None if entry.is_blank() => {}
             None => break,
@@ -57,6 +59,7 @@ pub(super) fn items(stack: &[Arc<Entry>], is_tuple: bool) -> Result<Vec<Stack>, 
             Value::List(list) => {
                 items.extend(list.iter().map(|item| vec![item.clone()]).enumerate())
             }
+            Value::Null => {}
             // The `toml` crate takes `{ 0 = "a", 1 = "b" }` for a tuple variant.
             Value::Table(members) if is_tuple => {
                 for member in members {
@@ -96,12 +99,12 @@ pub(super) fn is_inline(entry: &Entry) -> bool {
     let text = text.trim();
     let is_enclosed = |open, close| text.starts_with(open) && text.ends_with(close);
     (is_enclosed('[', ']') || is_enclosed('{', '}'))
-        && expand(entry, || syntax::inline(text, &entry.origin)).is_ok()
+        && expand(entry, || toml::inline(text, &entry.origin)).is_ok()
 }
 
 fn list_of(text: &str, origin: &Origin) -> Result<Arc<Entry>, String> {
     if text.starts_with('[') && text.ends_with(']') {
-        return syntax::inline(text, origin);
+        return toml::inline(text, origin);
     }
     let items = text.split_terminator(',');
     let items = items.map(|item| Entry::new(origin.clone(), Value::Text(item.trim().to_owned())));
@@ -150,10 +153,11 @@ pub(crate) fn slots<'a>(tables: &'a [Arc<Entry>], known: &[&str]) -> Vec<(String
     let mut slots: Vec<(String, Slot)> = Vec::new();
     let mut positions = HashMap::<String, usize>::new();
     for table in tables {
-        for member in members(table) {
+        for member in members(table).iter().filter(|member| !member.entry.is_unset()) {
             let secret_of = || member.name.strip_suffix("_FILE").and_then(spell);
             let (name, is_secret) = if !is_variable(table) {
-                (member.name.clone(), false)
+                let is_secret = member.origin.variable().is_some_and(|variable| variable.is_secret);
+                (member.name.clone(), is_secret && member.entry.members().is_none())
             } else if let Some(name) = spell(&member.name) {
                 (name.to_owned(), false)
             } else if let Some(name) = secret_of().filter(|&name| {
@@ -161,14 +165,14 @@ pub(crate) fn slots<'a>(tables: &'a [Arc<Entry>], known: &[&str]) -> Vec<(String
                 member.entry.members().is_none()
                     && !positions.get(name).is_some_and(|&at| is_table(&slots[at].1))
             }) {
-                if member.entry.is_blank() {
-                    member.entry.claim();
-                    continue;
-                }
                 (name.to_owned(), true)
             } else {
                 (member.name.to_lowercase(), false)
             };
+            if is_secret && member.entry.is_blank() {
+                member.entry.claim();
+                continue;
+            }
             let position = *positions.entry(name).or_insert_with_key(|name| {
                 slots.push((name.clone(), Slot::default()));
                 slots.len() - 1
@@ -200,38 +204,46 @@ impl Slot<'_> {
         self.entries().for_each(|entry| entry.claim());
     }
 
+    /// Whether only variables with the prefix name it.
     pub(crate) fn is_only_variables(&self) -> bool {
-        self.members.iter().all(|member| matches!(member.origin, Origin::Variable(_)))
+        self.members.iter().all(|member| is_prefixed(&member.origin))
     }
 
     /// The layers of a section. `APP_DB=..` and `APP_DB_FILE=..` are somebody else's variables.
     pub(crate) fn section(&self) -> Stack {
-        let related = |entry: &&Arc<Entry>| {
-            entry.members().is_some() || !matches!(entry.origin, Origin::Variable(_))
-        };
+        let related =
+            |entry: &&Arc<Entry>| entry.members().is_some() || !is_prefixed(&entry.origin);
         self.entries().filter(related).cloned().collect()
     }
 
     /// The layers of a value, with a mounted secret read if it is the one that wins.
     pub(crate) fn stack(&self, snapshot: &Snapshot) -> Stack {
         let mut stack: Stack = self.entries().cloned().collect();
-        let is_variable = |entry: &Arc<Entry>| matches!(entry.origin, Origin::Variable(_));
-        let Some(position) = self.secret.filter(|_| stack.last().is_some_and(is_variable)) else {
-            return stack;
-        };
+        let Some(position) = self.secret else { return stack };
         let pointer = stack.remove(position);
-        let value = match (
-            stack.iter().find(|entry| is_variable(entry) && !entry.is_blank()),
-            pointer.text(),
-        ) {
+        let rank = |entry: &Entry| entry.origin.variable().map(|variable| variable.rank);
+        // An override wins, and so does a variable of a higher rank.
+        let wins = |entry: &Arc<Entry>| {
+            rank(entry).is_none() || (rank(entry) > rank(&pointer) && !entry.is_blank())
+        };
+        if stack[position..].iter().any(wins) {
+            return stack;
+        }
+        let rival = stack.iter().find(|entry| rank(entry) == rank(&pointer) && !entry.is_blank());
+        let value = match (rival, &pointer.value) {
             (Some(other), _) => {
                 Value::Unreadable(format!("{} is set too; unset one", other.origin))
             }
-            (None, Some(path)) => {
-                snapshot.secret(Path::new(path)).map_or_else(Value::Unreadable, Value::Text)
+            (None, Value::Unreadable(reason)) => Value::Unreadable(reason.clone()),
+            (None, _) => {
+                let path = Path::new(pointer.text().unwrap_or_default());
+                snapshot.secret(path).map_or_else(Value::Unreadable, Value::Text)
             }
-            (None, None) => Value::Unreadable("the variable is not UTF-8 text".to_owned()),
         };
         vec![Entry::new(pointer.origin.clone(), value)]
     }
+}
+
+fn is_prefixed(origin: &Origin) -> bool {
+    origin.variable().is_some_and(|variable| !variable.is_alias)
 }

@@ -137,6 +137,10 @@ impl Node {
         self.children.get().map_or(&[], |children| &children.unset)
     }
 
+    pub(crate) fn is_leaf(&self) -> bool {
+        self.seen.get().is_leaf
+    }
+
     pub(crate) fn is_field(&self) -> bool {
         self.seen.get().is_field
     }

@@ -3,7 +3,7 @@
 use super::merge::{self, Slot};
 use super::node::{Children, Fields, Node, Shape};
 use crate::model::key::Key;
-use crate::source::sources::Snapshot;
+use crate::source::snapshot::Snapshot;
 
 /// Where a known config is written.
 pub(crate) struct Section {

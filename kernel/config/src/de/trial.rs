@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use super::error::{Clue, DeError, refusals};
+use super::error::{Clue, DeError, errors, refusals};
 use super::guess::Reading;
 use super::node::{Node, Role};
 use super::pass::Pass;
@@ -19,12 +19,14 @@ pub(crate) struct Built {
     /// Its reloadable fields, in the order they were made.
     pub(crate) cells: Vec<cells::Cell>,
     pub(super) paths: ResolvedPaths,
+    /// Whether a type made an error and went on.
+    pub(super) dropped_errors: bool,
 }
 
 pub(crate) fn build(pass: Pass, read: Read, root: &Node) -> Result<Built, DeError> {
-    let ((value, paths), cells) =
-        cells::made_by(|| run(read, Reader { pass, node: root, focus: None }));
-    Ok(Built { value: value?, cells, paths })
+    let (((value, paths), cells), errors) =
+        errors(|| cells::made_by(|| run(read, Reader { pass, node: root, focus: None })));
+    Ok(Built { value: value?, cells, paths, dropped_errors: !errors.is_empty() })
 }
 
 fn run(read: Read, reader: Reader) -> (Result<Guarded<Erased>, DeError>, ResolvedPaths) {

@@ -2,4 +2,5 @@
 
 pub(super) mod cells;
 pub(super) mod path;
+pub(super) mod ranked;
 pub(super) mod reloadable;

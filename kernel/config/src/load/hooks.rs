@@ -5,13 +5,11 @@ use std::fmt::Debug;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use kernel_core::Descriptor;
 use serde::de::{DeserializeOwned, Deserializer, Visitor};
 
 use crate::de::error::DeError;
 use crate::de::node::Fields;
 use crate::de::trial::Read;
-use crate::model::key::Key;
 use crate::model::user_code::{Erased, contain};
 
 /// A `validate` function, given its config with the type erased.
@@ -55,7 +53,7 @@ impl<C: schemars::JsonSchema> Traits<C> {
 /// How to resolve one config. Only `#[config]` makes these.
 #[derive(Debug)]
 pub struct ConfigHooks {
-    section: Option<&'static str>,
+    pub(super) section: Option<&'static str>,
     pub(crate) read: Read,
     /// The names of a struct's fields; `None` for a type that takes any key.
     pub(crate) fields: fn() -> Option<Fields>,
@@ -101,15 +99,6 @@ impl ConfigHooks {
     /// It holds the values, so it must never be shown.
     pub(super) fn describe(&self, config: &Erased) -> Option<String> {
         contain(|| self.debug?(&**config)).flatten()
-    }
-
-    pub(crate) fn from(descriptor: &Descriptor) -> Option<&'static Self> {
-        (descriptor.hooks)().downcast_ref()
-    }
-
-    pub(crate) fn section(&self) -> Key {
-        let names = self.section.into_iter().flat_map(|section| section.split('.'));
-        names.fold(Key::default(), |key, name| key.child(name))
     }
 
     pub(crate) fn validates(&self) -> bool {

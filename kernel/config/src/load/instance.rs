@@ -13,7 +13,7 @@ use crate::model::entry::list_origins;
 use crate::model::error::{Invalid, Problem};
 use crate::model::key::Key;
 use crate::model::user_code::{Erased, Guarded, contain};
-use crate::source::sources::Snapshot;
+use crate::source::snapshot::Snapshot;
 
 /// A deserialized config.
 pub(crate) struct Instance {
@@ -33,7 +33,7 @@ pub(crate) struct Basis {
 impl Basis {
     /// Runs the user's validation on `value`. `secrets` are values that it may hold besides these.
     pub(crate) fn validate(&self, value: &Erased, secrets: &[&str]) -> Result<(), Problem> {
-        let section = self.hooks.section();
+        let section = self.root.key.clone();
         // The error's `Display` and `Drop` are the user's as well.
         let failure = contain(|| {
             let error = self.hooks.validate(value).err()?;
@@ -47,7 +47,8 @@ impl Basis {
         let leaves = |key| under(&self.leaves, key).filter_map(|(_, leaf)| leaf.as_ref());
         let origin = list_origins(leaves(&key).map(|leaf| &leaf.origin));
         let values = leaves(&section).map(|leaf| leaf.text.as_str()).chain(secrets.iter().copied());
-        Err(Problem::new(Some(&key), origin, self.without_values(&message, values.collect(), &key)))
+        let message = redact(&message, &values.collect::<Vec<_>>(), &self.names(&key).collect());
+        Err(Problem::new(Some(&key), origin, message))
     }
 
     pub(super) fn explain(&self, mistake: Mistake, snapshot: &Snapshot) -> Problem {
@@ -60,7 +61,10 @@ impl Basis {
                 // The stack holds only the path of a mounted secret that lies further down.
                 let secrets = snapshot.secrets();
                 values.extend(secrets.iter().map(String::as_str));
-                self.without_values(&message, values, &key)
+                let mut written = Vec::new();
+                stack.iter().for_each(|entry| entry.collect_names(&mut written));
+                let names = self.names(&key).chain(written.iter().map(String::as_str));
+                redact(&message, &values, &names.collect())
             }
             Reason::Missing(field) => {
                 let key = field.map_or(key.clone(), |field| key.child(field));
@@ -74,7 +78,7 @@ impl Basis {
     /// Places `objection` where its key is written.
     pub(super) fn place(&self, objection: Objection) -> Problem {
         let (mut key, mut stack, mut origin) =
-            (self.hooks.section(), self.root.stack.clone(), None);
+            (self.root.key.clone(), self.root.stack.clone(), None);
         for name in &objection.path {
             let tables = merge::tables(&stack).unwrap_or_default();
             let slot = merge::slot(&tables, &[name], name);
@@ -85,9 +89,8 @@ impl Basis {
         Problem::new(Some(&key), origin, objection.message)
     }
 
-    /// `message`, which is about `key`, without `values`.
-    fn without_values(&self, message: &str, values: Vec<&str>, key: &Key) -> String {
-        let names: Vec<&str> = self.leaves.keys().chain([key]).flat_map(Key::names).collect();
-        redact(message, &values, &names)
+    /// The names that a message about `key` may mention.
+    fn names<'a>(&'a self, key: &'a Key) -> impl Iterator<Item = &'a str> {
+        self.leaves.keys().chain([key]).flat_map(Key::names)
     }
 }

@@ -1,7 +1,9 @@
 //! Turns the layers into valid configs, or into everything that is wrong with them.
 
 pub(super) mod check;
+pub(super) mod config;
 mod defaults;
+mod erased;
 pub(super) mod hooks;
 pub(super) mod instance;
 pub(super) mod loader;

@@ -7,13 +7,20 @@ const MASK: &str = "<value>";
 const LONG: usize = 4;
 
 /// Masks each of `values` in `message`, and their parts: the long words, and whatever the message
-/// quotes from them. The words in `names` stay, because masking a key's name would reveal that the
-/// value equals it.
-pub(crate) fn redact(message: &str, values: &[&str], names: &[&str]) -> String {
+/// quotes from them. The keys in `names` stay whole, because masking one would hide which key is
+/// meant, and reveal that the value equals it.
+pub(crate) fn redact(message: &str, values: &[&str], names: &HashSet<&str>) -> String {
+    let mut in_name = vec![false; message.len()];
+    let runs = message.split(|c: char| !c.is_alphanumeric() && c != '_' && c != '-');
+    for name in runs.filter(|run| names.contains(run)) {
+        let start = name.as_ptr().addr() - message.as_ptr().addr();
+        in_name[start..start + name.len()].fill(true);
+    }
     let mut hidden = vec![false; message.len()];
     let mut hide = |start: usize, text: &str| {
-        if !names.contains(&text) {
-            hidden[start..start + text.len()].fill(true);
+        let span = start..start + text.len();
+        if !names.contains(text) && in_name[span.clone()].contains(&false) {
+            hidden[span].fill(true);
         }
     };
     let mut secret_words = HashSet::new();

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::hooks::ConfigHooks;
+use super::config::Config;
 use crate::de::merge::{self, Stack};
 use crate::de::pass::Section;
-use crate::model::entry::Entry;
+use crate::model::entry::{Entry, Origin};
 use crate::model::key::Key;
 use crate::model::user_code::contain;
 
@@ -13,12 +13,12 @@ use crate::model::user_code::contain;
 pub(crate) struct Sections(Vec<Section>);
 
 impl Sections {
-    pub(super) fn of<'a>(configs: impl Iterator<Item = &'a ConfigHooks>) -> Self {
-        let registered = kernel_core::registered().into_iter().filter_map(ConfigHooks::from);
-        let registered: Vec<&ConfigHooks> = registered.collect();
-        let sections = configs.map(|hooks| Section {
-            key: hooks.section(),
-            is_built_in: !registered.iter().any(|&other| std::ptr::eq(other, hooks)),
+    pub(super) fn of<'a>(configs: impl Iterator<Item = &'a Config>) -> Self {
+        let mut registered = kernel_core::registered();
+        registered.retain(|node| node.kind == kernel_core::Kind::Config);
+        let sections = configs.map(|config| Section {
+            key: config.section.clone(),
+            is_built_in: !config.is_among(&registered),
         });
         Self(sections.filter(|section| !section.key.is_root()).collect())
     }
@@ -49,9 +49,13 @@ impl Sections {
     }
 
     /// Claims the keys of a config that is not read, which may share a table with one that is.
-    pub(super) fn excuse(&self, layers: &[Arc<Entry>], hooks: &ConfigHooks) {
-        let tables = merge::tables(&self.descend(layers, &hooks.section())).unwrap_or_default();
-        let fields = contain(hooks.fields).flatten();
+    pub(super) fn skip(&self, layers: &[Arc<Entry>], config: &Config) {
+        let tables = merge::tables(&self.descend(layers, &config.section)).unwrap_or_default();
+        let fields = contain(config.hooks.fields).flatten();
+        // A file may be for a later version of that config, but an override is for this one.
+        for table in tables.iter().filter(|table| matches!(table.origin, Origin::Override(_))) {
+            fields.inspect(|fields| table.expect(fields));
+        }
         for (name, slot) in merge::slots(&tables, fields.unwrap_or_default()) {
             if fields.is_none_or(|fields| fields.contains(&name.as_str())) {
                 slot.claim();

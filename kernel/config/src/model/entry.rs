@@ -8,19 +8,54 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 /// How deep tables and lists may nest.
 pub(crate) const MAX_DEPTH: usize = 64;
+/// The size of the largest file that is read.
+pub(crate) const MAX_MEBIBYTES: usize = 16;
+
+pub(crate) fn too_deep() -> String {
+    format!("nested deeper than the limit of {MAX_DEPTH} levels")
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Origin {
     File { path: Arc<Path>, line: usize, column: usize },
-    Variable(Arc<str>),
+    Variable(Arc<Variable>),
     Override(Arc<str>),
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Variable {
+    pub(crate) name: String,
+    /// Where a `.env` file sets it.
+    pub(crate) line: Option<(Arc<Path>, usize)>,
+    /// Variables of one rank have no order among themselves.
+    pub(crate) rank: usize,
+    /// Whether `env_alias` gives its key.
+    pub(crate) is_alias: bool,
+    /// Whether it is the `_FILE` form of an alias.
+    pub(crate) is_secret: bool,
+}
+
+impl From<Variable> for Origin {
+    fn from(variable: Variable) -> Self {
+        Self::Variable(Arc::new(variable))
+    }
+}
+
+impl Origin {
+    pub(crate) fn variable(&self) -> Option<&Variable> {
+        if let Self::Variable(variable) = self { Some(variable) } else { None }
+    }
 }
 
 impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::File { path, line, column } => write!(f, "{}:{line}:{column}", path.display()),
-            Self::Variable(name) => write!(f, "{}", name.escape_debug()),
+            Self::Variable(variable) => {
+                write!(f, "{}", variable.name.escape_debug())?;
+                let mut line = variable.line.iter();
+                line.try_for_each(|(path, line)| write!(f, " ({}:{line})", path.display()))
+            }
             Self::Override(key) if key.contains(char::is_control) => {
                 write!(f, "--set {}", key.escape_debug())
             }
@@ -37,6 +72,11 @@ pub(crate) enum Value {
     Float(String),
     Boolean(bool),
     Datetime(String),
+    /// A YAML scalar without quotes: text or a number or a boolean, as the field's type asks.
+    #[cfg_attr(not(feature = "yaml"), expect(dead_code))]
+    Plain(String),
+    #[cfg_attr(not(any(feature = "json", feature = "yaml")), allow(dead_code))]
+    Null,
     List(Vec<Arc<Entry>>),
     Table(Vec<Member>),
     /// One part of a variable's name, which matches a key in any spelling.
@@ -63,6 +103,8 @@ pub(crate) struct Entry {
     /// The list or table that a `Text` was read as.
     pub(crate) expansion: OnceLock<Arc<Entry>>,
     claimed: AtomicBool,
+    /// Whether it is a null that its type refused, which leaves its key unset.
+    unset: AtomicBool,
     /// The names that configs looked for in this table; `None` if none looked inside.
     expected: Mutex<Option<Vec<String>>>,
 }
@@ -74,7 +116,7 @@ impl Entry {
 
     pub(crate) fn spanning(origin: Origin, span: Range<usize>, mut value: Value) -> Arc<Self> {
         // Text is recognised by its address, which empty strings would otherwise share.
-        if let Value::Text(text) | Value::String(text) = &mut value
+        if let Value::Text(text) | Value::String(text) | Value::Plain(text) = &mut value
             && text.is_empty()
         {
             text.reserve(1);
@@ -85,6 +127,7 @@ impl Entry {
             value,
             expansion: OnceLock::new(),
             claimed: AtomicBool::new(false),
+            unset: AtomicBool::new(false),
             expected: Mutex::new(None),
         })
     }
@@ -112,6 +155,30 @@ impl Entry {
     /// Whether this is a variable or an override with nothing in it.
     pub(crate) fn is_blank(&self) -> bool {
         matches!(&self.value, Value::Text(text) if text.trim().is_empty())
+    }
+
+    pub(crate) fn is_null(&self) -> bool {
+        matches!(self.value, Value::Null)
+    }
+
+    pub(crate) fn unset(&self) {
+        self.unset.store(true, Ordering::Relaxed);
+    }
+
+    pub(crate) fn is_unset(&self) -> bool {
+        self.unset.load(Ordering::Relaxed)
+    }
+
+    /// Adds the name of every member in this to `names`, as a type is shown it.
+    pub(crate) fn collect_names(&self, names: &mut Vec<String>) {
+        if let Value::List(items) = &self.value {
+            items.iter().for_each(|item| item.collect_names(names));
+        }
+        for Member { name, entry, .. } in self.members().into_iter().flatten() {
+            let is_segment = matches!(self.value, Value::Segment(_));
+            names.push(if is_segment { name.to_lowercase() } else { name.clone() });
+            entry.collect_names(names);
+        }
     }
 
     /// Adds the text of every scalar in this to `texts`.
@@ -153,7 +220,8 @@ impl Entry {
             Value::Datetime(_) => "a date or time",
             Value::List(_) => "a list",
             Value::Table(_) | Value::Segment(_) => "a table",
-            Value::Text(_) | Value::Unreadable(_) => "text",
+            Value::Null => "null",
+            Value::Plain(_) | Value::Text(_) | Value::Unreadable(_) => "text",
         }
     }
 
@@ -164,6 +232,7 @@ impl Entry {
             | Value::Integer(text)
             | Value::Float(text)
             | Value::Datetime(text)
+            | Value::Plain(text)
             | Value::Text(text) => Some(text),
             Value::Boolean(value) => Some(if *value { "true" } else { "false" }),
             _ => None,

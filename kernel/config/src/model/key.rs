@@ -30,7 +30,10 @@ impl Key {
 
     /// Appends a path as users write it: `replicas[0].url`, `replicas.0.url` or `hosts."a.b"`.
     pub(crate) fn join(&self, path: &str) -> Self {
-        let parts = split(path).unwrap_or_else(|| vec![path.to_owned()]);
+        self.join_parts(&split(path).unwrap_or_else(|| vec![path.to_owned()]))
+    }
+
+    pub(crate) fn join_parts(&self, parts: &[String]) -> Self {
         let parts = parts.iter().filter(|part| !part.is_empty());
         parts.fold(self.clone(), |key, part| match part.parse() {
             Ok(index) => key.item(index),
@@ -71,6 +74,15 @@ impl Key {
             Step::Name(name) => Some(&**name),
             Step::Index(_) => None,
         })
+    }
+
+    /// Its steps without letter case and separators, so that a variable's match a field's.
+    pub(crate) fn folded(&self) -> Vec<String> {
+        let steps = self.0.iter().map(|step| match step {
+            Step::Name(name) => fold(name),
+            Step::Index(index) => index.to_string(),
+        });
+        steps.collect()
     }
 
     /// The name that leads from this key towards `descendant`.

@@ -1,7 +1,5 @@
 //! Tells operators which keys exist, from the config types and their doc comments.
 
-// Modules, lowest first: `fields`, `schema`, `rows`, `render`.
-
 pub(super) mod fields;
 mod render;
 mod rows;
@@ -12,7 +10,9 @@ use std::fmt;
 use kernel_core::Descriptor;
 use serde_json::Value;
 
-use self::rows::Row;
+use self::rows::{Row, Step};
+use crate::load::config::Config;
+use crate::source::sources::Sources;
 
 /// Every config key of a program, with its type, default, variable and doc comment. Made by
 /// `Builder::config_reference`; `Display` gives it as text.
@@ -44,9 +44,15 @@ pub struct Reference {
 
 impl Reference {
     #[doc(hidden)]
-    pub fn new(configs: &[&'static Descriptor], prefix: Option<String>) -> Self {
-        let schema = schema::of(configs);
-        Self { rows: rows::of(&schema), schema, prefix }
+    pub fn new(configs: &[&'static Descriptor], sources: &Sources) -> Self {
+        let schema = schema::of(configs.iter().filter_map(|config| Config::new(config, sources)));
+        let mut rows = rows::of(&schema);
+        for (variable, key) in sources.alias_keys() {
+            let path: Vec<Step> = key.names().map(|name| Step::Name(name.to_owned())).collect();
+            let row = rows.iter_mut().find(|row| row.path == path);
+            row.into_iter().for_each(|row| row.aliases.push(variable.to_owned()));
+        }
+        Self { rows, schema, prefix: sources.prefix.clone() }
     }
 
     /// A table with a row for each key.

@@ -20,9 +20,10 @@ pub(super) fn markdown(rows: &[Row], prefix: Option<&str>) -> String {
             cells.into_iter().flatten().map(|cell| cell.replace('|', "\\|")).collect();
         format!("| {} |\n", cells.join(" | "))
     };
+    let has_variables = prefix.is_some() || rows.iter().any(|row| !row.aliases.is_empty());
     let titles = ["Key", "Type", "Default", "Variable", "Meaning"];
     let titles =
-        titles.map(|title| (title != "Variable" || prefix.is_some()).then(|| title.to_owned()));
+        titles.map(|title| (title != "Variable" || has_variables).then(|| title.to_owned()));
     let rule = titles.clone().map(|title| title.map(|_| "---".to_owned()));
     let rows = rows.iter().map(|row| {
         let is_value = |name: &&String| name.contains('"');
@@ -39,7 +40,9 @@ pub(super) fn markdown(rows: &[Row], prefix: Option<&str>) -> String {
             Some(code(&key(&row.path, "<name>"))),
             Some(types.collect::<Vec<_>>().join(", ")),
             Some(default),
-            prefix.map(|prefix| code(&variable(&row.path, prefix))),
+            has_variables.then(|| {
+                variables(row, prefix).map(|name| code(&name)).collect::<Vec<_>>().join(", ")
+            }),
             Some(prose(&row.doc)),
         ])
     });
@@ -92,7 +95,7 @@ fn facts(row: &Row, prefix: Option<&str>, with_value: bool) -> String {
         required => Some(absence(required)),
     };
     let facts = [row.types.join(" or ")].into_iter().chain(default).chain(marks(row));
-    facts.chain(prefix.map(|prefix| variable(&row.path, prefix))).collect::<Vec<_>>().join("; ")
+    facts.chain(variables(row, prefix)).collect::<Vec<_>>().join("; ")
 }
 
 fn marks(row: &Row) -> impl Iterator<Item = String> {
@@ -119,6 +122,10 @@ fn key(path: &[Step], any_name: &str) -> String {
         Step::Item => "[<n>]".to_owned(),
     });
     steps.collect::<String>().trim_start_matches('.').to_owned()
+}
+
+fn variables(row: &Row, prefix: Option<&str>) -> impl Iterator<Item = String> {
+    row.aliases.iter().cloned().chain(prefix.map(|prefix| variable(&row.path, prefix)))
 }
 
 fn variable(path: &[Step], prefix: &str) -> String {

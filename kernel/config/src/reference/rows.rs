@@ -40,6 +40,8 @@ pub(super) struct Row {
     pub(super) reloads: bool,
     pub(super) is_secret: bool,
     pub(super) doc: String,
+    /// The variables that `env_alias` gives it.
+    pub(super) aliases: Vec<String>,
     /// Whether a file can have the header of its outermost table without changing any value.
     pub(super) has_header: bool,
 }

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use kernel_core::{Descriptor, fold};
+use kernel_core::fold;
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 
 use super::fields::{SECRET, TYPE_NAME};
+use crate::load::config::Config;
 use crate::load::hooks::ConfigHooks;
 use crate::model::user_code::contain;
 
@@ -34,16 +35,15 @@ const SECRET_WORDS: &[&str] = &[
     "signingkey",
 ];
 
-pub(super) fn of(configs: &[&'static Descriptor]) -> Value {
+pub(super) fn of(configs: impl Iterator<Item = Config>) -> Value {
     let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
     let mut generator = settings.into_generator();
     let mut root = json!({ "type": "object", "properties": {} });
-    for hooks in configs.iter().filter_map(|config| ConfigHooks::from(config)) {
+    for Config { hooks, section, .. } in configs {
         // A default is the user's code.
         let made = hooks.schema.and_then(|make| contain(|| make(&mut generator)));
         let mut schema = made.map_or_else(|| names_only(hooks), Value::from);
         mark_own_defaults(&mut schema, hooks);
-        let section = hooks.section();
         for name in section.names().collect::<Vec<_>>().into_iter().rev() {
             schema =
                 json!({ "type": "object", "properties": { name: schema }, "required": [name] });

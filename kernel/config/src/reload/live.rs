@@ -1,6 +1,7 @@
 //! One config that is in use, and what a reload does to it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use crate::de::leaves::{Content, Contents, Leaves, collections, contents, under};
 use crate::de::trial::Built;
@@ -9,26 +10,26 @@ use crate::load::instance::{Basis, Instance};
 use crate::load::loader::Loader;
 use crate::model::error::Problem;
 use crate::model::key::Key;
-use crate::model::user_code::{Erased, Guarded, contain};
-use crate::source::sources::Snapshot;
+use crate::model::user_code::{Erased, Guarded};
+use crate::source::snapshot::Snapshot;
 
 type Texts = BTreeMap<Key, String>;
 
+#[derive(Clone)]
 pub(super) struct Live {
     /// What the sources said at boot, which the fixed fields still hold.
-    booted: Texts,
+    booted: Arc<Texts>,
     /// The collections that they set then.
     collections: BTreeSet<Key>,
     /// In field order.
     fields: Vec<Field>,
-    /// A private copy, on which to validate new reloadable values with the old fixed ones.
-    trial: Option<Guarded<Erased>>,
 }
 
+#[derive(Clone)]
 struct Field {
     cell: Cell,
-    /// The same field of the trial copy.
-    trial: Option<Cell>,
+    /// Its position among the cells of a copy, in the order they are made.
+    made: usize,
     /// What the sources said when it last changed.
     contents: Vec<Content>,
 }
@@ -64,7 +65,7 @@ impl Candidate {
     ) -> Result<Self, Problem> {
         if !instance.cells.is_empty() {
             // So that a destructor that panics does so before anything has changed.
-            field_order(loader.twin(snapshot, &instance.basis)?, &instance.basis)?;
+            field_order(loader.copy(snapshot, &instance.basis)?, &instance.basis)?;
         }
         let Instance { value, cells, basis } = instance;
         let order = cells::field_order(value.into_inner(), &cells);
@@ -81,7 +82,7 @@ fn field_order(Built { value, cells, .. }: Built, basis: &Basis) -> Result<Vec<u
 }
 
 fn destructor_panicked(basis: &Basis) -> Problem {
-    Problem::new(Some(&basis.hooks.section()), None, "its destructor panicked")
+    Problem::new(Some(&basis.root.key), None, "its destructor panicked")
 }
 
 impl Live {
@@ -90,35 +91,28 @@ impl Live {
         snapshot: &Snapshot,
         Instance { cells, basis, .. }: &Instance,
     ) -> Result<Self, Problem> {
-        let booted = texts(&basis.leaves);
+        let booted = Arc::new(texts(&basis.leaves));
         if cells.is_empty() {
-            return Ok(Self {
-                booted,
-                collections: BTreeSet::new(),
-                fields: Vec::new(),
-                trial: None,
-            });
+            return Ok(Self { booted, collections: BTreeSet::new(), fields: Vec::new() });
         }
         // Copies are read from the same entries, so their cells are made in the same order.
-        let order = field_order(loader.twin(snapshot, basis)?, basis)?;
-        let trial = basis.hooks.validates().then(|| loader.twin(snapshot, basis)).transpose()?;
+        let order = field_order(loader.copy(snapshot, basis)?, basis)?;
         let contents = contents(&basis.root, &basis.leaves);
         let fields = order.into_iter().filter_map(|index| {
             let cell = cells.get(index)?.clone();
-            let trial = trial.as_ref().and_then(|twin| twin.cells.get(index).cloned());
-            Some(Field { contents: part(&contents, cell.key()), cell, trial })
+            Some(Field { contents: part(&contents, cell.key()), cell, made: index })
         });
         let collections = collections(&basis.root);
-        Ok(Self {
-            fields: fields.collect(),
-            booted,
-            collections,
-            trial: trial.map(|twin| twin.value),
-        })
+        Ok(Self { fields: fields.collect(), booted, collections })
     }
 
     /// Finds each field's next value, and validates those with the fixed values in force.
-    pub(super) fn plan<'a>(&self, new: &'a Candidate) -> Result<Update<'a>, Problem> {
+    /// `as_booted` makes a copy of the config as it was at boot.
+    pub(super) fn plan<'a>(
+        &self,
+        new: &'a Candidate,
+        as_booted: impl FnOnce() -> Result<Built, Problem>,
+    ) -> Result<Update<'a>, Problem> {
         let live: Vec<&Cell> = self.fields.iter().map(|field| &field.cell).collect();
         // One that is newly set takes its default's cells away, and one that is gone brings them.
         let now = collections(&new.basis.root);
@@ -131,13 +125,13 @@ impl Live {
             let item = cell.key().or(next.and_then(Cell::key)).and_then(Key::outermost_item);
             next.take_if(|_| item.is_some_and(|item| replaced.contains(&item)));
         }
-        if let Some(trial) = &self.trial {
+        if new.basis.hooks.validates() && !self.fields.is_empty() {
+            let trial = as_booted()?;
             for (field, next) in self.fields.iter().zip(&next) {
                 // Without a key in either, it is not going to change.
                 let next = next.filter(|next| next.key().or(field.cell.key()).is_some());
-                if let Some(trial) = &field.trial {
-                    contain(|| drop(trial.take_value_of(next.unwrap_or(&field.cell))))
-                        .ok_or_else(|| destructor_panicked(&new.basis))?;
+                if let Some(trial) = trial.cells.get(field.made) {
+                    drop(Guarded::new(trial.take_value_of(next.unwrap_or(&field.cell))));
                 }
             }
             let held = self
@@ -145,7 +139,7 @@ impl Live {
                 .iter()
                 .flat_map(|field| field.contents.iter().map(|content| &content.text));
             let held: Vec<&str> = held.chain(self.booted.values()).map(String::as_str).collect();
-            new.basis.validate(trial, &held).map_err(|problem| {
+            new.basis.validate(&trial.value, &held).map_err(|problem| {
                 problem.with_note("with the values that the fixed keys keep until a restart")
             })?;
         }

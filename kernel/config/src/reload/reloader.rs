@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::live::{Candidate, Live, Outcome};
 use crate::load::instance::Instance;
@@ -11,7 +12,7 @@ use crate::load::loader::Loader;
 use crate::model::error::{ConfigError, Problem};
 use crate::model::key::Key;
 use crate::model::user_code::contain;
-use crate::source::sources::{Snapshot, Sources};
+use crate::source::snapshot::Snapshot;
 
 /// What a successful reload did. It holds keys, never values.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -40,8 +41,10 @@ impl Reloaded {
 }
 
 pub struct Reloader {
-    sources: Sources,
     loader: Loader,
+    /// What the boot read, from which the fixed keys keep their values. It has no layers unless a
+    /// config has both reloadable fields and a validation function.
+    booted: Snapshot,
     /// Numbers the reads in the order they begin. Files are read outside the lock, so reads may
     /// end in another order.
     reads: AtomicU64,
@@ -51,6 +54,8 @@ pub struct Reloader {
 #[derive(Default)]
 struct State {
     configs: Vec<Live>,
+    /// The files that the values in force were read from.
+    files: Vec<PathBuf>,
     /// The newest read that has ended, and the newest that was applied.
     ended: u64,
     applied: u64,
@@ -64,45 +69,70 @@ impl Reloader {
         instances: &[Instance],
     ) -> Result<Self, ConfigError> {
         let configs = all(instances.iter().map(|instance| Live::new(&loader, snapshot, instance)))?;
-        let state = Mutex::new(State { configs, ..State::default() });
-        Ok(Self { sources: snapshot.sources.clone(), loader, reads: AtomicU64::new(0), state })
+        let state = State { configs, files: snapshot.files.clone(), ..State::default() };
+        let mut booted = snapshot.keep();
+        if !instances.iter().any(|it| !it.cells.is_empty() && it.basis.hooks.validates()) {
+            booted.layers.clear();
+        }
+        Ok(Self { loader, booted, reads: AtomicU64::new(0), state: Mutex::new(state) })
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Blocks while it reads the files. On an error, nothing has changed.
     pub fn reload(&self) -> Result<Reloaded, ConfigError> {
         let read = self.reads.fetch_add(1, Ordering::SeqCst) + 1;
-        let snapshot = self.sources.read();
+        let files = self.state().files.clone();
+        let snapshot = self.booted.sources.read_again(&files);
         let loaded = self.loader.load(&snapshot).and_then(|loaded| {
             let warnings = loaded.warnings();
             let instances = loaded.instances.into_iter();
             Ok((all(instances.map(|new| Candidate::new(&self.loader, &snapshot, new)))?, warnings))
         });
 
-        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut state = self.state();
         if read > state.ended {
             state.ended = read;
             snapshot.announce();
         }
-        let (candidates, mut warnings) = loaded?;
-        if read < state.applied {
-            return Ok(Reloaded { changed: Vec::new(), refused: state.refused.clone(), warnings });
-        }
-        let updates = all(state.configs.iter().zip(&candidates).map(|(live, new)| live.plan(new)))?;
-
-        let mut outcome = Outcome::default();
-        for (live, update) in state.configs.iter_mut().zip(updates) {
-            live.apply(update, &mut outcome);
-        }
-        let refused = names(outcome.refused);
-        (state.applied, state.refused) = (read, refused.clone());
         drop(state);
+        let (candidates, mut warnings) = loaded?;
+
+        // Validation is the user's code, so it runs on a copy of the state, outside the lock. It is
+        // repeated if an older read was applied meanwhile.
+        let mut outcome = Outcome::default();
+        let refused = loop {
+            let state = self.state();
+            if read < state.applied {
+                let refused = state.refused.clone();
+                return Ok(Reloaded { changed: Vec::new(), refused, warnings });
+            }
+            let (configs, applied) = (state.configs.clone(), state.applied);
+            drop(state);
+            let plans = configs.iter().zip(&candidates).enumerate().map(|(index, (live, new))| {
+                live.plan(new, || self.loader.read_again(&self.booted, index))
+            });
+            let updates = all(plans)?;
+
+            let mut state = self.state();
+            if state.applied == applied {
+                for (live, update) in state.configs.iter_mut().zip(updates) {
+                    live.apply(update, &mut outcome);
+                }
+                (state.applied, state.refused) = (read, names(&outcome.refused));
+                state.files.clone_from(&snapshot.files);
+                break state.refused.clone();
+            }
+        };
 
         for (key, replaced) in outcome.replaced {
             if contain(|| drop(replaced)).is_none() {
                 warnings.push(format!("`{key}`: the destructor of its previous value panicked"));
             }
         }
-        Ok(Reloaded { changed: names(outcome.changed), refused, warnings })
+        Ok(Reloaded { changed: names(&outcome.changed), refused, warnings })
     }
 }
 
@@ -113,7 +143,7 @@ fn all<T>(results: impl Iterator<Item = Result<T, Problem>>) -> Result<Vec<T>, C
     if problems.is_empty() { Ok(values) } else { Err(ConfigError::new(problems, Vec::new())) }
 }
 
-fn names(keys: BTreeSet<Key>) -> Vec<String> {
+fn names(keys: &BTreeSet<Key>) -> Vec<String> {
     keys.iter().map(Key::to_string).collect()
 }
 

@@ -1,21 +1,23 @@
 //! Resolves the configs of a plan, once, before anything else runs.
 
 use std::any::Any;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use kernel_core::Descriptor;
 
 use super::reloader::Reloader;
-use crate::load::check::Check;
-use crate::load::loader::{Loaded, Loader};
+use crate::load::loader::{Loaded, Loader, Request};
 use crate::load::origins::Origins;
 use crate::model::error::ConfigError;
-use crate::source::sources::Snapshot;
+use crate::source::snapshot::Snapshot;
 
 pub struct Resolved {
     /// In the order of `wanted`.
     pub values: Vec<Arc<dyn Any + Send + Sync>>,
     pub warnings: Vec<String>,
+    /// The files that were read.
+    pub files: Vec<PathBuf>,
     pub origins: Origins,
     pub reloader: Reloader,
 }
@@ -27,23 +29,20 @@ impl Snapshot {
         wanted: &[&'static Descriptor],
         known: &[&'static Descriptor],
     ) -> Result<Vec<Arc<dyn Any + Send + Sync>>, ConfigError> {
-        Ok(values(&Loader::new(wanted, known, Vec::new())?.peek(self)?))
+        let request = Request { wanted: wanted.into(), known: known.into(), ..Request::default() };
+        Ok(values(&Loader::new(request, &self.sources)?.peek(self)?))
     }
 
-    /// Reads the `wanted` configs. The keys of the other `known` ones are not reported as unknown.
-    pub fn resolve(
-        &self,
-        wanted: &[&'static Descriptor],
-        known: &[&'static Descriptor],
-        checks: Vec<Check>,
-    ) -> Result<Resolved, ConfigError> {
-        let loader = Loader::new(wanted, known, checks)?;
+    /// Reads the wanted configs, and accounts for every key of the sources.
+    pub fn resolve(&self, request: Request) -> Result<Resolved, ConfigError> {
+        let loader = Loader::new(request, &self.sources)?;
         let loaded = loader.load(self);
         self.announce();
         let loaded = loaded?;
         let leaves = loaded.instances.iter().map(|instance| &instance.basis.leaves);
         Ok(Resolved {
             values: values(&loaded),
+            files: self.files.clone(),
             origins: Origins::new(leaves, loaded.warnings()),
             warnings: loaded.warnings(),
             reloader: Reloader::new(loader, self, &loaded.instances)?,

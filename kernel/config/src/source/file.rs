@@ -6,13 +6,11 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-/// The largest file that is read, in mebibytes.
-const MAX_SIZE: u64 = 16;
+use crate::model::entry::MAX_MEBIBYTES;
+
 /// How long a pipe may be without a writer, and how long its writer may take.
 const WRITER_COMES: Duration = Duration::from_secs(1);
 const WRITER_ENDS: Duration = Duration::from_secs(10);
-
-pub(super) const BYTE_ORDER_MARK: char = '\u{feff}';
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum ReadError {
@@ -20,7 +18,7 @@ pub(crate) enum ReadError {
     Missing,
     #[error("this is a directory, not a file")]
     Directory,
-    #[error("the file is larger than the limit of {MAX_SIZE} MiB")]
+    #[error("the file is larger than the limit of {MAX_MEBIBYTES} MiB")]
     TooLarge,
     #[error("this is a pipe that nothing writes to")]
     NoWriter,
@@ -95,7 +93,7 @@ fn bytes(path: &Path) -> Result<Vec<u8>, ReadError> {
     #[cfg(not(unix))]
     let is_pipe = false;
 
-    let mut file = file.take((MAX_SIZE << 20) + 1);
+    let mut file = file.take(((MAX_MEBIBYTES as u64) << 20) + 1);
     let (mut bytes, mut had_writer, began) = (Vec::new(), !is_pipe, Instant::now());
     loop {
         let (limit, error) = match file.read_to_end(&mut bytes) {

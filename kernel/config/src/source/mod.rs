@@ -1,7 +1,7 @@
 //! Reads files, variables and overrides into layers of values.
 
-pub(super) mod environment;
+mod environment;
 pub(super) mod file;
 mod service_links;
+pub(super) mod snapshot;
 pub(super) mod sources;
-pub(super) mod syntax;

@@ -5,23 +5,22 @@
 //! these could as well be a user's, so they count only beside a link that they agree with.
 
 use std::collections::{BTreeMap, HashMap};
-use std::ffi::OsString;
 use std::net::{IpAddr, SocketAddr};
 
 const PROTOCOLS: [&str; 3] = ["tcp", "udp", "sctp"];
 
 pub(super) struct ServiceLinks<'a> {
-    variables: &'a BTreeMap<String, OsString>,
+    variables: &'a BTreeMap<&'a str, &'a str>,
     /// The addresses of each Service, by the start of its variables.
     services: HashMap<&'a str, Vec<SocketAddr>>,
 }
 
 impl<'a> ServiceLinks<'a> {
-    pub(super) fn among(variables: &'a BTreeMap<String, OsString>) -> Self {
+    pub(super) fn among(variables: &'a BTreeMap<&'a str, &'a str>) -> Self {
         let mut services = HashMap::<_, Vec<_>>::new();
         for (name, value) in variables {
             let service = name.strip_suffix("_PORT").or_else(|| service_of_port(name));
-            if let (Some(service), Some(address)) = (service, value.to_str().and_then(link)) {
+            if let (Some(service), Some(address)) = (service, link(value)) {
                 services.entry(service).or_default().push(address);
             }
         }
@@ -48,7 +47,7 @@ impl<'a> ServiceLinks<'a> {
             return Some(true);
         }
         let service = name.strip_suffix("_PORT").filter(|_| link(value).is_some())?;
-        let is_certain = self.variables.contains_key(&format!("{service}_SERVICE_HOST"));
+        let is_certain = self.variables.contains_key(&*format!("{service}_SERVICE_HOST"));
         // Alone, `APP_PROXY__PORT=tcp://..` is rather a key than a Service named `app-proxy-`.
         (!name.contains("__") || is_certain).then_some(is_certain)
     }

@@ -1,148 +1,129 @@
-//! Where configuration comes from, in order of precedence.
+//! Where configuration comes from, as the builder was told.
 
-use std::collections::HashMap;
 use std::ffi::OsString;
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
 
+use kernel_core::Descriptor;
 use tokio::sync::watch;
 
-use super::environment;
-use super::file::{self, ReadError, Stamp};
-use super::syntax;
-use crate::model::entry::{Entry, MAX_DEPTH, Origin, Value};
-use crate::model::error::Problem;
-use crate::model::key;
+use super::file::Stamp;
+use crate::model::entry::{MAX_DEPTH, too_deep};
+use crate::model::key::{self, Key};
+
+/// What stands for the profile's name in the path of its file.
+pub(super) const PLACEHOLDER: &str = "{profile}";
 
 #[derive(Clone, Default)]
 pub struct Sources {
-    /// Each with whether it is required.
-    pub files: Vec<(PathBuf, bool)>,
+    /// Lowest precedence first.
+    pub(super) files: Vec<(PathBuf, FileKind)>,
+    /// The profile that the code chose, unless the variable or the flag names another.
     pub profile: Option<String>,
+    pub profile_variable: Option<String>,
+    pub profile_flag: Option<String>,
     /// Includes the underscore, unless empty.
     pub prefix: Option<String>,
+    pub env_files: Vec<PathBuf>,
+    /// Each variable with the parts of its key, or with what is wrong with the key.
+    pub(crate) aliases: Vec<(String, Result<Vec<String>, String>)>,
     /// Stands in for the process's environment.
     pub variables: Option<Vec<(OsString, OsString)>>,
     pub overrides: Vec<(String, String)>,
+    /// The configs that were moved, each with its new section.
+    pub sections: Vec<(&'static Descriptor, String)>,
     pub strict: bool,
     /// Told which files each attempt to load has read.
     pub observer: Option<watch::Sender<Vec<Stamp>>>,
 }
 
-/// The sources as they were at one moment.
-#[derive(Default)]
-pub struct Snapshot {
-    pub(crate) sources: Sources,
-    /// Lowest precedence first.
-    pub(crate) layers: Vec<Arc<Entry>>,
-    pub(crate) problems: Vec<Problem>,
-    pub(crate) warnings: Vec<Problem>,
-    /// Grows, because a mounted secret is read only when a config asks for it.
-    stamps: Mutex<Vec<Stamp>>,
-    /// Kept so that every config sees the same, and because a pipe cannot be read twice.
-    secrets: Mutex<HashMap<PathBuf, Result<String, String>>>,
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FileKind {
+    Required,
+    Optional,
+    /// Optional, and replaced by any file that is required.
+    Default,
+    /// Its path has a placeholder for the profile.
+    Profile,
 }
 
 impl Sources {
-    /// Reads the files and the environment. What is wrong with them shows when configs are resolved.
-    pub fn read(&self) -> Snapshot {
-        let mut snapshot = Snapshot { sources: self.clone(), ..Snapshot::default() };
-        self.read_files(&mut snapshot);
-        if let Some(prefix) = &self.prefix {
-            let variables = self.variables.clone().unwrap_or_else(|| std::env::vars_os().collect());
-            snapshot.layers.extend(environment::layers(prefix, variables, &mut snapshot.warnings));
-        } else if self.variables.is_some() {
-            let message = "`env_vars` has no effect without `env_prefix`";
-            snapshot.warnings.push(Problem::new(None, None, message));
+    pub fn add_file(&mut self, path: PathBuf, kind: FileKind) {
+        if kind == FileKind::Required {
+            self.files.retain(|&(_, kind)| kind != FileKind::Default);
         }
-        for (key, value) in &self.overrides {
-            match override_layer(key, value) {
-                Ok(entry) => snapshot.layers.push(entry),
-                Err(problem) => snapshot.problems.push(problem),
-            }
-        }
-        snapshot
+        self.files.push((path, kind));
     }
 
-    fn read_files(&self, snapshot: &mut Snapshot) {
-        let mut profile_found = false;
-        for (path, required) in &self.files {
-            snapshot.add_file(path, *required);
-            if let Some(profile) = &self.profile {
-                profile_found |= snapshot.add_file(&profile_path(path, profile), false);
-            }
+    pub fn clear_files(&mut self) {
+        self.files.clear();
+    }
+
+    /// The variables and overrides alone, for when a file is what is wrong.
+    pub fn without_files(&self) -> Self {
+        let (profile, profile_variable, profile_flag) = Default::default();
+        let (files, env_files) = Default::default();
+        Self { files, env_files, profile, profile_variable, profile_flag, ..self.clone() }
+    }
+
+    pub fn add_alias(&mut self, variable: String, key: &str) {
+        self.aliases.push((variable, key_parts(key)));
+    }
+
+    pub(super) fn reads_variables(&self) -> bool {
+        self.prefix.is_some() || !self.aliases.is_empty() || self.profile_variable.is_some()
+    }
+
+    /// Whether `name` is an alias, or its `_FILE` form.
+    pub(super) fn is_alias(&self, name: &str) -> bool {
+        let is_meant = |alias: &str| matches!(name.strip_prefix(alias), Some("" | "_FILE"));
+        self.aliases.iter().any(|(alias, _)| is_meant(alias))
+    }
+
+    /// The aliases, each with its key.
+    pub(crate) fn alias_keys(&self) -> impl Iterator<Item = (&str, Key)> {
+        self.aliases.iter().filter_map(|(name, parts)| {
+            Some((name.as_str(), Key::default().join_parts(parts.as_ref().ok()?)))
+        })
+    }
+
+    /// The files to try under `profile`, in order.
+    pub(super) fn files_for(&self, profile: Option<&str>) -> Vec<(PathBuf, FileKind)> {
+        let mut named = self.files.clone();
+        // A profile's file never lies below every other, in whatever order they were named.
+        if let Some(first) = named.iter().position(|&(_, kind)| kind != FileKind::Profile) {
+            named[..=first].rotate_right(1);
         }
-        if let Some(profile) = self.profile.as_ref().filter(|_| !profile_found) {
-            let example = self.files.first().map_or(Path::new("app.toml"), |(path, _)| path);
-            let example = profile_path(example, profile);
-            let message = format!("the profile {profile:?} has no file such as {example:?}");
-            snapshot.warnings.push(Problem::new(None, None, message));
-        }
+        let has_pattern = named.iter().any(|&(_, kind)| kind == FileKind::Profile);
+        let files = named.into_iter().flat_map(|(path, kind)| {
+            let of_profile = profile.and_then(|profile| match kind {
+                FileKind::Profile => Some(path.to_str()?.replace(PLACEHOLDER, profile).into()),
+                _ => (!has_pattern).then(|| beside(&path, profile)),
+            });
+            let own = (kind != FileKind::Profile).then_some((path, kind));
+            own.into_iter().chain(of_profile.map(|path| (path, FileKind::Profile)))
+        });
+        files.collect()
     }
 
     /// Says where `key` can be set.
-    pub(crate) fn how_to_set(&self, key: &key::Key) -> String {
-        let file = self.files.iter().find(|(_, required)| *required).or(self.files.first());
-        let file = file.map(|(path, _)| format!("in {}", path.display()));
-        let variable = self.prefix.as_ref().map(|prefix| format!("with {}", key.variable(prefix)));
-        match (file, variable) {
-            (Some(file), Some(variable)) => format!("set it {file} or {variable}"),
-            (Some(place), None) | (None, Some(place)) => format!("set it {place}"),
-            (None, None) => {
-                "give the builder a `config_file` or an `env_prefix`, or `set` it".into()
-            }
+    pub(crate) fn how_to_set(&self, key: &Key) -> String {
+        let mut files = self.files.iter().filter(|&&(_, kind)| kind != FileKind::Profile);
+        let file = files.clone().find(|&&(_, kind)| kind == FileKind::Required).or(files.next());
+        let aliases = self.alias_keys().filter(|(_, aliased)| aliased == key);
+        let variables = aliases.map(|(name, _)| name.to_owned());
+        let variables = variables.chain(self.prefix.as_ref().map(|prefix| key.variable(prefix)));
+        let places = file.map(|(path, _)| format!("in {}", path.display())).into_iter();
+        let places: Vec<_> = places.chain(variables.map(|name| format!("with {name}"))).collect();
+        if places.is_empty() {
+            return "give the builder a `config_file` or an `env_prefix`, or `set` it".into();
         }
-    }
-}
-
-impl Snapshot {
-    /// The content of a mounted secret less its last line ending, or why there is none.
-    pub(crate) fn secret(&self, path: &Path) -> Result<String, String> {
-        let read = || {
-            let mut stamps = self.stamps.lock().unwrap_or_else(PoisonError::into_inner);
-            // Without the path: a common mistake is to put the secret itself in this variable.
-            let text = file::read(path, &mut stamps)
-                .map_err(|error| format!("cannot read the secret that it names: {error}"))?;
-            let text = text.trim_start_matches(file::BYTE_ORDER_MARK);
-            Ok(text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(text).to_owned())
-        };
-        let mut secrets = self.secrets.lock().unwrap_or_else(PoisonError::into_inner);
-        secrets.entry(path.to_owned()).or_insert_with(read).clone()
-    }
-
-    /// The mounted secrets that have been read.
-    pub(crate) fn secrets(&self) -> Vec<String> {
-        let secrets = self.secrets.lock().unwrap_or_else(PoisonError::into_inner);
-        secrets.values().flatten().cloned().collect()
-    }
-
-    /// Tells the watcher which files were read.
-    pub(crate) fn announce(&self) {
-        if let Some(observer) = &self.sources.observer {
-            let stamps = self.stamps.lock().unwrap_or_else(PoisonError::into_inner);
-            observer.send_replace(stamps.clone());
-        }
-    }
-
-    /// Returns whether there is anything at `path`.
-    fn add_file(&mut self, path: &Path, required: bool) -> bool {
-        let parsed =
-            match file::read(path, self.stamps.get_mut().unwrap_or_else(PoisonError::into_inner)) {
-                Ok(text) => syntax::document(path, &text),
-                Err(ReadError::Missing) if !required => return false,
-                Err(error) => Err(Problem::at(path.display(), error.to_string())),
-            };
-        match parsed {
-            Ok(entry) => self.layers.push(entry),
-            Err(problem) => self.problems.push(problem),
-        }
-        true
+        format!("set it {}", places.join(" or "))
     }
 }
 
 /// `app.prod.toml` for `app.toml`.
-fn profile_path(path: &Path, profile: &str) -> PathBuf {
+fn beside(path: &Path, profile: &str) -> PathBuf {
     let mut name = path.file_stem().unwrap_or_default().to_owned();
     for part in [Some(profile.as_ref()), path.extension()].into_iter().flatten() {
         name.push(".");
@@ -151,20 +132,10 @@ fn profile_path(path: &Path, profile: &str) -> PathBuf {
     path.with_file_name(name)
 }
 
-fn override_layer(key: &str, value: &str) -> Result<Arc<Entry>, Problem> {
-    if let Some((key, _value)) = key::split_assignment(key) {
-        return Err(Problem::at(Origin::Override(key.into()), "give the key and the value apart"));
-    }
-    let origin = Origin::Override(key.into());
-    let Some(path) = key::split(key) else {
-        return Err(Problem::at(origin, "expected a key such as `db.url`"));
-    };
-    let path: Vec<&str> = path.iter().map(String::as_str).collect();
-    if path.len() > MAX_DEPTH {
-        return Err(Problem::at(origin, syntax::too_deep()));
-    }
-    let leaf = Entry::new(origin, Value::Text(value.to_owned()));
-    Ok(Entry::nest(&path, leaf, |member| Value::Table(vec![member])))
+/// The parts of the key of an override or an alias.
+pub(super) fn key_parts(key: &str) -> Result<Vec<String>, String> {
+    let parts = key::split(key).ok_or("expected a key such as `db.url`")?;
+    if parts.len() > MAX_DEPTH { Err(too_deep()) } else { Ok(parts) }
 }
 
 impl fmt::Debug for Sources {

@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::anyhow;
@@ -10,7 +11,7 @@ use kernel_core::{AnyValue, Descriptor, Kind, Plan, Selection, When};
 use super::Builder;
 use super::deadlines::unmet_stop_timeouts;
 use crate::boot::state::settings::Settings;
-use crate::config::{Check, Origins, Reloader, Snapshot};
+use crate::config::{Check, Origins, Reloader, Request, Snapshot};
 use crate::error::{Cause, ErrorKind, KernelError};
 
 /// A config of the kernel's own. It is read with those of the plan, but is not in it.
@@ -32,6 +33,7 @@ pub(crate) struct Loaded {
 pub(super) struct Configs {
     pub(super) values: Vec<(&'static Descriptor, AnyValue)>,
     pub(super) warnings: Vec<String>,
+    pub(super) files: Vec<PathBuf>,
     pub(super) reloader: Reloader,
     origins: Origins,
 }
@@ -130,7 +132,8 @@ impl Builder {
             Some((config, error)) if error.kind() == ErrorKind::Config => {
                 // There is no plan, but one run should still tell of every mistake that it can.
                 let wanted = self.with_built_in(self.demanded_with(config, &catalogue).into_iter());
-                let mistakes = snapshot().resolve(&wanted, &known, Vec::new()).err();
+                let request = Request { wanted, known, ..Request::default() };
+                let mistakes = snapshot().resolve(request).err();
                 Err(mistakes.map_or(error, |all| KernelError::new(ErrorKind::Config, all)))
             }
             Some((_, error)) => Err(error),
@@ -178,7 +181,13 @@ impl Builder {
             .filter(|node| !node.optional || snapshot.peek(&[node.descriptor], &known).is_ok());
         let wanted = self.with_built_in(wanted.map(|node| node.descriptor));
         let checks = self.built_in.iter().map(|built_in| (built_in.check)(self, plan)).collect();
-        let resolved = snapshot.resolve(&wanted, &known, checks);
+        let resolved = snapshot.resolve(Request {
+            wanted: wanted.clone(),
+            known,
+            replaced: self.selection.replaced.clone(),
+            notes: unneeded_configs(plan),
+            checks,
+        });
         let mut resolved = resolved.map_err(|error| KernelError::new(ErrorKind::Config, error))?;
         let values: Vec<_> = wanted.into_iter().zip(resolved.values).collect();
         for warning in unmet_stop_timeouts(&self.settings_for(plan, &values), plan) {
@@ -188,6 +197,7 @@ impl Builder {
         Ok(Configs {
             values,
             warnings: resolved.warnings,
+            files: resolved.files,
             reloader: resolved.reloader,
             origins: resolved.origins,
         })
@@ -204,6 +214,33 @@ impl Builder {
     ) -> Vec<&'static Descriptor> {
         configs.chain(self.built_in.iter().map(|built_in| built_in.config)).collect()
     }
+}
+
+/// The configs that are read only because they are registered, while their users are not planned.
+/// Each comes with what to say if it is wrong.
+fn unneeded_configs(plan: &Plan) -> Vec<(&'static Descriptor, String)> {
+    let nodes = plan.nodes();
+    let configs = nodes.iter().enumerate().filter(|&(index, node)| {
+        node.descriptor.kind == Kind::Config
+            && !node.descriptor.on_demand
+            && !plan.selected().contains(&index)
+            && !nodes.iter().any(|other| other.after().any(|edge| edge == index))
+    });
+    let notes = configs.filter_map(|(index, node)| {
+        let is_it = |config| plan.index_of(config) == Some(index);
+        let mut subsystems = plan.known_subsystems().iter();
+        if subsystems.clone().any(|other| other.when.is_some_and(|when| is_it(when.config.get()))) {
+            return None;
+        }
+        let user = subsystems.find(|other| other.dependencies().any(is_it))?.name;
+        let config = node.descriptor.name;
+        let note = format!(
+            "`{config}` is read although its user `{user}` is not in the plan; mark it \
+             `#[config(on_demand)]` to read it only when it is needed"
+        );
+        Some((node.descriptor, note))
+    });
+    notes.collect()
 }
 
 /// `tested` holds the values that were supplied, and gains those that have to be read.

@@ -13,6 +13,8 @@ mod reference;
 mod select;
 pub(crate) mod setup;
 mod unserved;
+#[cfg(feature = "watch")]
+mod watch;
 
 use std::any::Any;
 use std::fmt;

@@ -41,6 +41,10 @@ pub(super) fn prepare(
 
     let configs = configs?;
     handle.shared.reloader.get_or_init(|| configs.reloader);
+    if !configs.files.is_empty() {
+        let files: Vec<String> = configs.files.iter().map(|path| format!("{path:?}")).collect();
+        handle.log(tracing::Level::INFO, format!("read config from {}", files.join(", ")));
+    }
     for message in configs.warnings {
         handle.emit(EventKind::ConfigWarning { message });
     }

@@ -28,6 +28,6 @@ impl Builder {
         // The order of registration is the linker's.
         configs.sort_by_key(|config| (config.module, config.name));
         configs.extend(self.built_in.iter().map(|built_in| built_in.config));
-        Reference::new(&configs, self.sources.prefix.clone())
+        Reference::new(&configs, &self.sources)
     }
 }

@@ -108,6 +108,7 @@ fn without_subscriber(level: Level, mut line: String, fields: &[(&str, Option<St
 pub(super) fn line(level: Level, line: &str) {
     match level {
         Level::ERROR => problem!(ERROR, "{line}"),
+        Level::INFO => info!(target: "kernel", "{line}"),
         _ => problem!(WARN, "{line}"),
     }
 }

@@ -1,19 +1,26 @@
 //! The `[http]` section.
 
-use std::net::SocketAddr;
+use std::net::{Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
-use crate::config::invalid;
+use crate::config::{Ranked, invalid};
 use crate::http::server::{IDLE_TIMEOUT, MAX_CONCURRENT_STREAMS, Server};
 
 /// The HTTP server.
 #[crate::config(crate = crate, unregistered, section = "http", validate = WebConfig::validate)]
-#[derive(Clone, serde::Deserialize)]
+#[derive(Clone, Debug, serde::Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
-pub(super) struct WebConfig {
+pub struct WebConfig {
     /// The host and port to listen on, unless systemd has passed a socket.
-    pub(super) addr: String,
+    #[cfg_attr(feature = "schema", schemars(with = "String"))]
+    addr: Ranked<String>,
+    /// Replaces the host in `addr`, unless a source that wins over this one sets `addr`.
+    #[cfg_attr(feature = "schema", schemars(with = "Option<String>"))]
+    host: Option<Ranked<String>>,
+    /// Replaces the port in `addr`, unless a source that wins over this one sets `addr`.
+    #[cfg_attr(feature = "schema", schemars(with = "Option<u16>"))]
+    port: Option<Ranked<u16>>,
     /// Closes a connection that has had no request in flight, or a silent upload, for this long.
     idle_timeout: Duration,
     /// The cap on connections. By default, three quarters of the limit on open files.
@@ -31,7 +38,9 @@ pub(super) struct WebConfig {
 impl Default for WebConfig {
     fn default() -> Self {
         Self {
-            addr: "127.0.0.1:8080".to_owned(),
+            addr: Ranked { rank: 0, value: "127.0.0.1:8080".to_owned() },
+            host: None,
+            port: None,
             idle_timeout: IDLE_TIMEOUT,
             max_connections: None,
             max_concurrent_streams: MAX_CONCURRENT_STREAMS,
@@ -44,9 +53,11 @@ impl Default for WebConfig {
 
 impl WebConfig {
     fn validate(&self) -> crate::Result<()> {
-        if !is_host_and_port(&self.addr) {
+        if !is_host_and_port(&self.addr.value) {
             let expected = r#"expected a host and a port, such as "0.0.0.0:8080" or "[::1]:8080""#;
             Err(invalid("addr", expected))
+        } else if !is_host_and_port(&self.address()) {
+            Err(invalid("host", r#"expected a name or an IP address alone, such as "0.0.0.0""#))
         } else if self.idle_timeout.is_zero() {
             Err(invalid("idle_timeout", "must be longer than zero"))
         } else if self.max_connections == Some(0) {
@@ -55,6 +66,20 @@ impl WebConfig {
             Err(invalid("max_concurrent_streams", "must be at least 1"))
         } else {
             Ok(())
+        }
+    }
+
+    /// `addr`, with `host` and `port` in it.
+    pub(super) fn address(&self) -> String {
+        let Ranked { rank, value } = &self.addr;
+        let (host, port) = value.rsplit_once(':').unwrap_or_default();
+        let own_host = self.host.as_ref().filter(|own| own.rank >= *rank);
+        let own_port = self.port.as_ref().filter(|own| own.rank >= *rank);
+        let host = own_host.map_or(host, |own| own.value.trim());
+        let port = own_port.map_or(port.to_owned(), |own| own.value.to_string());
+        match host.parse::<Ipv6Addr>() {
+            Ok(_) => format!("[{host}]:{port}"),
+            Err(_) => format!("{host}:{port}"),
         }
     }
 

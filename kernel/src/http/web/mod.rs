@@ -26,7 +26,7 @@ use std::net::SocketAddr;
 use axum::Router;
 use kernel_core::{Edge, Group};
 
-use self::config::WebConfig;
+pub use self::config::WebConfig;
 pub use self::layers::Layers;
 pub(crate) use self::plan::check_layers;
 use self::routing::{Routed, Routing};
@@ -141,7 +141,7 @@ impl Web {
         }
         #[cfg(feature = "prometheus")]
         metrics::describe();
-        let sockets = sockets::open(&config.addr).await?;
+        let sockets = sockets::open(&config.address()).await?;
         let routing = Routing::new(config.clone(), plan::layers_from(plan), cx.stopping());
         cx.env.collect_live(&routing)?;
         let mut local_addr = None;

@@ -22,7 +22,8 @@ pub(super) async fn open(addr: &str) -> Result<Vec<Socket>> {
         return Ok(passed);
     }
     let bound = TcpListener::bind(addr).await;
-    let bound = bound.with_context(|| format!("cannot listen on {addr}, which is `http.addr`"))?;
+    let bound =
+        bound.with_context(|| format!("cannot listen on {addr}, the address in `Web`'s config"))?;
     Ok(vec![Socket::Bound(bound)])
 }
 

@@ -18,7 +18,7 @@ use self::format::{Format, SpanFields, WholeLines};
 use super::section::section;
 use crate::Builder;
 use crate::boot::{BuiltIn, Companion, output};
-use crate::config::{Check, Objection, Reloadable, Snapshot, Sources};
+use crate::config::{Check, Objection, Reloadable, Snapshot};
 
 pub(super) const SECTION: BuiltIn = BuiltIn { config: &NODE, check, adjust: |_, _, _| {}, apply };
 
@@ -55,28 +55,31 @@ fn check(_: &Builder, _: &Plan) -> Check {
 fn apply(mut builder: Builder, _: &Plan, config: &dyn Any) -> Builder {
     let config = config.downcast_ref::<LogConfig>().expect("a section is applied by its owner");
     let config = config.clone();
-    builder.main.logger = Some(Box::new(move |builder, _| install(builder, config)));
+    builder.main.logger =
+        Some(Box::new(move |builder, snapshot| install(builder, snapshot, config)));
     builder
 }
 
 /// For a boot that is about to fail over its plan or its config, and should say so in the format
 /// that the collector expects.
 pub(super) fn install_without_config(builder: &mut Builder, snapshot: &Snapshot) {
-    let without_files = || Sources { files: Vec::new(), ..builder.sources.clone() }.read();
+    let without_files = || builder.sources.without_files().read();
     let read = snapshot.peek(&[&NODE], &[]).or_else(|_| without_files().peek(&[&NODE], &[]));
     let config = read.ok().and_then(|values| values.first()?.downcast_ref().cloned());
-    install(builder, config.unwrap_or_default());
+    install(builder, snapshot, config.unwrap_or_default());
 }
 
 /// For a plain builder that has a `tracing_layer`, and no `[log]`.
-pub(super) fn install_default(builder: &mut Builder, _: &Snapshot) {
-    install(builder, LogConfig::default());
+pub(super) fn install_default(builder: &mut Builder, snapshot: &Snapshot) {
+    install(builder, snapshot, LogConfig::default());
 }
 
 /// Does nothing if the process has a subscriber already.
-fn install(builder: &mut Builder, config: LogConfig) {
+fn install(builder: &mut Builder, snapshot: &Snapshot, config: LogConfig) {
     let format = Format::named(&config.format).unwrap_or(Format::Text);
-    let (forced, problems) = Filter::from_variable(&std::env::var("RUST_LOG").unwrap_or_default());
+    let real = std::env::var("RUST_LOG").ok();
+    let variable = real.as_deref().or(snapshot.variable("RUST_LOG"));
+    let (forced, problems) = Filter::from_variable(variable.unwrap_or_default());
     let is_forced = forced.is_some();
     let (filter, control) =
         reload::Layer::new(forced.unwrap_or_else(|| filter_for(&config.level.get())));

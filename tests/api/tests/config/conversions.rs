@@ -77,9 +77,9 @@ async fn text_converts_to_scalars() {
 }
 
 #[tokio::test]
-async fn an_empty_variable_unsets_an_option() {
+async fn an_empty_override_unsets_an_option() {
     let dir = Dir::new();
-    let builder = dir.kernel::<All>("all.limit = 1").env_vars([("APP_ALL__LIMIT", "")]);
+    let builder = dir.kernel::<All>("all.limit = 1").set("all.limit", "");
     assert_eq!(load::<All>(builder).await.limit, None);
 }
 

@@ -31,7 +31,7 @@ struct Flat {
 #[tokio::test]
 async fn an_empty_variable_is_unset_unless_its_type_has_an_empty_value() {
     let dir = Dir::new();
-    let keys = "port = 1\nratio = 2\ntls = true\nwait = '3s'\nname = 'file'";
+    let keys = "port = 1\nratio = 2\ntls = true\nwait = '3s'\nname = ''";
     let file = format!("[compose]\n{keys}\n[flat_compose]\n{keys}");
     let empty = |section: &str| {
         ["PORT", "RATIO", "TLS", "WAIT", "NAME", "POOL__SIZE"]
@@ -58,7 +58,7 @@ async fn so_it_is_in_an_untagged_enum() {
         Tcp { port: u16, name: String },
     }
     let dir = Dir::new();
-    let builder = dir.kernel::<Either>("either = { port = 1, name = 'file' }");
+    let builder = dir.kernel::<Either>("either = { port = 1, name = '' }");
     let builder = builder.env_vars([("APP_EITHER__PORT", ""), ("APP_EITHER__NAME", "")]);
     assert_eq!(load::<Either>(builder).await.0, Variants::Tcp { port: 1, name: String::new() });
 }

@@ -47,7 +47,7 @@ fn a_missing_key_says_how_to_set_it_and_shows_the_typo_beside_it() {
         dir.relative(error(dir.kernel::<Db>("[db]\nulr = 'x'"))),
         "invalid configuration:\n  \
          `db.url`: missing; set it in app.toml or with APP_DB__URL\n  \
-         warning: app.toml:2:1: `db.ulr`: unknown key; did you mean `url`?"
+         app.toml:2:1: `db.ulr`: unknown key; did you mean `url`?"
     );
 }
 

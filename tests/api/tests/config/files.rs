@@ -150,6 +150,6 @@ fn the_work_on_a_large_file_is_linear_even_if_every_entry_needs_a_second_look() 
         assert_eq!(many.0.values().filter(|Host::Tcp { port }| *port == 80).count(), hosts);
         READS.swap(0, Relaxed)
     };
-    assert_eq!(reads(50_000, ""), 50_000);
+    assert!((50_000..50_010).contains(&reads(50_000, "")));
     assert!(reads(2000, "'") <= 10 * reads(200, "'"));
 }

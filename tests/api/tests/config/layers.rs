@@ -105,14 +105,20 @@ async fn a_replaced_config_is_not_read_and_its_keys_are_not_unknown() {
 #[test]
 fn a_source_that_can_have_no_effect_is_a_warning() {
     let dir = Dir::new();
-    assert_eq!(
-        dir.warnings(dir.kernel::<Server>("server.port = 1").profile("prdo")),
-        [r#"the profile "prdo" has no file such as "app.prdo.toml""#]
-    );
     let unprefixed = Kernel::builder().select::<Server>().set("server.port", 1);
     assert_eq!(
         dir.warnings(unprefixed.env_vars([("APP_SERVER__PORT", "2")])),
-        ["`env_vars` has no effect without `env_prefix`"]
+        ["`env_vars` has no effect without `env_prefix` or `env_alias`"]
+    );
+}
+
+#[test]
+fn a_profile_without_a_file_is_an_error() {
+    let dir = Dir::new();
+    let builder = dir.kernel::<Server>("server.port = 1").optional_config_file(dir.path("b.json"));
+    assert_eq!(
+        dir.problems(builder.profile("prdo")),
+        [r#"the profile "prdo" has no file; tried "app.prdo.toml", "b.prdo.json""#]
     );
 }
 

@@ -52,7 +52,7 @@ fn wrong_missing_and_unknown_keys_at_any_depth_each_once() {
     let dir = Dir::new();
     let file = "[big]\naddr = 'nowhere'\nwait = 5\nmode = 'slow'\ntls = {}\nnmae = 'x'\n\
                 peers = [{ cert = 1, port = 1 }, { cert = '', port = 1 }, { port = -1 }]\n\
-                codes = { ok = true, 404 = 'no' }\npair = ['a', 'b']";
+                codes = { ok = true, 404 = 'gone' }\npair = ['a', 'b']";
     let builder = dir.kernel::<Big>(file).env_vars([("APP_BIG__WORKERS", "0")]).strict_config();
     assert_eq!(
         wrong_keys(builder),

@@ -104,7 +104,7 @@ proptest! {
     #[test]
     fn the_highest_source_that_sets_a_key_gives_its_exact_value(
         numbers in [option::of(any::<i64>()), option::of(any::<i64>()), option::of(any::<i64>())],
-        text in any::<String>(),
+        text in any::<String>().prop_filter("would erase", |text| !text.trim().is_empty()),
         real in proptest::num::f64::NORMAL,
     ) {
         let dir = Dir::new();

@@ -138,7 +138,8 @@ async fn the_sample_loads_once_its_required_keys_are_filled_in_and_holds_the_tru
         )
     };
     let every_key: String = sample.lines().map(uncomment).collect();
-    assert_eq!(dir.warnings(builder(&every_key)), [""; 0]);
+    // That key belongs to the variant that the sample does not choose.
+    assert_eq!(wrong_keys(builder(&every_key)), ["shop.store.size"]);
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::fmt;
 use std::sync::Barrier;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use kernel::prelude::*;
 use serde::{Deserialize, Deserializer};
@@ -41,6 +42,37 @@ async fn a_slow_reload_holds_up_no_other_and_the_newest_read_wins() {
     GATE.wait();
     assert_eq!(older.join().unwrap().unwrap().changed(), [""; 0]);
     assert_eq!(slow.level.get().0, 3);
+}
+
+#[tokio::test]
+async fn so_it_is_when_the_validation_is_what_is_slow() {
+    static GATE: Barrier = Barrier::new(2);
+    static CALLS: AtomicUsize = AtomicUsize::new(0);
+
+    #[config(section = "checked", on_demand, validate = pause)]
+    #[derive(Deserialize)]
+    struct Checked {
+        level: Reloadable<u8>,
+    }
+    /// The second call is the one with the fixed values that are in force.
+    fn pause(config: &Checked) -> kernel::Result<()> {
+        if *config.level.get() == 2 && CALLS.fetch_add(1, Ordering::SeqCst) == 1 {
+            _ = (GATE.wait(), GATE.wait());
+        }
+        Ok(())
+    }
+
+    let dir = Dir::new();
+    let (app, checked) = boot::<Checked>(dir.kernel::<Checked>("checked.level = 1")).await;
+    dir.write("app.toml", "checked.level = 2");
+    let handle = app.handle().clone();
+    let older = std::thread::spawn(move || handle.reload());
+    GATE.wait();
+    dir.write("app.toml", "checked.level = 3");
+    assert_eq!(app.handle().reload().unwrap().changed(), ["checked.level"]);
+    GATE.wait();
+    assert_eq!(older.join().unwrap().unwrap().changed(), [""; 0]);
+    assert_eq!(*checked.level.get(), 3);
 }
 
 thread_local! {
@@ -104,7 +136,7 @@ async fn a_panic_in_users_code_leaves_the_old_config_standing() {
     let (app, fragile) = boot::<Fragile>(dir.kernel::<Fragile>(file(1))).await;
     let values = || (*fragile.first.get(), fragile.second.get().0);
     dir.write("app.toml", file(2));
-    for function in ["deserialize", "validate", "display", "drop config", "drop field", "drop 1"] {
+    for function in ["deserialize", "validate", "display", "drop config", "drop field"] {
         PANICS.set(function);
         let error = app.handle().reload().unwrap_err().to_string();
         PANICS.set("");

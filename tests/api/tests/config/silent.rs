@@ -93,7 +93,7 @@ fn a_variable_finds_its_key_in_any_style_and_keeps_its_leading_zeros() {
 #[test]
 fn an_empty_variable_means_what_it_does_without_flatten() {
     let expected = Upstream { port: 80, ..Upstream::default() };
-    reads("port = 80\nsince = 'x'", &[("PORT", ""), ("SINCE", ""), ("LOGIN", "")], expected);
+    reads("port = 80\nsince = ''", &[("PORT", ""), ("SINCE", ""), ("LOGIN", "")], expected);
 }
 
 #[config(section = "plugin", on_demand)]

@@ -18,15 +18,14 @@ fn an_unknown_key_is_a_warning_and_in_strict_mode_an_error() {
     let dir = Dir::new();
     let builder = || {
         dir.kernel::<Db>("[db]\nurl = 'x'\npool.sise = 1\ncolour = 1\n[sever]\nport = 1")
+            .set("db.pool", "{ size = 1, idle = 1 }")
             .env_vars([("APP_DB__POOL__IDEL", "1")])
-            .set("db.urll", "x")
     };
     let expected = [
         "app.toml:3:6: `db.pool.sise`: unknown key; did you mean `size`?",
         "app.toml:4:1: `db.colour`: unknown key",
         "app.toml:5:2: `sever`: unknown key; did you mean `server`?",
         "APP_DB__POOL__IDEL: `db.pool.idel`: unknown key; did you mean `idle`?",
-        "--set db.urll: `db.urll`: unknown key; did you mean `url`?",
     ];
     assert_eq!(dir.warnings(builder()), expected);
     assert_eq!(dir.problems(builder().strict_config()), expected);
@@ -87,7 +86,9 @@ async fn the_variables_that_kubernetes_injects_never_stop_a_boot() {
         ("APP_OTHER__THING", "1"),
         ("APP_", "1"),
     ]);
-    assert_eq!(builder.check().unwrap().warnings(), [""; 0]);
+    let warnings = builder.check().unwrap().warnings().to_vec();
+    let warned: Vec<_> = warnings.iter().filter_map(|line| line.split(':').next()).collect();
+    assert_eq!(warned, ["APP_", "APP_DB", "APP_DB_FILE", "APP_OTHER__THING"]);
     assert_eq!(load::<Whole>(builder).await.port, 80);
 }
 

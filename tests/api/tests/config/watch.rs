@@ -88,6 +88,25 @@ async fn a_kubernetes_volume_update_is_followed() {
 }
 
 #[tokio::test]
+async fn a_file_of_any_format_is_followed() {
+    let follow = async |name: &str, text: &str| {
+        let dir = Dir::new();
+        let path = dir.write(name, text.replace('?', "1"));
+        let builder = only::<Log>(&[]);
+        let builder =
+            if name == ".env" { builder.env_file(path) } else { builder.config_file(path) };
+        let (_app, mut changes) = watch(builder).await;
+        dir.write(name, text.replace('?', "2"));
+        assert_eq!(next(&mut changes).await, 2, "{name}");
+    };
+    tokio::join!(
+        follow("app.yaml", "log:\n  level: ?"),
+        follow("app.json", r#"{"log": {"level": ?}}"#),
+        follow(".env", "APP_LOG__LEVEL=?"),
+    );
+}
+
+#[tokio::test]
 async fn a_rotated_secret_is_followed() {
     let dir = Dir::new();
     let builder = only::<Log>(&[]).env_vars([("APP_LOG__LEVEL_FILE", dir.write("level", "1"))]);

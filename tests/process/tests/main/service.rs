@@ -23,6 +23,17 @@ fn it_reads_its_file_its_variables_and_its_flags_in_that_order() {
 }
 
 #[test]
+fn a_named_file_replaces_its_own_and_the_log_says_which_were_read() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("shop.toml"), "not even TOML").unwrap();
+    std::fs::write(folder.path().join("prod.toml"), "").unwrap();
+    std::fs::write(folder.path().join("prod.eu.toml"), "").unwrap();
+    let flags = ["--config", "prod.toml", "--profile", "eu"];
+    let ended = serve_once(shop(&[]).args(flags).current_dir(folder.path()));
+    assert!(ended.stderr.contains(r#"read config from "prod.toml", "prod.eu.toml""#), "{ended:#?}");
+}
+
+#[test]
 fn it_has_the_command_line_unless_the_program_passes_its_own() {
     let ended = Process::spawn(shop(&[]).arg("--plan")).wait();
     assert!(ended.status.success() && ended.stdout.concat().contains("Front"), "{ended:#?}");
@@ -43,7 +54,12 @@ fn under_run_it_reads_no_arguments_and_installs_no_logger() {
 #[test]
 fn a_subscriber_from_setup_replaces_ours_and_sees_the_first_event_and_the_last() {
     let mut command = shop(&[("ENTRY", "own-subscriber")]);
-    let ended = serve_once(command.args(["--set", "script.flod=1"]));
+    let ended = serve_once(command.args([
+        "--set",
+        "script.flod=1",
+        "--set",
+        "kernel.allow_unknown_keys=true",
+    ]));
     assert_eq!(ended.stderr, "");
     let position = |part| ended.stdout.iter().position(|line| line.contains(part)).expect(part);
     let order = ["booting", "did you mean `flood`", "start Front", "shutdown complete", "guard"];

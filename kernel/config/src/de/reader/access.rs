@@ -161,30 +161,24 @@ impl<'de> VariantAccess<'de> for Reader<'de> {
         fields: Fields,
         visitor: V,
     ) -> Result<V::Value, DeError> {
-        self.value(|reader| {
-            let value = reader.deserialize_struct("", fields, visitor);
-            // Other keys in a variant have never failed `strict_config`, and files rely on that.
-            let members = reader.node.children().iter();
-            members.flat_map(|member| &member.stack).for_each(|entry| entry.claim());
-            value
-        })
+        self.value(|reader| reader.deserialize_struct("", fields, visitor))
     }
 }
 
-/// What `toml::Spanned` reads: the start, the end, then the value.
-pub(super) struct SpannedParts<D> {
-    names: std::array::IntoIter<&'static str, 3>,
-    bounds: std::array::IntoIter<usize, 2>,
+/// Numbers about a value, then the value: what `toml::Spanned` and `Ranked` read.
+pub(super) struct Annotated<D> {
+    names: std::slice::Iter<'static, &'static str>,
+    numbers: std::vec::IntoIter<usize>,
     value: D,
 }
 
-impl<D> SpannedParts<D> {
-    pub(super) fn new(names: [&'static str; 3], span: Range<usize>, value: D) -> Self {
-        Self { names: names.into_iter(), bounds: [span.start, span.end].into_iter(), value }
+impl<D> Annotated<D> {
+    pub(super) fn new(names: Fields, numbers: Vec<usize>, value: D) -> Self {
+        Self { names: names.iter(), numbers: numbers.into_iter(), value }
     }
 }
 
-impl<'de, D: Deserializer<'de, Error = DeError> + Copy> MapAccess<'de> for SpannedParts<D> {
+impl<'de, D: Deserializer<'de, Error = DeError> + Copy> MapAccess<'de> for Annotated<D> {
     type Error = DeError;
 
     fn next_key_seed<K: DeserializeSeed<'de>>(
@@ -198,8 +192,8 @@ impl<'de, D: Deserializer<'de, Error = DeError> + Copy> MapAccess<'de> for Spann
     }
 
     fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, DeError> {
-        match self.bounds.next() {
-            Some(offset) => seed.deserialize(offset.into_deserializer()),
+        match self.numbers.next() {
+            Some(number) => seed.deserialize(number.into_deserializer()),
             None => seed.deserialize(self.value),
         }
     }

@@ -8,13 +8,13 @@ use std::cell::Cell;
 use serde::de::value::{BorrowedStrDeserializer, MapDeserializer, SeqDeserializer};
 use serde::de::{Deserializer, Expected, Visitor};
 
-use self::access::{Parts, SpannedParts};
+use self::access::{Annotated, Parts};
 use super::error::{Clue, DeError, Reason, Scalar};
 use super::guess::{self, Reading};
 use super::node::{Children, Fields, Node, Role, Shape};
 use super::pass::{Pass, Refusal};
 use super::{merge, scalar};
-use crate::field::{cells, path};
+use crate::field::{cells, path, ranked};
 use crate::model::entry::{Entry, Value};
 use crate::model::key::variant;
 
@@ -104,6 +104,7 @@ impl<'de> Reader<'de> {
         match &self.top()?.value {
             Value::Table(_) | Value::Segment(_) => visitor.visit_map(self.members(None)?),
             Value::List(_) => self.list(Shape::List, visitor),
+            Value::Null => self.leaf().and_then(|_| visitor.visit_unit()),
             Value::Boolean(_) => visitor.visit_bool(scalar::boolean(self.leaf()?)?),
             Value::Float(_) => visitor.visit_f64(scalar::float(self.leaf()?)?),
             Value::Integer(text) => match text.parse() {
@@ -131,6 +132,7 @@ impl<'de> Reader<'de> {
         match (reading, guess::scalar(text)) {
             (Reading::Scalar, Some(scalar)) => visit_scalar(scalar, visitor),
             (Reading::Text | Reading::Scalar, _) => self.as_written(visitor),
+            (Reading::Boolean, _) => visitor.visit_bool(scalar::boolean(self.leaf()?)?),
             (Reading::Table, _) => visitor.visit_map(self.members(None)?),
             (Reading::List, _) => self.list(Shape::List, visitor),
             (Reading::Datetime, _) => visit_datetime(text, visitor),
@@ -193,7 +195,10 @@ impl<'de> Deserializer<'de> for Reader<'de> {
         self.node.note(|seen| seen.is_untyped = true);
         match self.node.top() {
             Some(top)
-                if matches!(top.value, Value::Text(_) | Value::String(_) | Value::Datetime(_)) =>
+                if matches!(
+                    top.value,
+                    Value::Text(_) | Value::String(_) | Value::Plain(_) | Value::Datetime(_)
+                ) =>
             {
                 let reading = self.node.reading.unwrap_or_else(|| guess::first::<V::Value>(top));
                 self.as_guessed(reading, visitor)
@@ -241,6 +246,7 @@ impl<'de> Deserializer<'de> for Reader<'de> {
         self.node.note(|seen| seen.is_optional = true);
         match self.node.top().map(|top| &top.value) {
             None => visitor.visit_none(),
+            Some(Value::Null) => self.leaf().and_then(|_| visitor.visit_none()),
             Some(Value::Text(text)) if text.is_empty() => {
                 self.leaf()?;
                 visitor.visit_none()
@@ -269,11 +275,16 @@ impl<'de> Deserializer<'de> for Reader<'de> {
         visitor: V,
     ) -> Result<V::Value, DeError> {
         let top = self.node.top();
-        let is_scalar = top.is_some_and(|top| top.text().is_some() && !merge::is_inline(top));
+        let is_scalar = top
+            .is_some_and(|top| top.is_null() || (top.text().is_some() && !merge::is_inline(top)));
         match (name, fields) {
-            (SPANNED, &[start, end, value]) => {
+            (SPANNED, [_, _, _]) => {
                 let span = top.map_or(0..0, |top| top.span.clone());
-                visitor.visit_map(SpannedParts::new([start, end, value], span, self))
+                visitor.visit_map(Annotated::new(fields, vec![span.start, span.end], self))
+            }
+            (ranked::MARKER, _) => {
+                let rank = top.and_then(|top| self.pass.snapshot.rank(&top.origin));
+                visitor.visit_map(Annotated::new(fields, vec![rank.map_or(0, |at| at + 1)], self))
             }
             _ if self.node.ignores_hints => self.as_written(visitor),
             ("Duration", ["secs", "nanos"]) if is_scalar => {
@@ -297,7 +308,7 @@ impl<'de> Deserializer<'de> for Reader<'de> {
         let top = self.top()?;
         let name = match (&top.value, self.node.role) {
             (_, Role::StandIn { sample }) => variants.get(sample).copied().unwrap_or_default(),
-            (Value::String(name), _) => variant(name, variants),
+            (Value::String(name) | Value::Plain(name), _) => variant(name, variants),
             (Value::Text(name), _) if !name.trim_start().starts_with('{') => {
                 variant(name, variants)
             }

@@ -82,14 +82,13 @@ impl Repair<'_> {
             }
         }
         entries.sort_by_key(|&(layer, ..)| layer);
-        // Variables have no order among themselves.
-        let is_variable = |entry: &Entry| {
-            matches!(entry.origin, Origin::Variable(_))
-                && entry.text().is_some()
-                && !entry.is_blank()
+        // Variables of one rank have no order among themselves.
+        let rank = |entry: &Entry| {
+            let is_value = entry.text().is_some() && !entry.is_blank();
+            entry.origin.variable().filter(|_| is_value).map(|variable| variable.rank)
         };
         let clash = entries.windows(2).any(|pair| {
-            pair[0].0 == pair[1].0 || (is_variable(&pair[0].2) && is_variable(&pair[1].2))
+            pair[0].0 == pair[1].0 || rank(&pair[0].2).is_some_and(|r| Some(r) == rank(&pair[1].2))
         });
         let key = table.key.child(entries.last()?.1);
         (!clash).then(|| Node::new(key, entries.into_iter().map(|(.., entry)| entry).collect()))

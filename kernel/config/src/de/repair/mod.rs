@@ -2,7 +2,7 @@
 
 mod aliases;
 mod search;
-mod spelling;
+pub(super) mod spelling;
 mod stand_in;
 mod swallowed;
 
@@ -43,8 +43,10 @@ pub(crate) fn deserialize<'a>(
         if repair.unset.is_empty() {
             return (repair.trial, result);
         }
+        repair.unset.iter().filter(|entry| entry.is_null()).for_each(|null| null.unset());
         // The whole layer goes, and with it any table that only this variable brought about.
-        layers.retain(|layer| !repair.unset.iter().any(|empty| sets_only(layer, empty)));
+        let variables = || repair.unset.iter().filter(|entry| !entry.is_null());
+        layers.retain(|layer| !variables().any(|empty| sets_only(layer, empty)));
     }
 }
 
@@ -57,7 +59,7 @@ fn sets_only(layer: &Arc<Entry>, leaf: &Arc<Entry>) -> bool {
 struct Repair<'a> {
     trial: Trial<'a>,
     mistakes: Vec<Mistake>,
-    /// The empty variables that their types refused, which makes them unset.
+    /// The empty variables and nulls that their types refused, which makes them unset.
     unset: Vec<Arc<Entry>>,
     /// How many stand-ins are being tried, one inside the other.
     stand_ins: usize,
@@ -118,7 +120,7 @@ impl Repair<'_> {
         let faults = self.faults();
         self.settle_children(path);
         // The stand-in that was placed last, which only a read of this node can judge.
-        let mut awaited_by_boot: Option<Vec<usize>> = None;
+        let mut last_stand_in: Option<Vec<usize>> = None;
         while !self.is_full() {
             let Err(Failure { error, culprit }) = search::read(&mut self.trial, path) else {
                 return true;
@@ -136,7 +138,7 @@ impl Repair<'_> {
                     return false;
                 }
                 self.stand_in(whole);
-                awaited_by_boot = Some(whole.to_vec());
+                last_stand_in = Some(whole.to_vec());
             } else if let Some(field) = error.missing() {
                 if spelling::adopt(&mut self.trial, path, field) {
                     self.settle_children(path);
@@ -150,15 +152,15 @@ impl Repair<'_> {
                 if is_duration && self.faults() > faults {
                     return false;
                 }
-                awaited_by_boot = self.supply(path, field);
-                if awaited_by_boot.is_none() {
+                last_stand_in = self.supply(path, field);
+                if last_stand_in.is_none() {
                     return false;
                 }
             } else if self.respell(path, &error) || self.merge_aliases(path, &error) {
                 self.settle_children(path);
             } else if self.faults() == faults {
                 return self.last_resort(path, error);
-            } else if !awaited_by_boot.as_ref().is_some_and(|stand_in| self.stand_in(stand_in)) {
+            } else if !last_stand_in.as_ref().is_some_and(|stand_in| self.stand_in(stand_in)) {
                 // Likely a consequence of what was reported.
                 return false;
             }
@@ -229,8 +231,14 @@ impl Repair<'_> {
         std::mem::replace(node, lower)
     }
 
+    /// The empty variable at `path`, or the null there, unless that would hide another value.
     fn empty_variable(&self, path: &[usize]) -> Option<Arc<Entry>> {
-        let top = self.trial.root.at(path).top().filter(|top| top.is_blank())?;
+        let node = self.trial.root.at(path);
+        let is_member = !path.is_empty() && node.key.last_name().is_some();
+        if is_member && node.stack.iter().all(|entry| entry.is_null()) {
+            return node.top().filter(|top| !top.is_unset()).cloned();
+        }
+        let top = node.top().filter(|top| top.is_blank())?;
         self.trial.root.stack.iter().any(|layer| sets_only(layer, top)).then(|| top.clone())
     }
 

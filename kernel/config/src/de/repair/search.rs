@@ -7,7 +7,7 @@
 use std::collections::HashMap;
 
 use super::spelling;
-use crate::de::error::{Clue, DeError, Reason};
+use crate::de::error::{Clue, DeError, Reason, Scalar};
 use crate::de::guess::{self, Reading};
 use crate::de::node::Node;
 use crate::de::trial::Trial;
@@ -278,7 +278,8 @@ pub(super) fn is_about(clue: &Clue, node: &Node) -> bool {
             text.as_ptr().addr() == *address
         }
         (Clue::Scalar(found), None | Some(Reading::Scalar)) => guess::scalar(text) == Some(*found),
-        (Clue::List, Some(Reading::List))
+        (Clue::Scalar(Scalar::Boolean(_)), Some(Reading::Boolean))
+        | (Clue::List, Some(Reading::List))
         | (Clue::Table, Some(Reading::Table | Reading::Datetime | Reading::Duration))
         | (Clue::Nothing, Some(Reading::Nothing)) => true,
         _ => false,

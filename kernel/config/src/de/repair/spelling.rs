@@ -7,7 +7,7 @@ use crate::de::node::{Node, Role};
 use crate::de::trial::{Trial, below};
 
 /// The styles of `rename_all` in which `max_idle` is likely to be written instead.
-pub(super) const STYLES: [fn(&str) -> String; 2] = [kebab_case, camel_case];
+pub(crate) const STYLES: [fn(&str) -> String; 2] = [kebab_case, camel_case];
 
 fn kebab_case(name: &str) -> String {
     name.replace('_', "-")

@@ -15,7 +15,7 @@ const MAX_VALUES: usize = 256;
 
 /// Whether a read without an error may still have shown `node` in the wrong way.
 pub(super) fn is_doubtful(node: &Node) -> bool {
-    is_variable(node) || is_quoted(node) || is_date(node)
+    is_variable(node) || is_ambiguous(node) || is_date(node)
 }
 
 /// A variable or an override that serde has buffered.
@@ -23,10 +23,11 @@ fn is_variable(node: &Node) -> bool {
     node.seen.get().is_buffered && node.top().is_some_and(|top| matches!(top.value, Value::Text(_)))
 }
 
-/// A file's value that serde has buffered as text, and that could be something else.
-fn is_quoted(node: &Node) -> bool {
+/// A file's value that serde has buffered, and that could be both text and something else.
+fn is_ambiguous(node: &Node) -> bool {
     let seen = node.seen.get();
-    let is_text = seen.is_buffered && seen.guess == Some(Reading::Text) && !is_variable(node);
+    let is_guessed = matches!(seen.guess, Some(Reading::Text | Reading::Scalar));
+    let is_text = seen.is_buffered && is_guessed && !is_variable(node);
     is_text && node.top().is_some_and(|top| !guess::others(top, true).is_empty())
 }
 
@@ -162,7 +163,7 @@ impl Buffer<'_, '_> {
     /// Gives each value that was refused in silence a better reading. Returns those that have none.
     fn follow_refusals(&mut self) -> Vec<Vec<usize>> {
         let is_small = self.values.len() <= MAX_VALUES;
-        let values = self.values(|node| is_variable(node) || (is_small && is_quoted(node)));
+        let values = self.values(|node| is_variable(node) || (is_small && is_ambiguous(node)));
         if values.is_empty() || self.trial.observe(&self.path).1.is_empty() {
             return Vec::new();
         }

@@ -1,7 +1,7 @@
 //! The `[http]` section.
 
 use kernel::ErrorKind;
-use kernel::http::Web;
+use kernel::http::{Web, WebConfig};
 use kernel::prelude::*;
 
 use super::{address_of, blog_routes, shop_routes, site, web};
@@ -19,6 +19,8 @@ fn a_bad_value_is_a_config_error_with_its_place() {
         (r#"addr = "300.0.0.1:80""#, "addr", "a host and a port"),
         (r#"addr = "http://localhost:80""#, "addr", "a host and a port"),
         (r#"idle_timeout = "0s""#, "idle_timeout", "longer than zero"),
+        (r#"host = "0.0.0.0:80""#, "host", "an IP address alone"),
+        ("port = 80800", "port", "from 0 to 65535"),
         ("max_connections = 0", "max_connections", "at least 1"),
         ("max_concurrent_streams = 0", "max_concurrent_streams", "at least 1"),
         (r#"drain_timeout = "soon""#, "drain_timeout", "a duration"),
@@ -41,6 +43,28 @@ fn the_section_may_be_missing_and_a_host_may_be_a_name() {
     for addr in ["localhost:80", "[::]:80", "web-1.internal:8080"] {
         web().set("http.addr", addr).check().unwrap();
     }
+}
+
+#[tokio::test]
+async fn host_and_port_replace_their_part_of_addr_unless_its_source_wins() {
+    let first = web().boot().await.unwrap();
+    let taken = address_of(&first).await.unwrap();
+    let port = taken.port().to_string();
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("app.yaml");
+    for keys in ["addr: 127.0.0.1:0", "{addr: 'localhost:0', host: 127.0.0.1}", "port: 0"] {
+        std::fs::write(&file, format!("application:\n  {keys}")).unwrap();
+        let builder = || {
+            let moved = Kernel::builder().select::<Web>().section::<WebConfig>("application");
+            let aliased = moved.config_file(&file).env_alias("PORT", "application.port");
+            aliased.env_vars([("PORT", &port)]).strict_config()
+        };
+        let error = builder().boot().await.unwrap_err().to_string();
+        assert!(error.contains(&format!("cannot listen on {taken}")), "{error}");
+        let app = builder().set("application.addr", "127.0.0.1:0").boot().await.unwrap();
+        assert_ne!(address_of(&app).await.unwrap(), taken);
+    }
+    web().set("http.host", "::").check().unwrap();
 }
 
 #[tokio::test]

@@ -37,6 +37,20 @@ async fn the_name_gives_the_prefix_and_the_file() {
     assert!(error(overridden).ends_with("set it with POS_TILL__NUMBER"));
 }
 
+#[test]
+fn a_config_that_only_an_unplanned_subsystem_needs_says_how_to_avoid_it() {
+    #[subsystem(on_demand)]
+    struct Checkout {
+        #[inject]
+        _till: std::sync::Arc<Till>,
+    }
+    let error =
+        |builder: Builder| registry!(builder; Till, Checkout).check().unwrap_err().to_string();
+    let note = "its user `Checkout` is not in the plan; mark it `#[config(on_demand)]`";
+    assert!(error(service(&[])).contains(note), "{}", error(service(&[])));
+    assert!(!error(service(&[]).select::<Checkout>()).contains("on_demand"));
+}
+
 #[tokio::test]
 async fn it_is_eager_and_degrades_unless_told_otherwise() {
     let overridden = service(&[]).schedule(Schedule::Rounds).policy(FailurePolicy::FailFast);

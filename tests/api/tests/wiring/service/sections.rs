@@ -170,14 +170,14 @@ fn a_misspelled_key_is_treated_as_in_any_other_section() {
         ("kernel.drain_dealy", "drain_delay"),
         ("kernel.subsystems.SlowCache.stop_timout", "stop_timeout"),
     ] {
-        let origins = shop(&[]).set(key, "1s").check().unwrap();
-        assert!(origins.warnings()[0].ends_with(&format!("did you mean `{meant}`?")), "{origins}");
-        assert!(shop(&[]).set(key, "1s").strict_config().check().is_err());
+        let error = shop(&[]).set(key, "1s").check().unwrap_err().to_string();
+        assert!(error.ends_with(&format!("did you mean `{meant}`?")), "{error}");
+        assert!(shop(&[]).set(key, "1s").set("kernel.allow_unknown_keys", true).check().is_ok());
     }
 }
 
 #[test]
 fn a_plain_builder_does_not_read_them() {
     let builder = registry!(Kernel::builder(); SlowCache).set("log.level", "inof");
-    assert!(builder.check().unwrap().warnings()[0].contains("unknown key"));
+    assert!(builder.check().unwrap_err().to_string().ends_with("`log`: unknown key"));
 }

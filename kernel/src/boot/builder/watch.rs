@@ -15,19 +15,33 @@ use tokio::sync::watch;
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 
+use super::Builder;
+use crate::Handle;
 use crate::config::Stamp;
-use crate::{Builder, Handle};
 
 /// How long the files must stay the same before they are read.
 const QUIET: Duration = Duration::from_millis(200);
 /// How many such periods a file is given while its writer still has it open.
-const PATIENCE: u32 = 10;
+const PERIODS_WHILE_OPEN: u32 = 10;
 
 impl Builder {
     /// Reloads the config when one of its files or mounted secrets is edited, replaced or created.
     ///
-    /// The outcome is an event, as for [`Handle::reload`]. A file that has been emptied is taken
-    /// to be half-written. The boot fails if the system refuses to create a watcher.
+    /// The outcome is an event, as for [`Handle::reload`]. The boot fails if the system refuses to
+    /// create a watcher.
+    ///
+    /// It follows config, profile and `.env` files through edits, renames, a bind mount of the file
+    /// alone, and the symlink swap of a Kubernetes volume. It reloads once they have been unchanged
+    /// for 200 ms, so about 0.4 s after a save.
+    ///
+    /// - On Linux, a file that its writer still has open must be unchanged for 2 s. A writer that
+    ///   pauses for longer, after a valid part, gets that part applied, so write to another name
+    ///   and rename.
+    /// - A file that has been emptied counts as half-written. To apply it, send SIGHUP or leave a
+    ///   comment in it.
+    /// - A file that is bind-mounted alone must be edited in place, because the mount does not follow
+    ///   a rename on the host.
+    /// - Network file systems may send no events.
     ///
     /// ```no_run
     /// # fn main() -> std::process::ExitCode {
@@ -129,7 +143,7 @@ impl Watcher {
             }
             periods = if seen.as_ref() == Some(&now) { periods + 1 } else { 0 };
             let is_open = !self.activity.borrow().unfinished.is_empty();
-            if periods >= if is_open { PATIENCE } else { 1 } {
+            if periods >= if is_open { PERIODS_WHILE_OPEN } else { 1 } {
                 // A writer that was replaced rather than closed must not slow the next change.
                 self.activity.send_if_modified(|activity| {
                     activity.unfinished.clear();
@@ -174,11 +188,11 @@ impl Watcher {
 
 /// The path under which events name `file`, which need not exist yet.
 fn target(file: &Path) -> Option<PathBuf> {
-    let unborn = || {
+    let yet_to_exist = || {
         let directory = std::path::absolute(file).ok()?.parent()?.canonicalize().ok()?;
         Some(directory.join(file.file_name()?))
     };
-    file.canonicalize().ok().or_else(unborn)
+    file.canonicalize().ok().or_else(yet_to_exist)
 }
 
 /// Adds the directories in which a change can alter what `path` reads as: the nearest that exists
