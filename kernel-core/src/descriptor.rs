@@ -18,6 +18,7 @@ pub enum Kind {
 }
 
 /// A node of the graph. It lives in a `static`, whose address is the node's identity.
+#[derive(Clone)]
 pub struct Descriptor {
     /// The name in plans, logs and flags.
     pub name: &'static str,
@@ -35,6 +36,10 @@ pub struct Descriptor {
     pub constructed: bool,
     /// Whether the kernel may rebuild it while it runs.
     pub restart: bool,
+    /// Whether its failure cancels its dependents' tasks rather than awaiting them.
+    pub cancel_dependents: bool,
+    /// Whether it is a marked function, which is rebuilt with what it uses and has no dependents.
+    pub follows: bool,
     /// Whether it is a `dyn Trait`, which the plan binds to an implementer.
     pub interface: bool,
     /// The condition under which it is in a plan at all.
@@ -78,6 +83,8 @@ impl Descriptor {
         on_demand: false,
         constructed: false,
         restart: false,
+        cancel_dependents: false,
+        follows: false,
         interface: false,
         when: None,
         depends_on: &[],
@@ -94,6 +101,11 @@ impl Descriptor {
         context: TypeId::of::<()>,
         hooks: || &(),
     };
+
+    /// Whether it is rebuilt when something that it uses restarts.
+    pub const fn may_be_rebuilt(&self) -> bool {
+        self.restart || self.follows
+    }
 
     /// One of its edges, counted through `depends_on`, `wants` and `parameters`.
     pub const fn edge(&self, index: usize) -> Option<Edge> {

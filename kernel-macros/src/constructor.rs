@@ -261,11 +261,12 @@ fn common(declaration: &Declaration) -> TokenStream {
     if declaration.generics.lifetimes().next().is_none() {
         let impls = Impls::on(declaration).at(span);
         glue.extend(impls.of(quote!(), quote!(__k::SharedSubsystem), quote!()));
-        // The bound keeps a field that is not `Sync` to one error.
+        // The bound keeps a field that is not `Sync` to one error, and the binder keeps rustc
+        // from checking the bound itself.
         glue.extend(impls.when(
             quote!(),
             quote!(__k::Context),
-            quote!(Self: __k::SharedSubsystem),
+            quote!(for<'__a> Self: __k::SharedSubsystem),
             quote!(),
         ));
     }
@@ -296,6 +297,7 @@ fn describe(declaration: &Declaration, constructor: &Constructor, node: &Node) -
     let (args, this) = (&declaration.args, &node.ty);
     let mut fields = TokenStream::new();
     fields.extend(args.restart.is_some().then(|| quote!(restart: true,)));
+    fields.extend(args.cancel_dependents.then(|| quote!(cancel_dependents: true,)));
     fields.extend(wiring::field("depends_on", &args.depends_on, |to| wiring::dependency(node, to)));
     fields.extend(wiring::field("implements", &args.implements, |entry| implements(entry, this)));
     let groups = groups.as_ref().map(|groups| quote!(contributed_by_marks: #groups,));

@@ -130,6 +130,14 @@ impl Declaration {
     fn validate_form(&self) -> syn::Result<()> {
         let name = self.type_name();
         if self.constructed {
+            let cancels = self.args.span_of("cancel_dependents");
+            if let Some(span) = cancels.filter(|_| self.args.restart.is_none()) {
+                let message = format!(
+                    "`cancel_dependents` acts when `{name}` restarts, and it is not `restart`\n\
+                     help: add `restart`, or remove `cancel_dependents`"
+                );
+                return Err(Error::new(span, message));
+            }
             if let Some(span) = self.args.span_of("collects").filter(|_| self.args.is_rebuilt()) {
                 let message = format!(
                     "`{name}` may be built again, and `cx.collect()` gives a group only once\n\
@@ -144,7 +152,7 @@ impl Declaration {
             let span = self.args.span_of("init_timeout");
             return span.map_or(Ok(()), |span| Err(Error::new(span, message)));
         }
-        for key in ["retry", "restart", "implements"] {
+        for key in ["retry", "restart", "cancel_dependents", "implements"] {
             if let Some(span) = self.args.span_of(key) {
                 let message = format!(
                     "`{key}` needs the constructor form, and `{name}` is in the long form\n\

@@ -17,6 +17,7 @@ mod list;
 mod long_form;
 mod marks;
 mod node;
+mod projections;
 #[cfg(test)]
 mod properties;
 mod providers;
@@ -47,6 +48,7 @@ use crate::args::Macro;
 /// | `implements = [dyn Trait]` | The interfaces that it implements. |
 /// | `retry`, `retry = <a Restart>` | A failed constructor is called again, until `start_timeout`. |
 /// | `restart`, `restart = <a Restart>` | The kernel may rebuild it while it runs. |
+/// | `cancel_dependents` | With `restart`, for a lease: when it fails, its dependents' tasks are cancelled at once rather than awaited. |
 /// | **Long form only** | |
 /// | `init_timeout` | Its own deadline for `initialize`. |
 ///

@@ -6,6 +6,7 @@ use syn::{Generics, LitStr, parse_quote};
 
 use crate::args::Macro;
 use crate::declaration::Declaration;
+use crate::projections::Projections;
 
 /// One node of a declaration: the type itself, or one of its instances.
 pub(crate) struct Node<'a> {
@@ -59,6 +60,7 @@ pub(crate) fn register(
         let node = Node { ty: ty.clone(), name, section: args.section.as_ref() };
         return define(&node, describe(&node), args.unregistered);
     }
+    let mut projections = Projections::new(declaration);
     let instances = args.instances.iter().map(|instance| {
         let entry = &instance.entry;
         let name = instance.name.as_ref().map_or_else(|| entry.text(), LitStr::value);
@@ -67,10 +69,12 @@ pub(crate) fn register(
         let node = Node { ty: quote!(#alias), name, section: instance.section.as_ref() };
         let (cfg, ty) = (&entry.cfg, &entry.ty);
         let parameters = declaration.bind_parameters(entry).unwrap_or_default();
-        let description = define(&node, describe(&node), args.unregistered);
+        let description = projections.rewrite(define(&node, describe(&node), args.unregistered));
         quote!(#cfg const _: () = { type #alias = #ty; const _: () = { #parameters #description }; };)
     });
-    instances.collect()
+    let mut glue: TokenStream = instances.collect();
+    glue.extend(projections.items());
+    glue
 }
 
 /// Implements `Node` for a declaration that has a compile error, so that its dependents add none.

@@ -80,10 +80,6 @@
 #![cfg_attr(docsrs, feature(doc_cfg))]
 #![warn(missing_docs, missing_debug_implementations, unreachable_pub)]
 
-#[doc(hidden)]
-#[path = "private.rs"]
-pub mod __private;
-mod attributes;
 mod boot;
 #[cfg(feature = "cli")]
 pub mod cli;
@@ -91,12 +87,11 @@ pub mod config;
 pub mod context;
 mod error;
 pub mod event;
-mod glue;
 pub mod health;
-pub mod hooks;
 #[cfg(feature = "http")]
 pub mod http;
 mod inject;
+mod macros;
 #[cfg(feature = "metrics")]
 mod metrics;
 mod policy;
@@ -112,8 +107,6 @@ pub mod testing;
 mod unwind;
 
 pub use anyhow::{Error, Result};
-#[doc(inline)]
-pub use attributes::{Providers, config, hooks, input, interface, subsystem};
 pub use boot::{
     App, Builder, Get, Handle, Init, Job, Kernel, Lifecycle, RepeatingTaskBuilder, Restart,
     Spawner, Start, Stop, TaskBuilder,
@@ -126,5 +119,11 @@ pub use kernel_core::{
     Declared, Input, Interface, LeftOut, NoProviders, Node, Optional, Phase, Plan, PlanError,
     PlannedSubsystem, Replacement, Subsystem,
 };
+#[doc(inline)]
+pub use macros::attributes::{Providers, config, hooks, input, interface, subsystem};
+#[doc(inline)]
+pub use macros::hooks;
+#[doc(hidden)]
+pub use macros::private as __private;
 pub use policy::{FailurePolicy, Schedule};
 pub use scope::{Stopping, scope};

@@ -105,7 +105,7 @@ impl Edges {
         if target.optional && !node.optional && !wanted {
             mandatory_on_optional(node, target, listed).fail();
         }
-        if target.restart && (if wanted { listed } else { !node.restart }) {
+        if target.restart && (if wanted { listed } else { !node.may_be_rebuilt() }) {
             would_outlive(node, target, wanted).fail();
         }
         if let Some(successor) = self.into_cycle

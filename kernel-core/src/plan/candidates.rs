@@ -20,6 +20,9 @@ pub(super) struct Candidates {
 }
 
 pub(super) struct Candidate {
+    /// What types and edges refer to.
+    pub declared: &'static Descriptor,
+    /// The same, or a copy with a qualified name.
     pub descriptor: &'static Descriptor,
     pub registered: bool,
     pub on_demand: bool,
@@ -77,6 +80,7 @@ impl Candidates {
                 && descriptor.implements.iter().all(|entry| supplied.contains(&interface(entry)));
             let added = added.contains(&address(descriptor));
             nodes.push(Candidate {
+                declared: descriptor,
                 descriptor,
                 registered: added || registered.contains(&address(descriptor)),
                 on_demand: (descriptor.on_demand || superseded) && !added,

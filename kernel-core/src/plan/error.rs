@@ -38,7 +38,7 @@ pub(super) enum Problem {
     Unknown { name: String, nearest: Option<Name>, known: Vec<Name> },
     Ambiguous { name: String, candidates: Vec<String> },
     NotOptional { name: Name },
-    SameName { name: Name, first: Name, second: Name },
+    SameName { name: Name, module: Name },
     MissingInputs(Vec<MissingInput>),
     TwoCollectors { group: Name, first: Name, second: Name },
     // `switched_off` holds each absent implementer with the config that decided so.
@@ -121,8 +121,8 @@ impl Problem {
                 format!("more than one subsystem is named `{}`", OneLine(name))
             }
             Self::NotOptional { name } => format!("`{name}` cannot be left out: it is mandatory"),
-            Self::SameName { name, first, second } => {
-                format!("two subsystems are named `{name}`: one in `{first}`, one in `{second}`")
+            Self::SameName { name, module } => {
+                format!("two subsystems in `{module}` are named `{name}`")
             }
             Self::MissingInputs(inputs) => {
                 let line = |MissingInput { name, needed_by }: &MissingInput| match needed_by[..] {
@@ -197,7 +197,10 @@ impl Problem {
                 "only an `optional` subsystem can be; to run a part of the program, select it"
                     .into()
             }
-            Self::SameName { .. } => "rename one with `#[subsystem(name = \"..\")]`".into(),
+            Self::SameName { .. } => {
+                "rename one with `#[subsystem(name = \"..\")]`, or link one version of that crate"
+                    .into()
+            }
             Self::MissingInputs(_) => "pass it to the builder with `.input(value)`".into(),
             Self::TwoCollectors { .. } => {
                 "a group has one collector; give the other a type of its own, or leave it out"

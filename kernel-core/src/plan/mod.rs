@@ -1,13 +1,14 @@
 //! From a catalogue and a selection to a plan, as a pure function.
 //!
 //! `candidates` finds every node, `interfaces` binds implementers, `select` decides which nodes are
-//! in, `rules` checks their edges and `order` sorts them. Nothing recurses, so the depth of a graph
-//! is no limit.
+//! in, `names` tells namesakes apart, `rules` checks the edges and `order` sorts the nodes. Nothing
+//! recurses, so the depth of a graph is no limit.
 
 mod candidates;
 mod error;
 mod frontier;
 mod interfaces;
+mod names;
 mod order;
 mod rules;
 mod select;
@@ -128,6 +129,7 @@ impl Plan {
         select::decide_roles(&mut graph, selection, holds)?;
         interfaces::bind(&mut graph, selection)?;
         let chosen = select::choose(&graph, selection)?;
+        names::qualify(&mut graph, &chosen.included)?;
         interfaces::check(&graph, selection, &chosen.included)?;
         let nodes = order::arrange(&graph, &chosen.included)?;
 
@@ -146,6 +148,11 @@ impl Plan {
             dependents,
             nodes,
         };
+        for node in graph.nodes.iter().filter(|node| !std::ptr::eq(node.declared, node.descriptor))
+        {
+            let index = plan.index_of(node.descriptor);
+            plan.by_address.extend(index.map(|index| (address(node.declared), index)));
+        }
         for interface in graph.open_interfaces() {
             let [from, to] =
                 [interface, graph.provider(interface)].map(|i| graph.nodes[i].descriptor);
@@ -189,6 +196,17 @@ impl Plan {
     /// For an interface that a subsystem implements, the index of that subsystem.
     pub fn index_of(&self, descriptor: &Descriptor) -> Option<usize> {
         self.by_address.get(&address(descriptor)).copied()
+    }
+
+    /// The subsystem that an operator means by `name`: the one of exactly that name, or else the
+    /// only one that has it, or has it as its path, in any letter case.
+    pub fn index_of_named(&self, name: &str) -> Option<usize> {
+        let exact = self.of_kind(Kind::Subsystem).find(|&index| self.name(index) == name);
+        exact.or_else(|| {
+            let is_meant = |&index: &usize| select::is_named(self.nodes[index].descriptor, name);
+            let mut meant = self.of_kind(Kind::Subsystem).filter(is_meant);
+            meant.next().filter(|_| meant.next().is_none())
+        })
     }
 
     /// What `depends_on` the node, directly or not, in plan order.

@@ -6,7 +6,7 @@ use std::iter;
 
 use super::candidates::Candidates;
 use super::error::{PlanError, Problem};
-use super::rules::{check_collectors, check_edges, check_inputs, check_names, indirect};
+use super::rules::{check_collectors, check_edges, check_inputs, indirect};
 use super::{Frontier, PlanNode};
 use crate::{Descriptor, Kind, Phase, shortest_cycle};
 
@@ -33,7 +33,6 @@ pub(super) fn arrange(graph: &Candidates, included: &[bool]) -> Result<Vec<PlanN
         node
     });
     let by_name: Vec<PlanNode> = by_name.collect();
-    check_names(&by_name)?;
     check_inputs(&by_name)?;
     check_edges(&by_name)?;
 

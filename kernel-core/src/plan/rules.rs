@@ -21,17 +21,6 @@ pub(super) fn check_collectors(graph: &Candidates, members: &[usize]) -> Result<
     Ok(())
 }
 
-pub(super) fn check_names(by_name: &[PlanNode]) -> Result<(), Problem> {
-    let all = by_name.iter().map(|node| node.descriptor);
-    let subsystems: Vec<_> = all.filter(|node| node.kind == Kind::Subsystem).collect();
-    match subsystems.windows(2).find(|pair| pair[0].name == pair[1].name) {
-        Some([first, second]) => {
-            Err(Problem::SameName { name: first.name, first: first.module, second: second.module })
-        }
-        _ => Ok(()),
-    }
-}
-
 pub(super) fn check_inputs(nodes: &[PlanNode]) -> Result<(), Problem> {
     let mut missing = Vec::new();
     for (index, input) in nodes.iter().enumerate() {
@@ -47,6 +36,7 @@ pub(super) fn check_inputs(nodes: &[PlanNode]) -> Result<(), Problem> {
 /// The compiler has checked the edges that name a subsystem, but not those that a group or an
 /// interface makes.
 pub(super) fn check_edges(nodes: &[PlanNode]) -> Result<(), Problem> {
+    let restarts = which_restart(nodes);
     for (index, node) in nodes.iter().enumerate() {
         let from = node.descriptor;
         let collects_live =
@@ -58,8 +48,8 @@ pub(super) fn check_edges(nodes: &[PlanNode]) -> Result<(), Problem> {
                 return Err(Problem::LaterPhase { from, to, edge: edge() });
             }
             let has = |edges: &[usize]| nodes[other].runs() && edges.binary_search(&other).is_ok();
-            if to.restart
-                && !from.restart
+            if restarts[other]
+                && !from.may_be_rebuilt()
                 && (has(&node.depends_on) || (has(&node.collects_from) && !collects_live))
                 && let Some(edge) = edge()
             {
@@ -75,6 +65,23 @@ pub(super) fn check_edges(nodes: &[PlanNode]) -> Result<(), Problem> {
         }
     }
     Ok(())
+}
+
+/// Which nodes can really restart: by their own rule, or because they follow one that can.
+fn which_restart(nodes: &[PlanNode]) -> Vec<bool> {
+    let mut restarts: Vec<_> =
+        nodes.iter().map(|node| node.runs() && node.descriptor.restart).collect();
+    // Only groups lead from one follower to another, so this takes few passes.
+    let mut changed = true;
+    while std::mem::take(&mut changed) {
+        for (index, node) in nodes.iter().enumerate().filter(|(_, node)| node.descriptor.follows) {
+            let mut used = node.depends_on.iter().chain(&node.collects_from);
+            if !restarts[index] && used.any(|&other| restarts[other]) {
+                (restarts[index], changed) = (true, true);
+            }
+        }
+    }
+    restarts
 }
 
 /// The group or interface that makes `later` wait for `earlier`, if one does.

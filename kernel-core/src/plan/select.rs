@@ -312,14 +312,14 @@ fn path(descriptor: &Descriptor) -> String {
     format!("{}::{}", descriptor.module, descriptor.name)
 }
 
-fn matching(graph: &Candidates, name: &str) -> Vec<usize> {
+pub(super) fn is_named(descriptor: &Descriptor, name: &str) -> bool {
     let name = name.to_lowercase();
-    let qualified = name.contains("::");
-    let matches = |descriptor: &Descriptor| {
-        descriptor.name.to_lowercase() == name
-            || (qualified && path(descriptor).to_lowercase() == name)
-    };
-    graph.subsystems().filter(|(_, descriptor)| matches(descriptor)).map(|(i, _)| i).collect()
+    descriptor.name.to_lowercase() == name
+        || (name.contains("::") && path(descriptor).to_lowercase() == name)
+}
+
+fn matching(graph: &Candidates, name: &str) -> Vec<usize> {
+    graph.subsystems().filter(|(_, node)| is_named(node, name)).map(|(index, _)| index).collect()
 }
 
 /// The most similar name, if it is close enough to be a typo.

@@ -25,7 +25,8 @@ impl<'a> PlannedSubsystem<'a> {
         edges.iter().map(move |&index| self.plan.name(index))
     }
 
-    /// Its name, which no other subsystem of the plan has.
+    /// Its name, which no other subsystem of the plan has: namesakes are qualified by their
+    /// modules, as `mail::Client` and `sms::Client`.
     pub fn name(self) -> &'static str {
         self.node().descriptor.name
     }

@@ -4,8 +4,9 @@ use std::any::TypeId;
 
 use kernel_core::{Descriptor, Edge, Phase, SharedSubsystem, Site};
 
+use super::error::IntoError;
+use crate::Result;
 use crate::boot::{BoxFuture, Constructed, SubsystemHooks};
-use crate::{Error, Result};
 
 /// What the constructor of `S` may return.
 #[diagnostic::on_unimplemented(
@@ -14,7 +15,7 @@ use crate::{Error, Result};
     note = "return `Self`, `kernel::Result<Self>`, or a `Result` whose error is \
             `std::error::Error + Send + Sync + 'static`"
 )]
-pub trait Built<S> {
+pub trait Built<S, How> {
     /// The value, or why there is none.
     ///
     /// # Errors
@@ -23,16 +24,16 @@ pub trait Built<S> {
 }
 
 #[diagnostic::do_not_recommend]
-impl<S> Built<S> for S {
+impl<S> Built<S, ()> for S {
     fn built(self) -> Result<S> {
         Ok(self)
     }
 }
 
 #[diagnostic::do_not_recommend]
-impl<S, E: Into<Error>> Built<S> for Result<S, E> {
+impl<S, How, E: IntoError<How>> Built<S, (How,)> for Result<S, E> {
     fn built(self) -> Result<S> {
-        self.map_err(Into::into)
+        self.map_err(E::into_error)
     }
 }
 

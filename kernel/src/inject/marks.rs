@@ -7,9 +7,10 @@ use std::time::Duration;
 use anyhow::ensure;
 use kernel_core::{Group, SharedSubsystem};
 
+use super::error::IntoError;
+use crate::Result;
 use crate::boot::{BoxFuture, Restart, Start, StopFn};
 use crate::scope::Stopping;
-use crate::{Error, Result};
 
 /// What a marked method may return.
 #[diagnostic::on_unimplemented(
@@ -18,7 +19,7 @@ use crate::{Error, Result};
     note = "return nothing, `kernel::Result<()>`, or a `Result` whose error is \
             `std::error::Error + Send + Sync + 'static`"
 )]
-pub trait Finished {
+pub trait Finished<How> {
     /// How the method ended.
     ///
     /// # Errors
@@ -27,16 +28,16 @@ pub trait Finished {
 }
 
 #[diagnostic::do_not_recommend]
-impl Finished for () {
+impl Finished<()> for () {
     fn finished(self) -> Result<()> {
         Ok(())
     }
 }
 
 #[diagnostic::do_not_recommend]
-impl<E: Into<Error>> Finished for Result<(), E> {
+impl<How, E: IntoError<How>> Finished<(How,)> for Result<(), E> {
     fn finished(self) -> Result<()> {
-        self.map_err(Into::into)
+        self.map_err(E::into_error)
     }
 }
 
@@ -166,7 +167,7 @@ impl<S: SharedSubsystem> Attach<'_, S> {
 #[derive(Debug)]
 pub struct Contribution<T>(PhantomData<T>);
 
-impl<T: Send + 'static, E: Into<Error>> Contribution<Result<T, E>> {
+impl<T: Send + 'static, E> Contribution<Result<T, E>> {
     /// Its group, without a name.
     pub const GROUP: Group = Group::of::<T>("");
 
@@ -174,8 +175,11 @@ impl<T: Send + 'static, E: Into<Error>> Contribution<Result<T, E>> {
     ///
     /// # Errors
     /// The method's.
-    pub fn give<S>(cx: &Start<S>, value: Result<T, E>) -> Result<()> {
-        value.map(|value| cx.env.contribute(value)).map_err(Into::into)
+    pub fn give<S, How>(cx: &Start<S>, value: Result<T, E>) -> Result<()>
+    where
+        E: IntoError<How>,
+    {
+        value.map(|value| cx.env.contribute(value)).map_err(E::into_error)
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod collected;
 pub(crate) mod constructor;
+mod error;
 pub(crate) mod marks;
 pub(crate) mod parameter;
 mod verify;

@@ -229,3 +229,44 @@ async fn a_collector_gets_the_whole_group_again_on_a_retry_and_after_a_restart()
     });
     assert_eq!(rules.await.unwrap(), (2, vec!["fetched after 3".into(), "fixed".into()]));
 }
+
+type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+#[derive(Debug, thiserror::Error)]
+#[error("no greeting")]
+struct NoGreeting(#[source] std::io::Error);
+
+/// Fails at the step that the config names.
+struct Boxed(String);
+
+#[subsystem]
+impl Boxed {
+    async fn new(config: &StoreConfig) -> Result<Self, BoxError> {
+        let this = Self(config.port.clone());
+        this.step("new")?;
+        Ok(this)
+    }
+
+    fn step(&self, step: &str) -> Result<(), NoGreeting> {
+        if self.0 == step { Err(NoGreeting(std::io::Error::other(step))) } else { Ok(()) }
+    }
+
+    #[contribute]
+    fn contribute(&self) -> Result<u128, BoxError> {
+        Ok(self.step("contribute").map(|()| 1)?)
+    }
+
+    #[stop]
+    async fn stop(&self) -> Result<(), Box<dyn std::error::Error>> {
+        Ok(self.step("stop")?)
+    }
+}
+
+#[tokio::test]
+async fn a_boxed_error_is_reported_with_its_causes() {
+    for step in ["new", "contribute", "stop"] {
+        let builder = Kernel::builder().select::<Boxed>().set("store.port", step);
+        let error = builder.run(async { Ok(()) }).await.unwrap_err().to_string();
+        assert!(error.contains(&format!("no greeting: {step}")), "{error}");
+    }
+}

@@ -1,4 +1,5 @@
 use std::marker::PhantomData;
+use std::sync::Arc;
 
 use kernel::prelude::*;
 
@@ -83,4 +84,46 @@ async fn instances_may_differ_in_a_constant() {
     let builder = Kernel::builder().select_named("Shard<0>").select::<Shard<1>>();
     let read = async { Ok([ShardContext::<0>::current().0, ShardContext::<1>::current().0]) };
     assert_eq!(builder.run(read).await.unwrap(), [0, 1]);
+}
+
+trait Backend: Send + Sync + 'static {
+    type Conn: Send + Sync;
+}
+
+#[kernel::input]
+struct Socket(&'static str);
+
+impl Backend for Primary {
+    type Conn = Socket;
+}
+
+impl Backend for Replica {
+    type Conn = DbConfig<Replica>;
+}
+
+struct Repository<B: Backend>(Arc<B::Conn>);
+
+#[subsystem(instances = [Repository<Primary>, Repository<Replica>])]
+impl<B: Backend> Repository<B> {
+    fn new(conn: Arc<B::Conn>, _: &B::Conn) -> Self {
+        Self(conn)
+    }
+
+    #[contribute]
+    fn conn(&self) -> Arc<B::Conn> {
+        self.0.clone()
+    }
+}
+
+#[subsystem(instances = [Audit<Primary>], depends_on = [B::Conn])]
+struct Audit<B: Backend>(#[inject] Arc<B::Conn>);
+
+#[tokio::test]
+async fn an_instance_may_depend_on_an_associated_type() {
+    let builder = Kernel::builder().select::<Repository<Replica>>().select::<Audit<Primary>>();
+    let builder = builder.input(Socket("socket")).set("db.replica.url", "ro");
+    let read = async {
+        Ok((Audit::<Primary>::current().0.0, Repository::<Replica>::current().0.url.clone()))
+    };
+    assert_eq!(builder.run(read).await.unwrap(), ("socket", "ro".into()));
 }

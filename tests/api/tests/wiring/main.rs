@@ -8,6 +8,7 @@ mod instances;
 mod interfaces;
 mod marks;
 mod mixed;
+mod names;
 mod plan;
 mod roles;
 mod service;

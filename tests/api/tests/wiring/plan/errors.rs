@@ -64,13 +64,13 @@ fn an_expected_subsystem_must_be_linked_but_need_not_be_selected() {
 }
 
 #[test]
-fn configs_may_share_a_name_and_subsystems_may_not() {
+fn configs_may_share_a_path_and_subsystems_may_not() {
     let mut graph = Graph::default();
     graph.add(value(Kind::Config, "Db"), &[], &[]).add(value(Kind::Config, "Db"), &[], &[]);
     graph.add(service("Db"), &[], &[]);
     assert!(graph.plan(&[], &[]).unwrap().configs().eq(["Db", "Db"]));
-    graph.add(Descriptor { module: "plugin", ..service("Db") }, &[], &[]);
-    refused(graph.plan(&[], &[]), "two subsystems are named `Db`: one in `app`, one in `plugin`");
+    graph.add(service("Db"), &[], &[]);
+    refused(graph.plan(&[], &[]), "two subsystems in `app` are named `Db`");
 }
 
 #[test]

@@ -16,14 +16,14 @@ pub use std::sync::Arc;
 pub use std::time::Duration;
 pub use std::{fmt, module_path, unreachable};
 
-pub use crate::Result;
-pub use crate::boot::{Restart, Start};
-pub use crate::context::Context;
-pub use crate::glue::{
+pub use super::glue::{
     AlreadyReported, Hooks, condition, config_hooks, context_id, deadline, long_form, opaque,
     validate,
 };
-pub use crate::hooks as marks;
+pub use super::hooks as marks;
+pub use crate::Result;
+pub use crate::boot::{Restart, Start};
+pub use crate::context::Context;
 pub use crate::inject::constructor::{Building, Built, Unmarked, build, constructed, ready};
 pub use crate::inject::marks::{
     Attach, Contribution, Finished, HasHooks, Marks, PlainContribution, TakesHooks, TakesStopping,

@@ -1,0 +1,12 @@
+use kernel::prelude::*;
+
+struct Lease;
+
+#[subsystem(cancel_dependents)]
+impl Lease {
+    fn new() -> Self {
+        Self
+    }
+}
+
+fn main() {}
