@@ -40,6 +40,8 @@ pub struct Descriptor {
     pub cancel_dependents: bool,
     /// Whether it is a marked function, which is rebuilt with what it uses and has no dependents.
     pub follows: bool,
+    /// For a function, the type that dependents take, as it is written.
+    pub provides: Option<&'static str>,
     /// Whether it is a `dyn Trait`, which the plan binds to an implementer.
     pub interface: bool,
     /// The condition under which it is in a plan at all.
@@ -66,7 +68,7 @@ pub struct Descriptor {
     pub stop_timeout: Option<Duration>,
     /// Its identity for the compile-time checks, which cannot compare addresses.
     pub site: Site,
-    /// The type of its context.
+    /// What its context is filed under: the type of that context, or the marker of a function.
     pub context: fn() -> TypeId,
     /// How to run or resolve it. Untyped, because this crate knows no runtime.
     pub hooks: fn() -> &'static (dyn Any + Send + Sync),
@@ -85,6 +87,7 @@ impl Descriptor {
         restart: false,
         cancel_dependents: false,
         follows: false,
+        provides: None,
         interface: false,
         when: None,
         depends_on: &[],

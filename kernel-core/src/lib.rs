@@ -4,7 +4,9 @@
 //! of its own.
 
 mod checks;
+mod dependency;
 mod descriptor;
+mod function;
 mod nearest;
 mod phase;
 mod plan;
@@ -14,7 +16,9 @@ mod share;
 mod wiring;
 
 pub use checks::{Edges, FAULTY, Site, require, verify};
+pub use dependency::{Dependency, Of, Own, Shared, Taken};
 pub use descriptor::{Descriptor, Edge, Group, Kind, NodeRef, When, registered};
+pub use function::{ChooseWithFrom, Fallible, NoObjection, Provision, Same, refuse};
 pub use inventory;
 pub use nearest::{fold, nearest};
 pub use phase::Phase;
@@ -27,7 +31,8 @@ pub use provide::{
 };
 pub use search::shortest_cycle;
 pub use share::{
-    AnyValue, Dynamic, Implementation, Implements, Injectable, Interface, SharedSubsystem, cast,
+    AnyValue, Builds, Dynamic, Implementation, Implements, Injectable, Interface, SharedSubsystem,
+    cast,
 };
 pub use wiring::{
     Collects, Contributes, Declared, DependencyOf, Input, NoProviders, Node, Optional, Replacement,

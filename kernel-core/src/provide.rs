@@ -83,7 +83,7 @@ where
     D::Context: Provides<T, Field<N>>,
 {
     fn follow(lookup: Lookup<'_>) -> T {
-        let context = lookup(TypeId::of::<D::Context>()).downcast_ref::<D::Context>();
+        let context = lookup(D::key()).downcast_ref::<D::Context>();
         context.expect("a context is looked up by its type").provided()
     }
 }

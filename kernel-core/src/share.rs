@@ -1,6 +1,6 @@
 //! Values that are handed out in an `Arc`: constructor-form subsystems, contexts and interfaces.
 
-use std::any::Any;
+use std::any::{Any, TypeId};
 use std::sync::Arc;
 
 use crate::{Declared, Descriptor, Node, NodeRef, Replacement, Subsystem};
@@ -13,14 +13,34 @@ pub type AnyValue = Arc<dyn Any + Send + Sync>;
 /// The other traits follow from this one, so a field that is not `Sync` is one error.
 pub trait SharedSubsystem: Send + Sync + Sized + 'static {}
 
-#[diagnostic::do_not_recommend]
-impl<S: SharedSubsystem> Declared for S {
-    type Context = S;
+/// A subsystem in the constructor form, or the marker of a function.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a `#[subsystem]` function or constructor",
+    label = "builds no value"
+)]
+pub trait Builds: Sized + 'static {
+    /// What the kernel holds for it: itself, or what the function provides.
+    type Value: Send + Sync + 'static;
 }
 
 #[diagnostic::do_not_recommend]
-impl<S: SharedSubsystem> Subsystem for S {
-    fn provide(&self) -> S {
+impl<S: SharedSubsystem> Builds for S {
+    type Value = S;
+}
+
+#[diagnostic::do_not_recommend]
+impl<S: Builds> Declared for S {
+    type Context = S::Value;
+
+    // Two functions may provide one type.
+    fn key() -> TypeId {
+        TypeId::of::<S>()
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<S: Builds> Subsystem for S {
+    fn provide(&self) -> S::Value {
         unreachable!("a constructed value is shared, never copied")
     }
 }

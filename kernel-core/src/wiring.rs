@@ -2,6 +2,7 @@
 //!
 //! Their `on_unimplemented` texts are the compile errors that users read.
 
+use std::any::TypeId;
 use std::fmt;
 use std::marker::PhantomData;
 
@@ -18,8 +19,15 @@ use crate::provide::Decoy;
             for a generated `FooContext`, name `Foo`"
 )]
 pub trait Declared {
-    /// What dependents see: a subsystem's provided values, or a config or an input itself.
+    /// What dependents see: a subsystem's provided values, what a function returned, or
+    /// the subsystem, config or input itself.
     type Context: Send + Sync + 'static;
+
+    /// What the context is filed under.
+    #[doc(hidden)]
+    fn key() -> TypeId {
+        TypeId::of::<Self::Context>()
+    }
 }
 
 /// A type that can be in a plan: a [`Declared`] type, or a listed instance of a generic one.
@@ -57,7 +65,9 @@ pub trait Optional {}
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an input",
     label = "has no `#[kernel::input]` attribute",
-    note = "put `#[kernel::input]` on `{Self}`; a config or a context is supplied with `replace`"
+    note = "put `#[kernel::input]` on `{Self}`; a config or a context is supplied with `replace`",
+    note = "for a type of another crate, return it from a `#[subsystem] fn`; `.replace_with` supplies \
+            that function's value from outside"
 )]
 pub trait Input: Node<Context = Self> + Replacement {}
 
@@ -66,7 +76,8 @@ pub trait Input: Node<Context = Self> + Replacement {}
     message = "`{Self}` is not a config, an input or the context of a subsystem",
     label = "replaces nothing",
     note = "a subsystem `Foo` is replaced by a `FooContext`, or by `NoProviders::<Foo>::default()` \
-            if it provides nothing"
+            if it provides nothing",
+    note = "the value of a `#[subsystem] fn pool` is supplied with `.replace_with::<pool>(value)`"
 )]
 pub trait Replacement: Send + Sync + 'static {
     #[doc(hidden)]
@@ -149,7 +160,7 @@ impl<S: Node<Context = Self> + 'static> Replacement for NoProviders<S> {
     message = "`{S}` depends on `{Self}`, which is not a subsystem, a config or an input",
     label = "not declared to the kernel",
     note = "put `#[subsystem(phase = ..)]`, `#[config]` or `#[kernel::input]` on it (with \
-            `instances` if it is generic), or depend on the subsystem that provides it"
+            `instances` if it is generic), or name the function or subsystem that provides it"
 )]
 pub trait DependencyOf<S> {
     /// The dependency.

@@ -16,10 +16,41 @@ use crate::list::{self, Entry, Instance};
 
 const PHASES: &[&str] = &["Foundation", "Services", "Runtime"];
 
+/// The keys of every subsystem, a marked function included.
+const SUBSYSTEM_KEYS: &[&str] = &[
+    "phase",
+    "depends_on",
+    "wants",
+    "optional",
+    "on_demand",
+    "name",
+    "when",
+    "retry",
+    "restart",
+    "start_timeout",
+    "stop_timeout",
+    "crate",
+];
+
+/// The further keys of `#[subsystem]`.
+const VALUE_KEYS: &[&str] = &[
+    "contributes",
+    "collects",
+    "implements",
+    "instances",
+    "cancel_dependents",
+    "stop",
+    "init_timeout",
+];
+
+const CONFIG_KEYS: &[&str] = &["section", "validate", "on_demand", "name", "instances", "crate"];
+
 /// Which attribute is being expanded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Macro {
     Subsystem,
+    /// A mark of this name on a free function, with the keys that it has for itself.
+    Mark(&'static str, &'static [&'static str]),
     Config,
     Input,
     Interface,
@@ -30,6 +61,7 @@ impl Macro {
     pub(crate) fn name(self) -> &'static str {
         match self {
             Macro::Subsystem => "subsystem",
+            Macro::Mark(name, _) => name,
             Macro::Config => "config",
             Macro::Input => "input",
             Macro::Interface => "interface",
@@ -37,31 +69,20 @@ impl Macro {
         }
     }
 
-    fn keys(self) -> &'static [&'static str] {
+    pub(crate) fn is_subsystem(self) -> bool {
+        matches!(self, Macro::Subsystem | Macro::Mark(..))
+    }
+
+    fn keys(self) -> Vec<&'static str> {
         match self {
-            Macro::Subsystem => &[
-                "phase",
-                "depends_on",
-                "wants",
-                "optional",
-                "on_demand",
-                "name",
-                "contributes",
-                "collects",
-                "implements",
-                "instances",
-                "when",
-                "retry",
-                "restart",
-                "cancel_dependents",
-                "init_timeout",
-                "start_timeout",
-                "stop_timeout",
-                "crate",
-            ],
-            Macro::Config => &["section", "validate", "on_demand", "name", "instances", "crate"],
-            Macro::Input => &["name", "instances", "crate"],
-            Macro::Interface | Macro::Hooks => &["crate"],
+            Macro::Subsystem => [SUBSYSTEM_KEYS, VALUE_KEYS].concat(),
+            Macro::Mark(_, own) => {
+                let shared = SUBSYSTEM_KEYS.iter().filter(|key| !own.contains(key));
+                own.iter().chain(shared).copied().collect()
+            }
+            Macro::Config => CONFIG_KEYS.to_vec(),
+            Macro::Input => vec!["name", "instances", "crate"],
+            Macro::Interface | Macro::Hooks => vec!["crate"],
         }
     }
 
@@ -92,6 +113,7 @@ pub(crate) struct Args {
     pub retry: Option<Backoff>,
     pub restart: Option<Backoff>,
     pub cancel_dependents: bool,
+    pub stop: Option<Expr>,
     pub name: Option<LitStr>,
     pub section: Option<LitStr>,
     pub validate: Option<Expr>,
@@ -103,7 +125,7 @@ pub(crate) struct Args {
 impl Args {
     /// Parses each argument by itself, so that a mistake in one does not lose `crate`.
     pub(crate) fn parse(of: Macro, tokens: TokenStream) -> (Self, Vec<Error>) {
-        Self::parse_keys(of, of.keys(), tokens)
+        Self::parse_keys(of, &of.keys(), tokens)
     }
 
     pub(crate) fn parse_keys(of: Macro, keys: &[&str], tokens: TokenStream) -> (Self, Vec<Error>) {
@@ -166,6 +188,7 @@ impl Args {
             "retry" => self.retry = Some(backoff(key, input)?),
             "restart" => self.restart = Some(backoff(key, input)?),
             "cancel_dependents" => self.cancel_dependents = flag(key, input)?,
+            "stop" => self.stop = Some(value(key, input, "Pool::close", |i| i.parse())?),
             "when" => self.when = Some(value(key, input, "MailConfig::is_on", |i| i.parse())?),
             "implements" => self.implements = list::entries(key, input)?,
             "phase" => self.phase = Some(phase(key, input)?),

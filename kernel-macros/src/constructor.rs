@@ -6,8 +6,8 @@
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::{
-    Attribute, Data, DeriveInput, Error, Field, FnArg, GenericParam, Generics, Ident, Meta,
-    ReturnType, Signature, Type,
+    Attribute, Data, DeriveInput, Error, Field, GenericParam, Generics, Ident, Meta, ReturnType,
+    Signature, Type,
 };
 
 use crate::args::Macro;
@@ -18,17 +18,19 @@ use crate::list::Entry;
 use crate::marks::Marks;
 use crate::node::{self, Description, Impls, Node, Parts};
 use crate::wiring::Form;
-use crate::{providers, tokens, wiring};
+use crate::{parameter, providers, tokens, wiring};
 
-/// What the two spellings of the form differ in.
-struct Constructor {
-    parameters: Vec<Entry>,
+/// What a function, an `impl` and a struct differ in.
+pub(crate) struct Constructor {
+    pub parameters: Vec<Entry>,
+    /// What a function builds. A struct builds itself.
+    pub value: Option<TokenStream>,
     /// The body of `Constructed::construct`.
-    body: TokenStream,
+    pub body: TokenStream,
     /// The items of `Constructed` that come from marks.
-    marks: TokenStream,
+    pub marks: TokenStream,
     /// `Descriptor::contributed_by_marks`, over `Self`.
-    groups: Option<TokenStream>,
+    pub groups: Option<TokenStream>,
 }
 
 pub(crate) fn expand_impl(args: TokenStream, block: &ImplBlock) -> TokenStream {
@@ -52,7 +54,7 @@ pub(crate) fn expand_impl(args: TokenStream, block: &ImplBlock) -> TokenStream {
              help: add `fn new(..) -> Self` to this `impl`; its parameters are the dependencies"
         );
         news().next().ok_or_else(|| Error::new_spanned(ty, message))?;
-        news().filter_map(|new| new.signature.as_ref()).try_for_each(validate_new)
+        news().filter_map(|new| new.signature.as_ref()).try_for_each(parameter::validate)
     });
     let marks = Marks::parse(block);
     let mut glue = common(&declaration);
@@ -100,52 +102,11 @@ fn names(generics: &Generics) -> impl Iterator<Item = String> {
     })
 }
 
-fn validate_new(new: &Signature) -> syn::Result<()> {
-    let refuse = |at: &dyn ToTokens, message: &str| Err(Error::new_spanned(at, message));
-    let generic = "`new` cannot be generic: the types of its parameters are its dependencies\n\
-                   help: name the type, or take `Arc<dyn Trait>` of a `#[kernel::interface]`";
-    let is_lifetime = |parameter: &&GenericParam| matches!(parameter, GenericParam::Lifetime(_));
-    if let Some(parameter) = new.generics.params.iter().find(|parameter| !is_lifetime(parameter)) {
-        return refuse(parameter, generic);
-    }
-    for input in &new.inputs {
-        let FnArg::Typed(input) = input else {
-            return refuse(input, "`new` builds the value, so it has no `self`\nhelp: remove it");
-        };
-        if tokens::has_impl_trait(&input.ty) {
-            return refuse(&input.ty, generic);
-        }
-        if matches!(tokens::bare(&input.ty), Type::Reference(ty) if ty.mutability.is_some()) {
-            let message = "a dependency is shared, so it cannot be taken as `&mut`\n\
-                           help: take `&T` or `Arc<T>`, and keep what changes behind a lock in `T`";
-            return refuse(&input.ty, message);
-        }
-    }
-    Ok(())
-}
-
-struct EraseLifetimes;
-
-impl syn::visit_mut::VisitMut for EraseLifetimes {
-    fn visit_lifetime_mut(&mut self, lifetime: &mut syn::Lifetime) {
-        if lifetime.ident != "static" {
-            lifetime.ident = Ident::new("_", lifetime.ident.span());
-        }
-    }
-}
-
 fn from_signature(declaration: &Declaration, new: &Signature, marks: &Marks) -> Constructor {
-    let parameters = new.inputs.iter().filter_map(|input| {
-        let FnArg::Typed(input) = input else { return None };
-        let mut ty = (*input.ty).clone();
-        if !new.generics.params.is_empty() {
-            syn::visit_mut::VisitMut::visit_type_mut(&mut EraseLifetimes, &mut ty);
-        }
-        Some(Entry { cfg: tokens::cfg(&input.attrs), ty })
-    });
+    let parameters = parameter::typed(new).map(|input| parameter::entry(&input.attrs, &input.ty));
     let parameters: Vec<_> = parameters.collect();
-    let arguments = parameters.iter().map(|Entry { cfg, ty }| {
-        let value = inject(declaration, ty);
+    let arguments = parameters.iter().map(|entry| {
+        let (cfg, value) = (&entry.cfg, parameter::inject(declaration, entry, &quote!(__cx)));
         quote!(#cfg #value)
     });
     let name = &new.ident;
@@ -161,19 +122,13 @@ fn from_signature(declaration: &Declaration, new: &Signature, marks: &Marks) -> 
         quote!(fn attach(__this: &__k::Arc<Self>, __cx: &__k::Start<Self>) -> __k::Result<()> #body)
     });
     let stop = stop.map(|stop| quote!(const STOP: __k::StopFn<Self> = #stop;));
-    Constructor { parameters, body, marks: quote!(#stop #attach), groups: marks.groups() }
-}
-
-/// The parameter's `Inject` impl. Its value and its edge spell it alike, so that rustc folds their
-/// errors into one.
-fn injected(declaration: &Declaration, ty: &Type) -> TokenStream {
-    let life = declaration.args.is_rebuilt().then(|| quote!(, __k::Rebuilt));
-    quote!(<#ty as __k::Inject<'_, Self #life>>)
-}
-
-fn inject(declaration: &Declaration, ty: &Type) -> TokenStream {
-    let parameter = injected(declaration, ty);
-    quote!(#parameter::inject(__cx))
+    Constructor {
+        parameters,
+        value: None,
+        body,
+        marks: quote!(#stop #attach),
+        groups: marks.groups(),
+    }
 }
 
 fn is_inject(attribute: &Attribute) -> bool {
@@ -194,14 +149,17 @@ pub(crate) fn expand_struct(args: TokenStream, mut item: DeriveInput) -> TokenSt
             declaration.check(|_| validate_field(field));
             let (cfg, ty) = (tokens::cfg(&field.attrs), &field.ty);
             let value = if field.attrs.iter().any(is_inject) {
-                parameters.push(Entry { cfg: cfg.clone(), ty: ty.clone() });
-                inject(&declaration, ty)
+                let entry = parameter::entry(&field.attrs, ty);
+                let value = parameter::inject(&declaration, &entry, &quote!(__cx));
+                parameters.push(entry);
+                value
             } else {
                 quote!(<#ty as __k::Unmarked>::initial())
             };
             let name = field.ident.as_ref().map(|name| quote!(#name:));
             values.push(quote!(#cfg #name #value));
-            field.attrs.retain(|attribute| !is_inject(attribute) && !providers::is_mark(attribute));
+            let is_ours = [is_inject, parameter::is_from, providers::is_mark];
+            field.attrs.retain(|attribute| !is_ours.iter().any(|is| is(attribute)));
         }
     }
     let is_tuple =
@@ -209,6 +167,7 @@ pub(crate) fn expand_struct(args: TokenStream, mut item: DeriveInput) -> TokenSt
     let value = if is_tuple { quote!(Self(#(#values),*)) } else { quote!(Self { #(#values),* }) };
     let constructor = Constructor {
         parameters,
+        value: None,
         body: quote!(__k::ready::<Self, Self>(#value, __k::Ok)),
         marks: quote! {
             const STOP: __k::StopFn<Self> = <Self>::__HOOKS.stop;
@@ -239,8 +198,11 @@ fn validate_field(field: &Field) -> syn::Result<()> {
         return Err(Error::new_spanned(mark, message));
     }
     let Some(mark) = field.attrs.iter().find(|attribute| is_inject(attribute)) else {
-        return Ok(());
+        let message = "`#[from]` is for a field that is injected\nhelp: add `#[inject]`";
+        let from = field.attrs.iter().find(|attribute| parameter::is_from(attribute));
+        return from.map_or(Ok(()), |from| Err(Error::new_spanned(from, message)));
     };
+    parameter::source(&field.attrs)?;
     if !matches!(mark.meta, Meta::Path(_)) {
         let message = "`#[inject]` takes no arguments\nhelp: the field's type says what it gets";
         return Err(Error::new_spanned(mark, message));
@@ -292,20 +254,23 @@ fn register(declaration: &Declaration, constructor: &Constructor) -> TokenStream
     node::register(declaration, |node| describe(declaration, constructor, node))
 }
 
-fn describe(declaration: &Declaration, constructor: &Constructor, node: &Node) -> Description {
-    let Constructor { parameters, body, marks, groups } = constructor;
+pub(crate) fn describe(
+    declaration: &Declaration,
+    constructor: &Constructor,
+    node: &Node,
+) -> Description {
+    let Constructor { parameters, value, body, marks, groups } = constructor;
     let (args, this) = (&declaration.args, &node.ty);
+    let value = value.as_ref().unwrap_or(this);
     let mut fields = TokenStream::new();
+    fields.extend(matches!(declaration.of, Macro::Mark(..)).then(|| quote!(follows: true,)));
     fields.extend(args.restart.is_some().then(|| quote!(restart: true,)));
     fields.extend(args.cancel_dependents.then(|| quote!(cancel_dependents: true,)));
     fields.extend(wiring::field("depends_on", &args.depends_on, |to| wiring::dependency(node, to)));
-    fields.extend(wiring::field("implements", &args.implements, |entry| implements(entry, this)));
+    fields.extend(wiring::field("implements", &args.implements, |entry| implements(entry, value)));
     let groups = groups.as_ref().map(|groups| quote!(contributed_by_marks: #groups,));
     fields.extend(groups.map(|groups| tokens::replace_self(groups, this)));
-    let edges = wiring::slice(parameters, |Entry { ty, .. }| {
-        let parameter = injected(declaration, ty);
-        quote!(#parameter::EDGE)
-    });
+    let edges = tokens::replace_self(parameter::edges(declaration, parameters), this);
 
     let policies = [(quote!(retry), &args.retry), (quote!(restart), &args.restart)];
     let policies = policies.into_iter().filter_map(|(name, backoff)| {
@@ -313,13 +278,19 @@ fn describe(declaration: &Declaration, constructor: &Constructor, node: &Node) -
         Some(quote!(fn #name() -> __k::Option<__k::Restart> { #backoff }))
     });
     let items = quote! {
-        impl __k::Constructed for #this {
-            fn construct(__cx: &__k::Start<Self>) -> __k::Building<'_, Self> { #body }
+        impl __k::Constructed<#value> for #this {
+            fn construct(__cx: &__k::Start<Self>) -> __k::Building<'_, #value> { #body }
             #marks
             #(#policies)*
         }
     };
-    let (function, arguments) = (quote!(constructed), tokens::replace_self(edges, this));
+    let (function, arguments) = match (&constructor.value, &declaration.provides) {
+        (None, _) => (quote!(constructed), edges),
+        (Some(_), provides) => {
+            let provides = provides.as_ref().map_or_else(|| "()".into(), tokens::text);
+            (quote!(function), quote!(#edges, #provides))
+        }
+    };
     let form = Form { function, arguments, parameters, parts: Parts { fields, items } };
     wiring::describe(declaration, node, form)
 }

@@ -13,6 +13,8 @@ pub(crate) struct Declaration {
     pub of: Macro,
     /// Whether it is a subsystem in the constructor form.
     pub constructed: bool,
+    /// For a function that provides a value, the type that dependents take.
+    pub provides: Option<syn::Type>,
     pub args: Args,
     pub ident: Ident,
     pub generics: Generics,
@@ -44,8 +46,8 @@ pub(crate) fn scoped(krate: &TokenStream, glue: &TokenStream) -> TokenStream {
 fn not_a_struct(of: Macro, span: Span) -> Error {
     let message = match of {
         Macro::Subsystem => {
-            "`#[subsystem]` goes on a struct, or on the `impl` that has its `new`\n\
-                             help: declare a struct that holds the state"
+            "`#[subsystem]` goes on a function, a struct, or the `impl` that has its `new`\n\
+             help: return the value from a `#[subsystem] fn`"
                 .to_owned()
         }
         _ => format!(
@@ -64,7 +66,7 @@ impl Declaration {
         (ident, generics, ty): (Ident, Generics, TokenStream),
     ) -> Self {
         let (args, errors) = Args::parse(of, tokens::replace_self(args, &ty));
-        Self { of, constructed, args, ident, generics, ty, errors }
+        Self { of, constructed, provides: None, args, ident, generics, ty, errors }
     }
 
     pub(crate) fn of_struct(
@@ -118,7 +120,7 @@ impl Declaration {
     pub(crate) fn validate(&self) -> syn::Result<()> {
         self.validate_lifetimes()?;
         self.validate_instances()?;
-        if self.of == Macro::Subsystem {
+        if self.of.is_subsystem() {
             self.validate_form()?;
             self.validate_phase()?;
             self.validate_lists()?;
@@ -129,6 +131,13 @@ impl Declaration {
     /// Refuses the keys that belong to the other form.
     fn validate_form(&self) -> syn::Result<()> {
         let name = self.type_name();
+        if let Some(span) = self.args.span_of("stop").filter(|_| self.provides.is_none()) {
+            let message = format!(
+                "`stop` is for the value that a function provides, and `{name}` provides none\n\
+                 help: on a struct, mark a method `#[stop]`; the long form has `Lifecycle::stop`"
+            );
+            return Err(Error::new(span, message));
+        }
         if self.constructed {
             let cancels = self.args.span_of("cancel_dependents");
             if let Some(span) = cancels.filter(|_| self.args.restart.is_none()) {

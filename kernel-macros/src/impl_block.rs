@@ -7,6 +7,7 @@ use proc_macro2::{Delimiter, Span, TokenStream, TokenTree};
 use syn::parse::{ParseStream, Parser};
 use syn::{Attribute, Generics, Ident, Signature, Token, Type, Visibility};
 
+use crate::parameter;
 use crate::tokens::{self, is_punct};
 
 /// The names of the marks.
@@ -30,6 +31,15 @@ pub(crate) struct Method {
     /// `None` if it does not parse, which rustc reports.
     pub signature: Option<Signature>,
     pub is_function: bool,
+    /// For a free function, its call, which reads the parameters from `__this`.
+    pub call: Option<TokenStream>,
+}
+
+impl Method {
+    fn has_our_attributes(&self) -> bool {
+        let parameters = self.signature.iter().flat_map(parameter::typed);
+        !self.marks.is_empty() || parameters.flat_map(|one| &one.attrs).any(parameter::is_from)
+    }
 }
 
 impl ImplBlock {
@@ -51,8 +61,8 @@ impl ImplBlock {
             methods.extend(read_item(item, &mut kept));
             rest = after;
         }
-        let is_marked = methods.iter().any(|method: &Method| !method.marks.is_empty());
-        head.push(match is_marked {
+        let is_edited = methods.iter().any(Method::has_our_attributes);
+        head.push(match is_edited {
             true => tokens::regroup(&body, kept.into_iter().collect()),
             false => body.into(),
         });
@@ -88,7 +98,7 @@ fn unwrap_item(token: TokenTree) -> Vec<TokenTree> {
     vec![token]
 }
 
-fn is_block(token: &TokenTree) -> bool {
+pub(crate) fn is_block(token: &TokenTree) -> bool {
     let TokenTree::Group(group) = token else { return false };
     match group.delimiter() {
         Delimiter::Brace => true,
@@ -128,10 +138,10 @@ fn read_item(mut item: &[TokenTree], kept: &mut Vec<TokenTree>) -> Option<Method
         }
         item = rest;
     }
-    kept.extend_from_slice(item);
-
     let keyword = item.iter().position(|token| is_word(token, "fn"));
     let is_new = keyword.and_then(|at| item.get(at + 1)).is_some_and(|name| is_word(name, "new"));
+    let stripped = |token| is_new.then(|| parameter::strip_from(token)).flatten();
+    kept.extend(item.iter().map(|token| stripped(token).unwrap_or_else(|| token.clone())));
     if !is_new && marks.is_empty() {
         return None;
     }
@@ -143,15 +153,20 @@ fn read_item(mut item: &[TokenTree], kept: &mut Vec<TokenTree>) -> Option<Method
         is_new,
         signature: signature.parse2(head.iter().cloned().collect()).ok(),
         is_function: keyword.is_some(),
+        call: None,
     })
 }
 
-/// The name of an attribute whose path is one word.
-fn attribute_name(contents: TokenStream) -> Option<Ident> {
-    let mut tokens = contents.into_iter();
-    match tokens.next()? {
-        TokenTree::Ident(name) if !is_punct(tokens.next().as_ref(), ':') => Some(name),
-        TokenTree::Group(group) if group.delimiter() == Delimiter::None => {
+/// The name of an attribute whose path is one word, or `kernel::` and one word.
+pub(crate) fn attribute_name(contents: TokenStream) -> Option<Ident> {
+    match &contents.into_iter().take(5).collect::<Vec<_>>()[..] {
+        [TokenTree::Ident(name), rest @ ..] if !is_punct(rest.first(), ':') => Some(name.clone()),
+        [krate, _, _, TokenTree::Ident(name), rest @ ..]
+            if is_word(krate, "kernel") && !is_punct(rest.first(), ':') =>
+        {
+            Some(name.clone())
+        }
+        [TokenTree::Group(group), ..] if group.delimiter() == Delimiter::None => {
             attribute_name(group.stream())
         }
         _ => None,

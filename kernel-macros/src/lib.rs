@@ -4,12 +4,13 @@
 //! `kernel`'s re-export, where an example can be compiled.
 //!
 //! Each attribute is parsed (`key`, `list`, `args`, `impl_block`), validated (`declaration`) and
-//! expanded (`constructor`, `long_form`, `value`, `interface`). A declaration with a mistake still
-//! expands, to impls that accept every use of it, so that one mistake is one error.
+//! expanded (`function`, `constructor`, `long_form`, `value`, `interface`). A declaration with a
+//! mistake still expands, to impls that accept every use of it, so that one mistake is one error.
 
 mod args;
 mod constructor;
 mod declaration;
+mod function;
 mod impl_block;
 mod interface;
 mod key;
@@ -17,6 +18,7 @@ mod list;
 mod long_form;
 mod marks;
 mod node;
+mod parameter;
 mod projections;
 #[cfg(test)]
 mod properties;
@@ -44,7 +46,9 @@ use crate::args::Macro;
 /// | `wants = [C]` | Subsystems that `cx.maybe` may read. |
 /// | `contributes = [T]`, `collects = [T]` | The groups that `cx` may add to and read. |
 /// | `crate = path` | Where `kernel` is, if renamed or re-exported. |
-/// | **Constructor form only** | |
+/// | **Functions only** | |
+/// | `stop = path` | A function of `&T` or `T`, `async` or not, that runs when the subsystem stops. |
+/// | **Functions and constructors** | |
 /// | `implements = [dyn Trait]` | The interfaces that it implements. |
 /// | `retry`, `retry = <a Restart>` | A failed constructor is called again, until `start_timeout`. |
 /// | `restart`, `restart = <a Restart>` | The kernel may rebuild it while it runs. |
@@ -97,14 +101,15 @@ pub fn interface(args: TokenStream, item: TokenStream) -> TokenStream {
     interface::expand(args.into(), item.into()).into()
 }
 
-macro_rules! stray_marks {
+macro_rules! marks {
     ($($mark:ident),*) => {$(
         #[proc_macro_attribute]
-        pub fn $mark(_: TokenStream, item: TokenStream) -> TokenStream {
-            marks::stray(stringify!($mark), item.into()).into()
+        pub fn $mark(args: TokenStream, item: TokenStream) -> TokenStream {
+            function::expand_mark(stringify!($mark), args.into(), item.into()).into()
         }
     )*};
 }
 
-// `#[subsystem]` and `#[hooks]` consume the marks, so these run only on one that is elsewhere.
-stray_marks!(task, every, check, contribute, stop);
+// `#[subsystem]` and `#[hooks]` consume the marks on methods, so these see only free functions and
+// mistakes.
+marks!(task, every, check, contribute, stop);

@@ -12,6 +12,8 @@ pub(crate) struct Entry {
     /// Its `#[cfg]` attributes, to go on everything that is generated for it.
     pub cfg: TokenStream,
     pub ty: Type,
+    /// The function that a parameter names with `#[from]`.
+    pub from: Option<Type>,
 }
 
 impl Entry {
@@ -26,7 +28,7 @@ impl Entry {
                 let help = "help: name the type itself, without quotes";
                 Err(Error::new(span, format!("expected a type in `{key}`\n{help}")))
             }
-            Ok(ty) => Ok(Self { cfg: quote!(#(#attributes)*), ty }),
+            Ok(ty) => Ok(Self { cfg: quote!(#(#attributes)*), ty, from: None }),
         }
     }
 

@@ -12,7 +12,7 @@ use syn::{
 use crate::args::{Args, Macro};
 use crate::impl_block::{ImplBlock, Method};
 use crate::key::{self, Backoff};
-use crate::{declaration, tokens};
+use crate::{declaration, function, parameter, tokens};
 
 /// What the marks of one `impl` expand to. A mark with a mistake is left out.
 #[derive(Default)]
@@ -29,6 +29,8 @@ struct Marked<'a> {
     mark: &'a Attribute,
     name: String,
     signature: &'a Signature,
+    /// See [`Method::call`].
+    free_call: Option<&'a TokenStream>,
 }
 
 /// How a method takes `self`.
@@ -85,8 +87,12 @@ pub(crate) fn stray(name: &str, item: TokenStream) -> TokenStream {
 
 impl Marks {
     pub(crate) fn parse(block: &ImplBlock) -> Self {
+        Self::of(&block.methods)
+    }
+
+    pub(crate) fn of(methods: &[Method]) -> Self {
         let mut marks = Self::default();
-        for method in &block.methods {
+        for method in methods {
             for mark in &method.marks {
                 let outcome = marks.read(method, mark);
                 marks.errors.extend(outcome.err());
@@ -97,6 +103,11 @@ impl Marks {
 
     pub(crate) fn errors(&self) -> TokenStream {
         self.errors.iter().map(Error::to_compile_error).collect()
+    }
+
+    /// The first mistake, if there is one.
+    pub(crate) fn verdict(&self) -> Result<()> {
+        self.errors.first().cloned().map_or(Ok(()), Err)
     }
 
     /// The body of `Constructed::attach`.
@@ -118,13 +129,14 @@ impl Marks {
     }
 
     fn read(&mut self, method: &Method, mark: &Attribute) -> Result<()> {
-        let name = tokens::text(mark.path());
+        let name = mark.path().segments.last().map(tokens::text).unwrap_or_default();
         if !method.is_function {
             let message = format!("`#[{name}]` goes on a method\nhelp: remove it from this item");
             return Err(Error::new_spanned(mark, message));
         }
         let Some(signature) = &method.signature else { return Ok(()) };
-        let (marked, cfg) = (Marked { mark, name, signature }, &method.cfg);
+        let (marked, cfg) =
+            (Marked { mark, name, signature, free_call: method.call.as_ref() }, &method.cfg);
         let statement = match marked.name.as_str() {
             "task" => marked.task()?,
             "every" => marked.every()?,
@@ -159,15 +171,19 @@ impl Marked<'_> {
         })?;
         if self.signature.asyncness.is_none() {
             let message = "a `#[task]` that is not `async` would block a worker thread\n\
-                           help: write `async fn`; for blocking work, take `cx: &Start<Self>` in \
-                           `new` and call `cx.spawn_blocking`";
+                           help: write `async fn`; for blocking work, take a `kernel::Spawner` and \
+                           call its `spawn_blocking`";
             return Err(Error::new(self.signature.fn_token.span, message));
         }
         let restart = restart.as_ref().map_or_else(|| quote!(__k::None), Backoff::to_token_stream);
         let (restart, run) = (over_self(restart), self.future(true)?);
-        Ok(match self.signature.inputs.len() {
-            1 => self.attach("task", quote!(#restart, |__this| #run)),
-            _ => self.attach("graceful_task", quote!(#restart, |__this, __stopping| #run)),
+        let is_graceful = match self.free_call {
+            Some(_) => parameter::typed(self.signature).any(function::is_stopping),
+            None => self.signature.inputs.len() > 1,
+        };
+        Ok(match is_graceful {
+            false => self.attach("task", quote!(#restart, |__this| #run)),
+            true => self.attach("graceful_task", quote!(#restart, |__this, __stopping| #run)),
         })
     }
 
@@ -199,33 +215,12 @@ impl Marked<'_> {
                            help: await in `new`, and keep the result in a field";
             return Err(Error::new(token.span, message));
         }
-        let unnamed = "a `#[contribute]` method returns a value, whose type names the group\n\
-                       help: write that type as the return type, like `-> axum::Router`";
-        let ty = match &self.signature.output {
-            ReturnType::Type(_, ty) if !tokens::has_impl_trait(ty) => ty,
-            ReturnType::Type(_, ty) => return Err(Error::new_spanned(ty, unnamed)),
-            ReturnType::Default => return Err(Error::new(self.signature.ident.span(), unnamed)),
-        };
+        let ty = contributed_type(self.signature)?;
         let this = match self.receiver(false)? {
             Receiver::Arc => quote!(__k::Arc::clone(__this)),
             _ => quote!(__this),
         };
-        let call = self.call(this, false)?;
-        let name = match tokens::last_segment(ty) {
-            Some((name, arguments)) if name == "Result" => match arguments.first() {
-                Some(GenericArgument::Type(value)) => tokens::text(value),
-                _ => tokens::text(ty),
-            },
-            _ => tokens::text(ty),
-        };
-        let import = quote!(
-            #[allow(unused_imports)]
-            use __k::PlainContribution as _;
-        );
-        Ok((
-            quote!({ #import <__k::Contribution<#ty>>::give(__cx, #call)? }),
-            quote!(__k::Group { name: #name, ..{ #import <__k::Contribution<#ty>>::GROUP } }),
-        ))
+        Ok(contribution(ty, &self.call(this, false)?))
     }
 
     fn stop(&self) -> Result<TokenStream> {
@@ -251,11 +246,13 @@ impl Marked<'_> {
     /// A future that calls the method on `__this` and gives a `kernel::Result<()>`.
     fn future(&self, may_take_stopping: bool) -> Result<TokenStream> {
         let Signature { ident, asyncness, output, .. } = self.signature;
-        let this = match self.receiver(self.name == "stop")? {
-            Receiver::Borrowed => quote!(&__this),
-            Receiver::Arc | Receiver::Owned => quote!(__this),
+        let call = match self.free_call {
+            Some(call) => call.clone(),
+            None => match self.receiver(self.name == "stop")? {
+                Receiver::Borrowed => self.call(quote!(&__this), may_take_stopping)?,
+                Receiver::Arc | Receiver::Owned => self.call(quote!(__this), may_take_stopping)?,
+            },
         };
-        let call = self.call(this, may_take_stopping)?;
         let wait = asyncness.map(|_| quote_spanned!(ident.span()=> .await));
         let finished = match output {
             ReturnType::Type(_, ty) => tokens::path_at(ty, "Finished", "finished"),
@@ -360,9 +357,10 @@ impl Marked<'_> {
     fn period(&self, arguments: &[TokenStream]) -> Result<TokenStream> {
         let name = &self.name;
         let missing = |at: &dyn ToTokens| {
+            let holder = if self.free_call.is_some() { "config" } else { "self" };
             let message = format!(
                 "`#[{name}]` needs a period\n\
-                 help: write it like `#[{name}(\"30s\")]`, or `#[{name}(self.period)]`"
+                 help: write it like `#[{name}(\"30s\")]`, or `#[{name}({holder}.period)]`"
             );
             Error::new_spanned(at, message)
         };
@@ -395,4 +393,33 @@ fn over_self(expression: TokenStream) -> TokenStream {
     tokens::replace(expression, &|word, after: &[TokenTree]| {
         (word == "self" && !tokens::is_punct(after.first(), ':')).then(|| quote!(__this))
     })
+}
+
+pub(crate) fn contributed_type(signature: &Signature) -> Result<&Type> {
+    let unnamed = "a `#[contribute]` function returns a value, whose type names the group\n\
+                   help: write that type as the return type, like `-> axum::Router`";
+    match &signature.output {
+        ReturnType::Type(_, ty) if !tokens::has_impl_trait(ty) => Ok(ty),
+        ReturnType::Type(_, ty) => Err(Error::new_spanned(ty, unnamed)),
+        ReturnType::Default => Err(Error::new(signature.ident.span(), unnamed)),
+    }
+}
+
+/// The statement that contributes `call`, whose type is `ty`, and the group.
+pub(crate) fn contribution(ty: &Type, call: &TokenStream) -> (TokenStream, TokenStream) {
+    let name = match tokens::last_segment(ty) {
+        Some((name, arguments)) if name == "Result" => match arguments.first() {
+            Some(GenericArgument::Type(value)) => tokens::text(value),
+            _ => tokens::text(ty),
+        },
+        _ => tokens::text(ty),
+    };
+    let import = quote!(
+        #[allow(unused_imports)]
+        use __k::PlainContribution as _;
+    );
+    (
+        quote!({ #import <__k::Contribution<#ty>>::give(__cx, #call)? }),
+        quote!(__k::Group { name: #name, ..{ #import <__k::Contribution<#ty>>::GROUP } }),
+    )
 }

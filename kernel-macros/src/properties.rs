@@ -6,11 +6,11 @@ use proptest::sample::select;
 use quote::quote;
 
 use crate::args::{Args, Macro};
-use crate::{interface, marks, providers, subsystem, value};
+use crate::{function, interface, marks, providers, subsystem, value};
 
 const KEYS: &str = "phase depends_on wants optional on_demand name contributes collects instances \
                     init_timeout start_timeout stop_timeout crate section validate when retry restart \
-                    implements r#phase fase";
+                    implements stop timeout cancel_dependents r#phase fase";
 const WORDS: &str = "= , :: < > # ! & * - ; : ? _ 'a Self self dyn impl fn A B S Services Foundation \
                      S<A> S<A,B> S<'a> #[cfg(x)] #[doc] 5 1.5 true \"\" \"5s\" \"0s\" \"a..b\" \"é\" \
                      \"99999999999999999999y\" b\"x\" r#type";
@@ -24,6 +24,9 @@ const ITEMS: &[&str] = &[
     "enum S { A }",
     "union S { a: u8 }",
     "fn s() {}",
+    "pub async fn r#s<'a>(#[from(a)] (a, _): &'a A, #[cfg(x)] s: Stopping) -> io::Result<A> {}",
+    "fn s<A>(#[from] a: impl A) -> s::Result {}",
+    "#[kernel::task] fn s(self) -> &A {}",
     "struct S(#[inject] Arc<A>, #[cfg(x)] u8, #[inject(x)] &'static B);",
     "struct S<A> { #[inject] a: Arc<A>, #[cfg(x)] b: u8 }",
     "impl S {}",
@@ -89,6 +92,9 @@ proptest! {
             subsystem::expand(args.clone(), item.clone()),
             value::expand(Macro::Config, args.clone(), item.clone()),
             value::expand(Macro::Input, args.clone(), item.clone()),
+            function::expand_mark("task", args.clone(), item.clone()),
+            function::expand_mark("check", quote!(a.period, #args), item.clone()),
+            function::expand_mark("contribute", args.clone(), item.clone()),
             marks::expand_hooks(args.clone(), item.clone()),
             interface::expand(args.clone(), item.clone()),
             providers::expand(quote!(#[subsystem(#args)] #item)),

@@ -17,7 +17,7 @@ pub(crate) fn permissions(declaration: &Declaration) -> TokenStream {
 fn permit(declaration: &Declaration, impls: &Impls) -> TokenStream {
     let args = &declaration.args;
     let mut glue = TokenStream::new();
-    for entry @ Entry { cfg, ty } in &args.depends_on {
+    for entry @ Entry { cfg, ty, .. } in &args.depends_on {
         let span = Span::call_site().located_at(entry.ends().0);
         let via = quote!(__k::Via<#ty, __F>);
         let leads = quote_spanned!(span=> #via: __k::Route<__T>);
@@ -31,7 +31,7 @@ fn permit(declaration: &Declaration, impls: &Impls) -> TokenStream {
         (quote!(Collects), &args.collects),
     ];
     for (name, list) in lists {
-        for Entry { cfg, ty } in list {
+        for Entry { cfg, ty, .. } in list {
             let permission = impls.of(quote!(), quote!(__k::#name<#ty>), quote!());
             glue.extend(quote!(#cfg #[diagnostic::do_not_recommend] #permission));
         }
@@ -72,7 +72,10 @@ pub(crate) fn describe(declaration: &Declaration, node: &Node, form: Form) -> De
     let Form { function, arguments, parameters, parts: Parts { mut fields, mut items } } = form;
     let (args, this, name) = (&declaration.args, &node.ty, &node.name);
     let edges = || args.depends_on.iter().chain(&args.wants).chain(parameters);
-    let site = site::of_subsystem(&declaration.type_name(), edges().map(|entry| &entry.ty));
+    // Dependents spell a function as the type that it provides.
+    let spelled = declaration.provides.as_ref().and_then(site::target_name);
+    let spelled = spelled.unwrap_or_else(|| declaration.type_name());
+    let site = site::of_subsystem(&spelled, edges().map(|entry| &entry.ty));
     let phase = args.phase.as_ref().map_or_else(|| quote!(Services), |phase| quote!(#phase));
     fields.extend(args.when.as_ref().map(when));
     fields.extend(args.optional.then(|| quote!(optional: true,)));

@@ -113,16 +113,16 @@ pub use boot::{
 };
 pub use context::Context;
 pub use error::{Cause, ErrorKind, Failure, KernelError, RecoveryError, Stage};
-pub use inject::{Collected, Wanted};
+pub use inject::{Collected, Function, Wanted};
 #[doc(inline)]
 pub use kernel_core::{
-    Declared, Input, Interface, LeftOut, NoProviders, Node, Optional, Phase, Plan, PlanError,
+    Declared, Input, Interface, LeftOut, NoProviders, Node, Of, Optional, Phase, Plan, PlanError,
     PlannedSubsystem, Replacement, Subsystem,
 };
 #[doc(inline)]
 pub use macros::attributes::{Providers, config, hooks, input, interface, subsystem};
 #[doc(inline)]
-pub use macros::hooks;
+pub use macros::hooks::{self, check, contribute, every, task};
 #[doc(hidden)]
 pub use macros::private as __private;
 pub use policy::{FailurePolicy, Schedule};

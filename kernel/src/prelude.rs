@@ -12,4 +12,6 @@ pub use crate::config::Reloadable;
 #[doc(no_inline)]
 pub use crate::{Context, Context as _};
 #[doc(no_inline)]
-pub use crate::{FailurePolicy, Get as _, Init, Kernel, Lifecycle, Schedule, Start, Stop};
+pub use crate::{
+    FailurePolicy, Function as _, Get as _, Init, Kernel, Lifecycle, Schedule, Start, Stop,
+};

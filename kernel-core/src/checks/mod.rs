@@ -96,6 +96,9 @@ impl Edges {
             return;
         }
         let listed = index < node.depends_on.len() + node.wants.len();
+        if target.follows {
+            marked_function(node, target).fail();
+        }
         if target.phase as u8 > node.phase as u8 {
             later_phase(node, target, wanted).fail();
         }
@@ -132,7 +135,11 @@ const fn is_plain(node: &Descriptor) -> bool {
             (_, []) => return names == node.site.cleared && node.wants.is_empty(),
             _ => return false,
         };
-        if target.phase as u8 > node.phase as u8 || target.optional || target.restart {
+        if target.phase as u8 > node.phase as u8
+            || target.optional
+            || target.restart
+            || target.follows
+        {
             return false;
         }
         names += target.site.name as u64;
@@ -194,7 +201,7 @@ const fn mandatory_on_optional(node: &Descriptor, target: &Descriptor, listed: b
     if listed {
         message.push(&["\nhelp: move `", target.name, "` to `wants` and read it with `cx.maybe`"]);
     } else {
-        message.push(&["\nhelp: take a `kernel::Wanted<", target.name, context, ">`"]);
+        message.push(&["\nhelp: take a `kernel::Wanted<", value_name(target), context, ">`"]);
     }
     message.push(&[", or make `", node.name, "` optional too"]);
     message
@@ -205,10 +212,30 @@ const fn would_outlive(node: &Descriptor, target: &Descriptor, wanted: bool) -> 
     let verb = if wanted { "wants" } else { "depends on" };
     let form = if node.constructed { "" } else { "write it in the constructor form, and there " };
     let depend = if wanted { "depend on it and " } else { "" };
-    Message::of(&[
+    let mut message = Message::of(&[
         "`", node.name, "` ", verb, " `", target.name, "`, which is `restart`, and would be left ",
-        "with a dead value\nhelp: ", form, depend, "add `restart` to `", node.name,
-        "`, or take a `kernel::Wanted<", target.name, ">`",
+        "with a dead value\nhelp: ", form, depend, "add `restart` to `", node.name, "`",
+    ]);
+    if !matches!(value_name(target).as_bytes(), b"()") {
+        message.push(&[", or take a `kernel::Wanted<", value_name(target), ">`"]);
+    }
+    message
+}
+
+/// The type under which a dependent takes `node`.
+const fn value_name(node: &Descriptor) -> &'static str {
+    match node.provides {
+        Some(name) => name,
+        None => node.name,
+    }
+}
+
+#[rustfmt::skip]
+const fn marked_function(node: &Descriptor, target: &Descriptor) -> Message {
+    Message::of(&[
+        "`", node.name, "` cannot depend on `", target.name, "`, which is a marked function",
+        "\nhelp: work that must end before `", node.name, "` starts is a `#[subsystem] fn` that ",
+        "returns nothing",
     ])
 }
 

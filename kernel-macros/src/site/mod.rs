@@ -82,7 +82,7 @@ fn hash_name(name: &str) -> u32 {
 
 /// The name of the node that an edge of this type leads to, going by its spelling. A wrong guess
 /// costs time and nothing else.
-fn target_name(ty: &Type) -> Option<String> {
+pub(crate) fn target_name(ty: &Type) -> Option<String> {
     match tokens::bare(ty) {
         Type::Reference(reference) => target_name(&reference.elem),
         Type::TraitObject(object) => object.bounds.iter().find_map(|bound| match bound {
@@ -94,7 +94,7 @@ fn target_name(ty: &Type) -> Option<String> {
             let name = name.to_string();
             match (name.as_str(), &arguments[..]) {
                 ("Arc" | "Wanted" | "NoProviders", [GenericArgument::Type(ty)]) => target_name(ty),
-                ("Start" | "Collected", [_]) => None,
+                ("Start" | "Collected", [_]) | ("Handle" | "Spawner", []) => None,
                 _ => Some(name),
             }
         }

@@ -11,6 +11,7 @@ use anyhow::{Error, Result};
 /// What the `kernel` crate builds on. Not a stable API.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::context::bindings::current_under;
     pub use crate::context::gate::Closed;
     pub use crate::context::pins::{Pins, Value};
     pub use crate::context::slots::{LiveSlot, SlotSpec, Slots};

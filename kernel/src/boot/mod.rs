@@ -27,6 +27,7 @@ pub(crate) use state::settings::Interceptor;
 #[cfg(feature = "service")]
 pub(crate) use state::settings::{Deadlines, Settings};
 pub use subsystem::constructed::{Constructed, StopFn};
+pub(crate) use subsystem::constructed::{NamedStop, RunStop, take_back};
 pub(crate) use subsystem::env::HookEnv;
 pub use subsystem::hook_context::{Init, Start, Stop};
 pub use subsystem::hooks::SubsystemHooks;

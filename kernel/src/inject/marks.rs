@@ -14,7 +14,7 @@ use crate::scope::Stopping;
 
 /// What a marked method may return.
 #[diagnostic::on_unimplemented(
-    message = "a marked method returns `()` or a `Result` of it, not `{Self}`",
+    message = "a marked function returns `()` or a `Result` of it, not `{Self}`",
     label = "nothing would receive this",
     note = "return nothing, `kernel::Result<()>`, or a `Result` whose error is \
             `std::error::Error + Send + Sync + 'static`"
@@ -84,9 +84,17 @@ pub const fn only_stop<S, const N: usize>(stops: [StopFn<S>; N]) -> StopFn<S> {
 
 /// A subsystem whose value exists, and whose marks are being carried out.
 #[derive(Debug)]
-pub struct Attach<'a, S>(pub &'a Arc<S>, pub &'a Start<S>);
+pub struct Attach<'a, S, Owner>(pub &'a Arc<S>, pub &'a Start<Owner>);
 
-impl<S: SharedSubsystem> Attach<'_, S> {
+/// What each run of a mark is given: a method's subsystem, or the source of a function's parameters.
+// Not a plain `Send + Sync`, which would repeat the error for a field that is neither.
+pub trait Receiver: Send + Sync + 'static {}
+
+impl<S: SharedSubsystem> Receiver for S {}
+
+impl<S: 'static> Receiver for Start<S> {}
+
+impl<S: Receiver, Owner> Attach<'_, S, Owner> {
     /// `#[task]`.
     #[track_caller]
     pub fn task<F>(&self, name: &'static str, restart: Option<Restart>, run: fn(Arc<S>) -> F)
@@ -205,7 +213,7 @@ impl<T: 'static> PlainContribution<T> for Contribution<T> {}
 
 /// The marks of a `#[kernel::hooks] impl`.
 #[allow(missing_debug_implementations, reason = "holds only function pointers")]
-pub struct Marks<S> {
+pub struct Marks<S: 'static> {
     /// `Constructed::attach`.
     pub attach: fn(&Arc<S>, &Start<S>) -> Result<()>,
     /// `Constructed::STOP`.
@@ -215,7 +223,7 @@ pub struct Marks<S> {
 }
 
 /// The struct form. The inherent constant that `#[kernel::hooks]` defines shadows this one.
-pub trait HasHooks: Sized {
+pub trait HasHooks: Sized + 'static {
     /// The marks when nothing shadows them.
     const __HOOKS: Marks<Self> = Marks { attach: |_, _| Ok(()), stop: StopFn::None, groups: &[] };
 }

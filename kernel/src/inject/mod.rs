@@ -1,12 +1,15 @@
-//! The constructor form: what a constructor may take and return, and what marks do.
+//! Functions and constructors: what they may take and return, and what marks do.
 
 mod collected;
 pub(crate) mod constructor;
 mod error;
+pub(crate) mod function;
 pub(crate) mod marks;
 pub(crate) mod parameter;
+pub(crate) mod stop;
 mod verify;
 mod wanted;
 
 pub use collected::Collected;
+pub use function::Function;
 pub use wanted::Wanted;

@@ -4,15 +4,16 @@ use std::any::type_name;
 use std::fmt;
 use std::sync::Arc;
 
-use kernel_core::{AnyValue, Descriptor, Injectable};
+use kernel_core::{AnyValue, Descriptor};
 
 use crate::boot::LiveSlot;
 
 /// A live handle to a subsystem that may be absent, or down for a while.
 ///
-/// `T` is a constructor-form subsystem, the context of a long-form one, or an interface. If it is in
-/// the plan, it starts before the constructor that takes the handle. The handle keeps nothing alive,
-/// so call [`get`](Self::get) for each use rather than storing what it gives.
+/// `T` is what a function provides, a constructor-form subsystem, the context of a long-form one, or
+/// an interface. If it is in the plan, it starts before the constructor that takes the handle. The
+/// handle keeps nothing alive, so call [`get`](Self::get) for each use rather than storing what it
+/// gives.
 ///
 /// ```
 /// use std::sync::Arc;
@@ -45,7 +46,7 @@ enum Source<T: ?Sized> {
     Live {
         slot: LiveSlot,
         provider: &'static Descriptor,
-        share: fn(AnyValue, &Descriptor) -> Arc<T>,
+        share: fn(&AnyValue, &Descriptor) -> Arc<T>,
     },
 }
 
@@ -56,18 +57,19 @@ impl<T: ?Sized> Wanted<T> {
         Self(Source::Fixed(None))
     }
 
-    pub(super) fn live(slot: LiveSlot, provider: &'static Descriptor) -> Self
-    where
-        T: Injectable,
-    {
-        Self(Source::Live { slot, provider, share: T::share })
+    pub(super) fn live(
+        slot: LiveSlot,
+        provider: &'static Descriptor,
+        share: fn(&AnyValue, &Descriptor) -> Arc<T>,
+    ) -> Self {
+        Self(Source::Live { slot, provider, share })
     }
 
     /// The value that runs now, or `None` while the subsystem is absent or down.
     pub fn get(&self) -> Option<Arc<T>> {
         match &self.0 {
             Source::Fixed(value) => value.clone(),
-            Source::Live { slot, provider, share } => Some(share(slot.get()?, provider)),
+            Source::Live { slot, provider, share } => Some(share(&slot.get()?, provider)),
         }
     }
 }

@@ -25,8 +25,10 @@ pub use crate::Result;
 pub use crate::boot::{Restart, Start};
 pub use crate::context::Context;
 pub use crate::inject::constructor::{Building, Built, Unmarked, build, constructed, ready};
+pub use crate::inject::function::{function, returned};
 pub use crate::inject::marks::{
     Attach, Contribution, Finished, HasHooks, Marks, PlainContribution, TakesHooks, TakesStopping,
     apply, only_stop, stopping,
 };
-pub use crate::inject::parameter::{Inject, Rebuilt};
+pub use crate::inject::parameter::{BuiltOnce, Inject, InjectFrom, Rebuilt, arguments};
+pub use crate::inject::stop::named_stop;

@@ -130,8 +130,24 @@ impl Slots {
 }
 
 pub(super) fn shared<T: Context>(frame: Option<&Frame>) -> Result<Arc<T>, ContextError> {
-    let found = frame.ok_or(Reason::OutsideKernel).and_then(|frame| frame.find(TypeId::of::<T>()));
-    let value = match found.map_err(ContextError::new::<T>)? {
+    find::<T, T>(frame, TypeId::of::<T>())
+}
+
+/// The current `T` that is filed under `key`, as a function's value is under its marker. An error
+/// names `S`.
+///
+/// # Errors
+/// If there is none.
+pub fn current_under<S, T: Send + Sync + 'static>(key: TypeId) -> Result<Arc<T>, ContextError> {
+    super::current::with_frame(|frame| find::<S, T>(frame, key))
+}
+
+fn find<S, T: Send + Sync + 'static>(
+    frame: Option<&Frame>,
+    key: TypeId,
+) -> Result<Arc<T>, ContextError> {
+    let found = frame.ok_or(Reason::OutsideKernel).and_then(|frame| frame.find(key));
+    let value = match found.map_err(ContextError::new::<S>)? {
         Found::Lent(value, _) => value.clone(),
         Found::Counted(value) => value,
     };

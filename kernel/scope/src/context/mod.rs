@@ -1,6 +1,6 @@
 //! Immutable values that are bound for the extent of a future and read by type.
 
-mod bindings;
+pub(crate) mod bindings;
 mod bound;
 mod current;
 mod error;

@@ -65,11 +65,10 @@ impl Slots {
     }
 
     /// # Panics
-    /// If the slot is full, or is for another type.
+    /// If the slot is full.
     pub fn fill(&self, index: usize, value: Value) {
         let slot = &self.slots[index];
-        let SlotSpec { name, context, reclaimed, .. } = slot.spec;
-        assert!((*value).type_id() == context, "`{name}` got a context of another type");
+        let SlotSpec { name, reclaimed, .. } = slot.spec;
         let mut cell = slot.value.write().unwrap_or_else(PoisonError::into_inner);
         assert!(cell.is_none(), "`{name}` got its context twice");
         *cell = Some(value);

@@ -107,6 +107,20 @@ impl App {
         self.booted.slots.view(Viewer::All).enter_over_bound(future.into_future())
     }
 
+    /// The value of a subsystem that runs, or of a config or an input. Drop it before that
+    /// subsystem stops: a stop that takes the value needs the last clone.
+    ///
+    /// # Panics
+    /// If `S` is not in the plan, has failed or has stopped, with the reason.
+    #[track_caller]
+    pub fn get<S: kernel_core::Node>(&self) -> std::sync::Arc<S::Context> {
+        let read = || kernel_scope::internal::current_under::<S, _>(S::key());
+        match self.booted.slots.view(Viewer::All).enter_sync(read) {
+            Ok(value) => value,
+            Err(error) => panic!("{error}"),
+        }
+    }
+
     /// A handle to this kernel.
     pub fn handle(&self) -> Handle {
         self.running.0.clone()

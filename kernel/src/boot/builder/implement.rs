@@ -38,11 +38,7 @@ impl Builder {
     /// assert!(Kernel::builder().plan().is_err());
     /// assert!(Kernel::builder().implement::<dyn Clock>(Arc::new(Frozen)).plan().is_ok());
     /// ```
-    pub fn implement<I: Interface + ?Sized>(mut self, value: Arc<I>) -> Self {
-        let node = I::DESCRIPTOR.get();
-        self.selection.replaced.push(node);
-        self.supplied.retain(|(earlier, _)| !std::ptr::eq(*earlier, node));
-        self.supplied.push((node, Arc::new(Implementation::new(value))));
-        self
+    pub fn implement<I: Interface + ?Sized>(self, value: Arc<I>) -> Self {
+        self.supply(I::DESCRIPTOR.get(), Arc::new(Implementation::new(value)))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kernel_core::{Input, Node, Optional, Replacement, Subsystem, Target};
+use kernel_core::{AnyValue, Descriptor, Input, Node, Optional, Replacement, Subsystem, Target};
 
 use super::Builder;
 
@@ -131,11 +131,36 @@ impl Builder {
     /// # Ok(())
     /// # }
     /// ```
-    pub fn replace<C: Replacement>(mut self, value: C) -> Self {
-        let node = C::REPLACES.get();
+    pub fn replace<C: Replacement>(self, value: C) -> Self {
+        self.supply(C::REPLACES.get(), Arc::new(value))
+    }
+
+    /// Supplies the value of the `#[subsystem]` function `F`, as [`replace`](Self::replace) does a
+    /// struct's. Neither the function nor its `stop` runs. Give `()` to skip a step or a marked
+    /// function.
+    ///
+    /// ```standalone_crate
+    /// # use kernel::prelude::*;
+    /// #[subsystem]
+    /// fn hostname() -> std::io::Result<String> {
+    ///     std::fs::read_to_string("/etc/hostname")
+    /// }
+    ///
+    /// # #[tokio::main]
+    /// # async fn main() -> kernel::Result<()> {
+    /// let app = Kernel::builder().replace_with::<hostname>("test".into()).boot().await?;
+    /// assert_eq!(*app.get::<hostname>(), "test");
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub fn replace_with<F: Node>(self, value: F::Context) -> Self {
+        self.supply(F::DESCRIPTOR.get(), Arc::new(value))
+    }
+
+    pub(super) fn supply(mut self, node: &'static Descriptor, value: AnyValue) -> Self {
         self.selection.replaced.push(node);
         self.supplied.retain(|(earlier, _)| !std::ptr::eq(*earlier, node));
-        self.supplied.push((node, Arc::new(value)));
+        self.supplied.push((node, value));
         self
     }
 

@@ -79,7 +79,7 @@ impl Pass {
         } else {
             unit.state() == State::Gone && unit.standing() == Standing::Wanted
         };
-        let blocked = || unit.descriptor.restart && graph.blocker(index).is_some();
+        let blocked = || unit.descriptor.may_be_rebuilt() && graph.blocker(index).is_some();
         runnable && !blocked() && !graph.handle.is_shutting_down()
     }
 
@@ -150,7 +150,10 @@ impl Pass {
         if may_recover && graph.recover(index, &failure) {
             return Some(Fate::BackingOff);
         }
-        if may_recover && graph.handle.is_shutting_down() && graph.unit(index).descriptor.restart {
+        if may_recover
+            && graph.handle.is_shutting_down()
+            && graph.unit(index).descriptor.may_be_rebuilt()
+        {
             // It would have been rebuilt, so it does not spoil the exit code.
             graph.mention(failure);
             return None;

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use std::sync::{Arc, Mutex, Weak};
 
 use anyhow::{Context as _, anyhow, bail};
-use kernel_core::{AnyValue, Descriptor, Injectable, NodeRef, Plan, Replacement};
+use kernel_core::{AnyValue, Dependency, Descriptor, NodeRef, Own, Plan, Taken};
 use tokio::sync::oneshot;
 
 use super::{Ending, Purpose};
@@ -139,6 +139,8 @@ impl Outage {
 /// | Parameter | Gives |
 /// |---|---|
 /// | `Arc<T>`, `&T` | a config, an input, a constructor-form subsystem, or a long-form one's context |
+/// | `Arc<T>`, `&T`, `T` | what a `#[subsystem]` function provides |
+/// | [`Of<f>`](crate::Of) | what the function `f` provides, where another provides the same type |
 /// | `Arc<dyn Trait>` | the implementer of an interface |
 /// | [`Handle`] | the kernel's handle |
 ///
@@ -147,8 +149,8 @@ impl Outage {
 #[diagnostic::on_unimplemented(
     message = "this is not a job that the kernel can run",
     label = "expected an async closure such as `async |db: Arc<Db>| {{ ..; Ok(()) }}`",
-    note = "write each parameter's type: `Arc<T>` or `&T` of a config, an input or a subsystem, \
-            `Arc<dyn Trait>`, or `Handle`",
+    note = "write each parameter's type: `Arc<T>` or `&T` of a config, an input, a subsystem or \
+            what a `#[subsystem] fn` returns, `Arc<dyn Trait>`, or `Handle`",
     note = "return `kernel::Result<()>`"
 )]
 pub trait Job<Parameters> {
@@ -160,7 +162,7 @@ pub trait Job<Parameters> {
 }
 
 /// A parameter of a [`Job`].
-pub trait JobParameter {
+pub trait JobParameter<How> {
     /// What the plan needs for it.
     const NODE: Option<NodeRef>;
 
@@ -171,29 +173,21 @@ pub trait JobParameter {
     fn read(values: &JobValues) -> Self::Given<'_>;
 }
 
-impl<T: Replacement> JobParameter for &T {
-    const NODE: Option<NodeRef> = Some(T::REPLACES);
+impl<T, Form, By> JobParameter<(Form, By)> for T
+where
+    T: Dependency<(Form, By)> + Taken<(Form, By)>,
+{
+    const NODE: Option<NodeRef> = Some(<T as Dependency<_>>::NODE);
 
-    type Given<'a> = &'a T;
+    type Given<'a> = <T as Dependency<(Form, By)>>::Given<'a>;
 
-    fn read(values: &JobValues) -> &T {
-        let value = &values.of(T::REPLACES).value;
-        value.downcast_ref().expect("a node holds a value of its own type")
+    fn read(values: &JobValues) -> Self::Given<'_> {
+        let Held { provider, value, .. } = values.of(<T as Dependency<_>>::NODE);
+        <T as Dependency<_>>::read(value, provider)
     }
 }
 
-impl<T: Injectable + ?Sized> JobParameter for Arc<T> {
-    const NODE: Option<NodeRef> = Some(T::NODE);
-
-    type Given<'a> = Arc<T>;
-
-    fn read(values: &JobValues) -> Arc<T> {
-        let Held { provider, value, .. } = values.of(T::NODE);
-        T::share(value.clone(), provider)
-    }
-}
-
-impl JobParameter for Handle {
+impl JobParameter<Own> for Handle {
     const NODE: Option<NodeRef> = None;
 
     type Given<'a> = Handle;
@@ -205,9 +199,9 @@ impl JobParameter for Handle {
 
 /// The first bound lets rustc infer the parameters; the second lets them borrow.
 macro_rules! jobs {
-    ($(($($parameter:ident)*))*) => {$(
+    ($(($($parameter:ident $how:ident),*))*) => {$(
         #[diagnostic::do_not_recommend]
-        impl<F, $($parameter: JobParameter),*> Job<($($parameter,)*)> for F
+        impl<F, $($parameter: JobParameter<$how>, $how),*> Job<($(($parameter, $how),)*)> for F
         where
             F: AsyncFnOnce($($parameter),*) -> crate::Result<()>,
             F: for<'a> AsyncFnOnce($($parameter::Given<'a>),*) -> crate::Result<()>,
@@ -228,7 +222,17 @@ macro_rules! jobs {
     )*};
 }
 
-jobs!(() (A) (A B) (A B C) (A B C D) (A B C D E) (A B C D E G) (A B C D E G H) (A B C D E G H I));
+jobs! {
+    ()
+    (P1 H1)
+    (P1 H1, P2 H2)
+    (P1 H1, P2 H2, P3 H3)
+    (P1 H1, P2 H2, P3 H3, P4 H4)
+    (P1 H1, P2 H2, P3 H3, P4 H4, P5 H5)
+    (P1 H1, P2 H2, P3 H3, P4 H4, P5 H5, P6 H6)
+    (P1 H1, P2 H2, P3 H3, P4 H4, P5 H5, P6 H6, P7 H7)
+    (P1 H1, P2 H2, P3 H3, P4 H4, P5 H5, P6 H6, P7 H7, P8 H8)
+}
 
 /// What the parameters of a job are read from. It is dropped with the job.
 pub struct JobValues {

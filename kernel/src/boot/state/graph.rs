@@ -42,7 +42,9 @@ impl Graph {
         let nodes = plan.nodes();
         let unit_of = |node: &PlanNode| node.runs().then(|| Unit::new(node, handle.root()));
         let mut units: Vec<_> = nodes.iter().map(unit_of).collect();
-        for (index, node) in nodes.iter().enumerate().filter(|(_, node)| node.descriptor.restart) {
+        for (index, node) in
+            nodes.iter().enumerate().filter(|(_, node)| node.descriptor.may_be_rebuilt())
+        {
             for &leader in node.depends_on.iter().chain(&node.collects_from) {
                 units[leader].iter_mut().for_each(|unit| unit.followers.push(index));
             }
@@ -94,7 +96,8 @@ impl Graph {
     pub(crate) fn blocker(&self, index: usize) -> Option<usize> {
         let node = &self.plan.nodes()[index];
         // One that is down and not `restart` has switched itself off.
-        let stays = |unit: &Unit| unit.standing() == Standing::Held || !unit.descriptor.restart;
+        let stays =
+            |unit: &Unit| unit.standing() == Standing::Held || !unit.descriptor.may_be_rebuilt();
         let awaited =
             |&index: &usize| !self.unit(index).optional && !self.is_kept_down_by(index, stays);
         let mut contributors = self.down_among(&node.collects_from);
@@ -110,7 +113,8 @@ impl Graph {
     pub(crate) fn failed_dependency(&self, index: usize) -> Option<usize> {
         let (mut seen, mut pending) = (HashSet::new(), vec![index]);
         while let Some(next) = pending.pop() {
-            let Some(unit) = self.try_unit(next).filter(|unit| unit.descriptor.restart) else {
+            let Some(unit) = self.try_unit(next).filter(|unit| unit.descriptor.may_be_rebuilt())
+            else {
                 continue;
             };
             if next != index && unit.state() != State::Started {

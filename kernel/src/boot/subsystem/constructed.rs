@@ -5,7 +5,7 @@ use std::mem::needs_drop;
 use std::sync::Arc;
 
 use anyhow::{anyhow, ensure};
-use kernel_core::SharedSubsystem;
+use kernel_core::Builds;
 
 use super::env::HookEnv;
 use super::hook_context::Start;
@@ -17,30 +17,45 @@ use crate::boot::{BoxFuture, Running};
 use crate::context::Value;
 
 /// A subsystem's `#[stop]`.
-#[derive(Debug)]
-pub enum StopFn<S> {
+#[allow(missing_debug_implementations, reason = "holds only functions")]
+pub enum StopFn<S: 'static> {
     /// It has none.
     None,
     /// It takes `&self` or `self: Arc<Self>`.
     Shared(fn(Arc<S>) -> BoxFuture<'static, Result<()>>),
     /// It takes `self`.
     Owned(fn(S) -> BoxFuture<'static, Result<()>>),
+    /// It is what the `stop` key of a function names.
+    Named(&'static NamedStop<dyn RunStop<S>>),
 }
 
-/// A subsystem in the constructor form.
+/// The function that a `stop` key names, and how it takes the value.
+#[derive(Debug)]
+pub struct NamedStop<F: ?Sized> {
+    pub(crate) owns: bool,
+    pub(crate) function: F,
+}
+
+/// A [`NamedStop`] with its function's type erased.
+pub trait RunStop<T> {
+    /// Calls the function.
+    fn run(&self, value: Arc<T>) -> BoxFuture<'static, Result<()>>;
+}
+
+/// A subsystem in the constructor form, or the marker of a function that provides a `V`.
 // As a supertrait, `SharedSubsystem` would repeat the error for a field that is not `Sync`.
-pub trait Constructed: Sized {
+pub trait Constructed<V: 'static = Self>: Sized {
     /// Its `#[stop]`.
-    const STOP: StopFn<Self> = StopFn::None;
+    const STOP: StopFn<V> = StopFn::None;
 
     /// Reads the parameters and calls `new`.
-    fn construct(cx: &Start<Self>) -> BoxFuture<'_, Result<Self>>;
+    fn construct(cx: &Start<Self>) -> BoxFuture<'_, Result<V>>;
 
     /// Carries out the marks.
     ///
     /// # Errors
     /// If a contribution fails, or a period is zero.
-    fn attach(_this: &Arc<Self>, _cx: &Start<Self>) -> Result<()> {
+    fn attach(_this: &Arc<V>, _cx: &Start<Self>) -> Result<()> {
         Ok(())
     }
 
@@ -57,22 +72,24 @@ pub trait Constructed: Sized {
 
 impl SubsystemHooks {
     /// The hooks of `S`.
-    pub const fn constructed<S: Constructed + SharedSubsystem>() -> Self {
+    pub const fn constructed<S: Builds + Constructed<S::Value>>() -> Self {
         Self(Form::Constructed(ConstructedHooks {
             construct: construct::<S>,
             stop: stop::<S>,
             stop_takes: match S::STOP {
                 StopFn::None => StopTakes::Nothing,
-                StopFn::Shared(_) => StopTakes::Clone,
-                StopFn::Owned(_) => StopTakes::Ownership,
+                StopFn::Shared(_) | StopFn::Named(NamedStop { owns: false, .. }) => {
+                    StopTakes::Clone
+                }
+                StopFn::Owned(_) | StopFn::Named(_) => StopTakes::Ownership,
             },
-            needs_drop: needs_drop::<S>(),
+            needs_drop: needs_drop::<S::Value>(),
             rules: || Rules { retry: S::retry(), restart: S::restart() },
         }))
     }
 }
 
-fn construct<S: Constructed + SharedSubsystem>(env: HookEnv) -> Running {
+fn construct<S: Builds + Constructed<S::Value>>(env: HookEnv) -> Running {
     Box::pin(async move {
         let cx = Start::new(env);
         let value = Arc::new(S::construct(&cx).await?);
@@ -84,22 +101,27 @@ fn construct<S: Constructed + SharedSubsystem>(env: HookEnv) -> Running {
     })
 }
 
-fn stop<S: Constructed + SharedSubsystem>(value: Value) -> Running {
-    let value = value.downcast::<S>().expect("a slot holds a value of its own type");
+fn stop<S: Builds + Constructed<S::Value>>(value: Value) -> Running {
+    let value = value.downcast::<S::Value>().expect("a slot holds a value of its own type");
     let ended = match S::STOP {
         StopFn::None => Ok(()),
         StopFn::Shared(stop) => return stop(value),
-        StopFn::Owned(stop) => match Arc::try_unwrap(value) {
+        StopFn::Named(stop) => return stop.function.run(value),
+        StopFn::Owned(stop) => match take_back(value) {
             Ok(value) => return stop(value),
-            Err(_) => Err(leaked(type_name::<S>())),
+            Err(error) => Err(error),
         },
     };
     Box::pin(std::future::ready(ended))
 }
 
-fn leaked(type_name: &str) -> crate::Error {
-    anyhow!(
-        "its `#[stop]` takes `self`, but a clone of `Arc<{type_name}>` has leaked: look for one in \
-         a `tokio::spawn` task, a thread or a static"
-    )
+/// The value, for a stop that takes it whole.
+pub(crate) fn take_back<T>(value: Arc<T>) -> Result<T> {
+    Arc::try_unwrap(value).map_err(|_| {
+        anyhow!(
+            "its stop takes the value, but a clone of `Arc<{}>` has leaked: look for one in a \
+             `tokio::spawn` task, a thread or a static",
+            type_name::<T>()
+        )
+    })
 }

@@ -54,8 +54,12 @@ impl HookEnv {
 
     /// Lends the context at a plan index, unless it is absent or was removed.
     pub(crate) fn context_at(&self, index: usize) -> Option<&(dyn Any + Send + Sync)> {
-        let pinned = self.pins.get_or_load(index, || self.shared_at(index).ok_or(()));
-        pinned.ok().map(|value| &**value)
+        self.pinned_at(index).map(|value| &**value)
+    }
+
+    /// Once this has given a value, it gives the same one for as long as `self` lives.
+    pub(crate) fn pinned_at(&self, index: usize) -> Option<&Value> {
+        self.pins.get_or_load(index, || self.shared_at(index).ok_or(())).ok()
     }
 
     pub(crate) fn shared_at(&self, index: usize) -> Option<Value> {

@@ -40,7 +40,7 @@ impl HookEnv {
     }
 
     fn of<D: Declared>(&self) -> &D::Context {
-        let context = self.dependency(TypeId::of::<D::Context>());
+        let context = self.dependency(D::key());
         context.downcast_ref().expect("a context is looked up by its type")
     }
 }
@@ -125,7 +125,7 @@ impl<S> Start<S> {
         S: Wants<D>,
     {
         let wants = &self.env.graph.plan.nodes()[self.env.index].wants;
-        self.env.follow(wants, TypeId::of::<D::Context>())?.downcast_ref()
+        self.env.follow(wants, D::key())?.downcast_ref()
     }
 
     /// Adds `value` to the group of its type, which must be in `contributes`.

@@ -2,6 +2,7 @@
 
 mod constructors;
 mod declarations;
+mod functions;
 mod groups;
 mod inputs;
 mod instances;

@@ -1,0 +1,74 @@
+//! Functions as subsystems: their descriptors, and reading their values by name.
+
+use std::sync::Arc;
+
+use kernel_core::{Builds, ChooseWithFrom, Descriptor, Edge, Node, Phase};
+use kernel_scope::internal::current_under;
+
+use super::constructor::{Building, constructed};
+use crate::Result;
+use crate::boot::Constructed;
+use crate::context::ContextError;
+
+/// A [`#[subsystem]`](macro@crate::subsystem) function that provides a value, named as a type. The
+/// prelude imports its methods.
+///
+/// ```standalone_crate
+/// use kernel::prelude::*;
+///
+/// #[subsystem]
+/// fn started() -> std::time::Instant {
+///     std::time::Instant::now()
+/// }
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> kernel::Result<()> {
+/// let uptime = Kernel::builder().run(async { Ok(started::current().elapsed()) }).await?;
+/// assert!(started::try_current().is_err());
+/// # Ok(()) }
+/// ```
+pub trait Function: Node + Sized {
+    /// Returns what the function provided, wherever a subsystem's [context](crate::context) can be
+    /// read.
+    ///
+    /// # Panics
+    /// If it cannot be read here, with the [`Reason`](crate::context::Reason).
+    #[track_caller]
+    fn current() -> Arc<Self::Context> {
+        match Self::try_current() {
+            Ok(value) => value,
+            Err(error) => panic!("{error}"),
+        }
+    }
+
+    /// Returns what the function provided.
+    ///
+    /// # Errors
+    /// If it cannot be read here. The error names the function and the reason.
+    fn try_current() -> Result<Arc<Self::Context>, ContextError> {
+        current_under::<Self, _>(Self::key())
+    }
+}
+
+#[doc(hidden)]
+#[diagnostic::do_not_recommend]
+impl<F: Node<Context: ChooseWithFrom<F>>> Function for F {}
+
+/// The descriptor of a `#[subsystem]` function. Its attribute's other keys are laid over it.
+pub const fn function<F: Builds + Constructed<F::Value>>(
+    name: &'static str,
+    module: &'static str,
+    phase: Phase,
+    site: u128,
+    parameters: &'static [Edge],
+    provides: &'static str,
+) -> Descriptor {
+    let mut descriptor = constructed::<F>(name, module, phase, site, parameters);
+    descriptor.provides = Some(provides);
+    descriptor
+}
+
+/// Wraps what a function that is not `async` returned.
+pub fn returned<'a, T: Send + 'a, R>(value: R, built: fn(R) -> Result<T>) -> Building<'a, T> {
+    Box::pin(std::future::ready(built(value)))
+}

@@ -1,0 +1,5 @@
+//! Free functions as subsystems.
+
+mod marked;
+mod stops;
+mod values;

@@ -1,0 +1,12 @@
+use kernel::prelude::*;
+
+struct Db;
+
+impl Db {
+    #[subsystem]
+    fn new() -> Self {
+        Self
+    }
+}
+
+fn main() {}

@@ -1,0 +1,8 @@
+use kernel::prelude::*;
+
+struct Pool;
+
+#[kernel::task]
+async fn deliver(_db: &Pool) {}
+
+fn main() {}

@@ -1,0 +1,5 @@
+#[kernel::task]
+#[kernel::every("1h")]
+async fn purge() {}
+
+fn main() {}

@@ -1,0 +1,4 @@
+#[kernel::every]
+async fn purge() {}
+
+fn main() {}

@@ -1,8 +1,0 @@
-use kernel::prelude::*;
-
-#[subsystem(phase = Services)]
-fn billing() {}
-
-fn main() {
-    billing();
-}
