@@ -9,7 +9,9 @@ use std::marker::PhantomData;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use crate::{AnyValue, Builds, ChooseWithFrom, Descriptor, Injectable, Node, NodeRef, Replacement};
+use crate::{
+    AnyValue, Builds, ChooseWithFrom, Descriptor, Injectable, Marker, NodeRef, Replacement,
+};
 
 const OWN_TYPE: &str = "a node holds a value of its own type";
 
@@ -47,8 +49,16 @@ impl<T> Taken<Own> for T {}
 #[diagnostic::do_not_recommend]
 impl<T, Form, By> Taken<(Shared<Form>, By)> for T {}
 
+// Two decoys. Left with one candidate or none, rustc would judge by this trait before it has
+// looked for the provider.
 #[diagnostic::do_not_recommend]
-impl<T: Clone, By> Taken<(Cloned, By)> for T {
+impl<T> Taken<(Cloned, Own)> for T {}
+
+#[diagnostic::do_not_recommend]
+impl<T> Taken<(Cloned, Cloned)> for T {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Clone, F: Marker> Taken<(Cloned, F)> for T {
     fn copy(&self) -> T {
         self.clone()
     }
@@ -101,8 +111,8 @@ impl<T: Injectable + ?Sized> Dependency<(Shared<Declaration>, Own)> for Arc<T> {
 }
 
 #[diagnostic::do_not_recommend]
-impl<T: ChooseWithFrom<F> + Any, F: Node> Dependency<(Shared<Returned>, F)> for &T {
-    const NODE: NodeRef = F::DESCRIPTOR;
+impl<T: ChooseWithFrom<F> + Any, F: Marker> Dependency<(Shared<Returned>, F)> for &T {
+    const NODE: NodeRef = F::NODE;
 
     type Given<'a> = &'a T;
 
@@ -112,11 +122,11 @@ impl<T: ChooseWithFrom<F> + Any, F: Node> Dependency<(Shared<Returned>, F)> for 
 }
 
 #[diagnostic::do_not_recommend]
-impl<T, F: Node> Dependency<(Shared<Returned>, F)> for Arc<T>
+impl<T, F: Marker> Dependency<(Shared<Returned>, F)> for Arc<T>
 where
     T: ChooseWithFrom<F> + Any + Send + Sync,
 {
-    const NODE: NodeRef = F::DESCRIPTOR;
+    const NODE: NodeRef = F::NODE;
 
     type Given<'a> = Self;
 
@@ -126,11 +136,11 @@ where
 }
 
 #[diagnostic::do_not_recommend]
-impl<T: ?Sized + 'static, F: Node> Dependency<(Shared<Pointee>, F)> for &T
+impl<T: ?Sized + 'static, F: Marker> Dependency<(Shared<Pointee>, F)> for &T
 where
     Arc<T>: ChooseWithFrom<F>,
 {
-    const NODE: NodeRef = F::DESCRIPTOR;
+    const NODE: NodeRef = F::NODE;
 
     type Given<'a> = &'a T;
 
@@ -140,8 +150,8 @@ where
 }
 
 #[diagnostic::do_not_recommend]
-impl<T: ChooseWithFrom<F> + Any, F: Node> Dependency<(Cloned, F)> for T {
-    const NODE: NodeRef = F::DESCRIPTOR;
+impl<T: ChooseWithFrom<F> + Any, F: Marker> Dependency<(Cloned, F)> for T {
+    const NODE: NodeRef = F::NODE;
 
     type Given<'a> = Self;
 
@@ -188,8 +198,8 @@ impl<F: Builds> fmt::Debug for Of<F> {
 
 #[doc(hidden)]
 #[diagnostic::do_not_recommend]
-impl<F: Builds + Node> Dependency<(Shared<Returned>, F)> for Of<F> {
-    const NODE: NodeRef = F::DESCRIPTOR;
+impl<F: Builds + Marker> Dependency<(Shared<Returned>, F)> for Of<F> {
+    const NODE: NodeRef = F::NODE;
 
     type Given<'a> = Self;
 

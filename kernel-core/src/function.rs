@@ -5,7 +5,19 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use crate::Injectable;
+use crate::{Builds, Injectable, Node, NodeRef};
+
+/// The marker of a function. Unlike [`Node`] it asks nothing of the value, so one that is not `Sync`
+/// is no error in its dependents.
+pub trait Marker {
+    /// Its descriptor.
+    const NODE: NodeRef;
+}
+
+#[diagnostic::do_not_recommend]
+impl<F: Marker + Builds> Node for F {
+    const DESCRIPTOR: NodeRef = F::NODE;
+}
 
 /// The function with the marker `F` provides this type.
 ///

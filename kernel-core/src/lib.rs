@@ -18,7 +18,7 @@ mod wiring;
 pub use checks::{Edges, FAULTY, Site, require, verify};
 pub use dependency::{Dependency, Of, Own, Shared, Taken};
 pub use descriptor::{Descriptor, Edge, Group, Kind, NodeRef, When, registered};
-pub use function::{ChooseWithFrom, Fallible, NoObjection, Provision, Same, refuse};
+pub use function::{ChooseWithFrom, Fallible, Marker, NoObjection, Provision, Same, refuse};
 pub use inventory;
 pub use nearest::{fold, nearest};
 pub use phase::Phase;

@@ -13,6 +13,7 @@ pub(crate) struct Declaration {
     pub of: Macro,
     /// Whether it is a subsystem in the constructor form.
     pub constructed: bool,
+    pub is_function: bool,
     /// For a function that provides a value, the type that dependents take.
     pub provides: Option<syn::Type>,
     pub args: Args,
@@ -66,7 +67,17 @@ impl Declaration {
         (ident, generics, ty): (Ident, Generics, TokenStream),
     ) -> Self {
         let (args, errors) = Args::parse(of, tokens::replace_self(args, &ty));
-        Self { of, constructed, provides: None, args, ident, generics, ty, errors }
+        Self {
+            of,
+            constructed,
+            is_function: false,
+            provides: None,
+            args,
+            ident,
+            generics,
+            ty,
+            errors,
+        }
     }
 
     pub(crate) fn of_struct(

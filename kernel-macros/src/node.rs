@@ -58,7 +58,7 @@ pub(crate) fn register(
     if !declaration.is_generic() {
         let name = args.name.as_ref().map_or_else(|| declaration.type_name(), LitStr::value);
         let node = Node { ty: ty.clone(), name, section: args.section.as_ref() };
-        return define(&node, describe(&node), args.unregistered);
+        return define(&node, describe(&node), declaration);
     }
     let mut projections = Projections::new(declaration);
     let instances = args.instances.iter().map(|instance| {
@@ -69,7 +69,7 @@ pub(crate) fn register(
         let node = Node { ty: quote!(#alias), name, section: instance.section.as_ref() };
         let (cfg, ty) = (&entry.cfg, &entry.ty);
         let parameters = declaration.bind_parameters(entry).unwrap_or_default();
-        let description = projections.rewrite(define(&node, describe(&node), args.unregistered));
+        let description = projections.rewrite(define(&node, describe(&node), declaration));
         quote!(#cfg const _: () = { type #alias = #ty; const _: () = { #parameters #description }; };)
     });
     let mut glue: TokenStream = instances.collect();
@@ -79,21 +79,35 @@ pub(crate) fn register(
 
 /// Implements `Node` for a declaration that has a compile error, so that its dependents add none.
 pub(crate) fn stand_in(declaration: &Declaration) -> TokenStream {
+    let (name, constant) = node_trait(declaration);
     let body = quote!(
-        const DESCRIPTOR: __k::NodeRef = __k::FAULTY;
+        const #constant: __k::NodeRef = __k::FAULTY;
     );
     let declared = if declaration.is_generic() { quote!(Self: __k::Declared) } else { quote!() };
-    Impls::on(declaration).when(quote!(), quote!(__k::Node), declared, body)
+    Impls::on(declaration).when(quote!(), name, declared, body)
 }
 
-fn define(Node { ty, .. }: &Node, description: Description, unregistered: bool) -> TokenStream {
+/// The trait that leads from the type to its descriptor, and the constant that does so.
+fn node_trait(declaration: &Declaration) -> (TokenStream, TokenStream) {
+    match declaration.is_function {
+        true => (quote!(__k::Marker), quote!(NODE)),
+        false => (quote!(__k::Node), quote!(DESCRIPTOR)),
+    }
+}
+
+fn define(
+    Node { ty, .. }: &Node,
+    description: Description,
+    declaration: &Declaration,
+) -> TokenStream {
     let Description { descriptor, items } = description;
-    let submit =
-        (!unregistered).then(|| quote!(__k::inventory::submit!(__k::NodeRef::new(&__NODE));));
+    let submit = (!declaration.args.unregistered)
+        .then(|| quote!(__k::inventory::submit!(__k::NodeRef::new(&__NODE));));
+    let (name, constant) = node_trait(declaration);
     quote! {
         static __NODE: __k::Descriptor = #descriptor;
-        impl __k::Node for #ty {
-            const DESCRIPTOR: __k::NodeRef = __k::NodeRef::new(&__NODE);
+        impl #name for #ty {
+            const #constant: __k::NodeRef = __k::NodeRef::new(&__NODE);
         }
         #submit
         #items

@@ -70,6 +70,7 @@ impl Function {
         module.set_span(marker.span());
         let subject = (self.signature.ident.clone(), Generics::default(), quote!(#module::#marker));
         let mut declaration = Declaration::new(of, true, args, subject);
+        declaration.is_function = true;
         declaration.check(|_| self.validate());
         declaration
     }

@@ -54,8 +54,19 @@ pub trait Function: Node + Sized {
 #[diagnostic::do_not_recommend]
 impl<F: Node<Context: ChooseWithFrom<F>>> Function for F {}
 
+/// What the marker of a function implements, under the one reason why it would not.
+#[diagnostic::on_unimplemented(
+    message = "what `{Self}` returns is not `Send + Sync`",
+    label = "its dependents share the value, on any thread",
+    note = "return it in a `Mutex` if it is not `Sync`, and use `Arc` for `Rc`"
+)]
+pub trait Shareable: Builds + Constructed<Self::Value> {}
+
+#[diagnostic::do_not_recommend]
+impl<F: Builds + Constructed<F::Value>> Shareable for F {}
+
 /// The descriptor of a `#[subsystem]` function. Its attribute's other keys are laid over it.
-pub const fn function<F: Builds + Constructed<F::Value>>(
+pub const fn function<F: Shareable>(
     name: &'static str,
     module: &'static str,
     phase: Phase,

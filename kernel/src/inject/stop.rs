@@ -1,6 +1,5 @@
 //! What the `stop` key of a function may name.
 
-use std::marker::PhantomData;
 use std::sync::Arc;
 
 use super::marks::Finished;
@@ -8,17 +7,17 @@ use crate::Result;
 use crate::boot::{BoxFuture, NamedStop, RunStop, take_back};
 
 /// Infers how `function` takes a `T` and what it returns.
-pub const fn named_stop<T, How, F: Stops<T, How>>(function: F) -> NamedStop<Inferred<F, How>> {
-    NamedStop { owns: F::OWNS, function: Inferred(function, PhantomData) }
+pub const fn named_stop<T, How, F: Stops<T, How>>(function: F) -> NamedStop<Inferred<T, F>> {
+    NamedStop { owns: F::OWNS, function: Inferred(function, F::stop) }
 }
 
-/// A stop function, with the `How` that was inferred for it.
+/// A stop function and the way to call it. It needs no bound, so a wrong function is one error.
 #[derive(Debug)]
-pub struct Inferred<F, How>(F, PhantomData<How>);
+pub struct Inferred<T, F>(F, fn(F, Arc<T>) -> BoxFuture<'static, Result<()>>);
 
-impl<T, How, F: Stops<T, How>> RunStop<T> for Inferred<F, How> {
+impl<T, F: Copy> RunStop<T> for Inferred<T, F> {
     fn run(&self, value: Arc<T>) -> BoxFuture<'static, Result<()>> {
-        self.0.stop(value)
+        self.1(self.0, value)
     }
 }
 

@@ -1,5 +1,3 @@
-use kernel::prelude::*;
-
 struct Pool;
 
 #[kernel::task]

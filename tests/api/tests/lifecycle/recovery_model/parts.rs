@@ -194,6 +194,8 @@ struct Built<const N: usize> {
 
 impl<const N: usize> SharedSubsystem for Built<N> {}
 
+impl<const N: usize> kernel::Context for Built<N> {}
+
 impl<const N: usize> Constructed for Built<N> {
     const STOP: StopFn<Self> = if N.is_multiple_of(2) {
         StopFn::Shared(|this| this.value.0.stop(N))
