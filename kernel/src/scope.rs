@@ -87,6 +87,8 @@
 //! | `get()`, `isBound()` | `T::current()`, `T::try_current()` |
 //! | `jcmd Thread.dump_to_file` | `TaskTree` |
 
+#[cfg(feature = "http")]
+pub(crate) use kernel_scope::internal::Member;
 pub(crate) use kernel_scope::internal::{Owner, TaskEnd, TaskSpec};
 #[doc(inline)]
 pub use kernel_scope::scope::{

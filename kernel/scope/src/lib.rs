@@ -16,7 +16,7 @@ pub mod internal {
     pub use crate::context::pins::{Pins, Value};
     pub use crate::context::slots::{LiveSlot, SlotSpec, Slots};
     pub use crate::context::view::Viewer;
-    pub use crate::scope::task::owner::{Owner, TaskSpec};
+    pub use crate::scope::task::owner::{Member, Owner, TaskSpec};
     pub use crate::scope::task::run::TaskEnd;
     pub use crate::scope::tree::panic::panic_message;
 }

@@ -107,7 +107,8 @@ where
             Source::Fixed(bindings) => bindings.inside(&Bindings::capture()),
             Source::PerRequest(make) => make(&head),
         };
-        ContextFuture::new(bindings, || self.inner.call(Request::from_parts(head, body)))
+        let future = bindings.enter_sync(|| self.inner.call(Request::from_parts(head, body)));
+        ContextFuture { future: bindings.enter(future), bindings }
     }
 }
 
@@ -120,12 +121,6 @@ pin_project! {
     }
 }
 
-impl<F: Future> ContextFuture<F> {
-    pub(super) fn new(bindings: Bindings, call: impl FnOnce() -> F) -> Self {
-        Self { future: bindings.enter(bindings.enter_sync(call)), bindings }
-    }
-}
-
 impl<F: Future<Output = Result<Response<B>, E>>, B, E> Future for ContextFuture<F> {
     type Output = Result<Response<ContextBody<B>>, E>;
 
@@ -133,7 +128,7 @@ impl<F: Future<Output = Result<Response<B>, E>>, B, E> Future for ContextFuture<
         let this = self.project();
         let response = ready!(this.future.poll(cx))?;
         let bindings = std::mem::take(this.bindings);
-        Poll::Ready(Ok(response.map(|body| ContextBody { body: Some(body), bindings })))
+        Poll::Ready(Ok(response.map(|body| ContextBody::new(body, bindings))))
     }
 }
 
@@ -157,6 +152,12 @@ pin_project! {
             let mut this = this.project();
             this.bindings.enter_sync(|| this.body.set(None));
         }
+    }
+}
+
+impl<B> ContextBody<B> {
+    pub(super) fn new(body: B, bindings: Bindings) -> Self {
+        Self { body: Some(body), bindings }
     }
 }
 

@@ -3,7 +3,7 @@
 
 use std::any::Any;
 use std::future::poll_fn;
-use std::io::{self, IoSlice};
+use std::io::{self, IoSlice, Write as _};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -190,6 +190,13 @@ impl AsyncWrite for Lent {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
+        // Copying this little costs far less than `writev` does over `send`.
+        let mut joined = [0; 1024];
+        let mut rest = &mut joined[..];
+        if slices.iter().all(|slice| rest.write_all(slice).is_ok()) {
+            let unused = rest.len();
+            return self.poll_write(cx, &joined[..joined.len() - unused]);
+        }
         self.write(|io| io.poll_write_vectored(cx, slices))
     }
 

@@ -1,28 +1,29 @@
 //! The end of a request's way: a contributor's handler, or an answer of `Web`'s own.
 
+use std::convert::Infallible;
+use std::mem;
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll, ready};
 
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
 use axum::routing::Route;
+use axum::routing::future::RouteFuture;
+use bytes::Bytes;
 use http::header::{ACCEPT, CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER};
 use http::{Method, Request, StatusCode};
+use http_body::{Body as HttpBody, Frame, SizeHint};
 use tower_service::Service;
 
 use super::grpc::says_unimplemented;
 use crate::context::Bindings;
-use crate::http::ContextFuture;
+use crate::http::ContextBody;
 use crate::http::grpc::{self, Status};
-
-/// The handlers of one router, and the contexts that they see.
-pub(super) struct Handlers {
-    pub(super) routes: Box<[Route]>,
-    pub(super) bindings: Bindings,
-}
 
 #[derive(Clone)]
 pub(super) enum Endpoint {
-    Handler(Arc<Handlers>, usize),
+    Handler { routes: Arc<[Route]>, index: usize, bindings: Bindings },
     Refusal(Refusal),
 }
 
@@ -31,6 +32,8 @@ pub(super) enum Refusal {
     NotFound,
     MethodNotAllowed,
     Unavailable,
+    /// A layer has dropped the extension that says where the request goes.
+    Lost,
 }
 
 /// The kinds of client that need a refusal in a form of their own.
@@ -57,22 +60,125 @@ impl Caller {
 }
 
 impl Endpoint {
-    /// The handler also sees the values that layers have `bound`.
-    pub(super) async fn call(self, request: Request<Body>, bound: Option<Bindings>) -> Response {
-        let caller = Caller::of(&request);
-        let response = match self {
-            Self::Refusal(refusal) => return refusal.response(caller),
-            Self::Handler(handlers, index) => {
-                let bindings = handlers.bindings.inside(&bound.unwrap_or_default());
-                ContextFuture::new(bindings, move || handlers.routes[index].clone().call(request))
-            }
-        };
-        let Ok(response) = response.await;
-        // tonic's fallback says so with the status 200.
-        if caller != Caller::Grpc && says_unimplemented(response.headers()) {
-            return Refusal::NotFound.response(caller);
+    /// Has the handler also see the values that layers have bound.
+    pub(super) fn inside(mut self, bound: &Bindings) -> Self {
+        if let Self::Handler { bindings, .. } = &mut self {
+            *bindings = bindings.inside(bound);
         }
-        response.map(Body::new)
+        self
+    }
+
+    #[inline]
+    pub(super) fn call(self, request: Request<Body>, caller: Caller) -> Call {
+        match self {
+            Self::Handler { routes, index, bindings } => {
+                // A `Route` calls its service only when it is polled.
+                Call { handler: Ok(routes[index].clone().call(request)), bindings, caller }
+            }
+            Self::Refusal(refusal) => {
+                Call { handler: Err(refusal), bindings: Bindings::new(), caller }
+            }
+        }
+    }
+}
+
+/// Polls and drops a handler, and later its body, inside its bindings.
+pub(super) struct Call {
+    handler: Result<RouteFuture<Infallible>, Refusal>,
+    bindings: Bindings,
+    caller: Caller,
+}
+
+pub(super) enum Answer {
+    /// Its body holds bytes and nothing else of the handler's.
+    Whole(Response),
+    Streaming(Response),
+}
+
+impl Call {
+    #[inline]
+    pub(super) fn poll_answer(&mut self, cx: &mut Context<'_>) -> Poll<Answer> {
+        let Self { handler, bindings, caller } = self;
+        let handler = match handler {
+            Ok(handler) => handler,
+            Err(refusal) => return Poll::Ready(Answer::Whole(refusal.response(*caller))),
+        };
+        bindings.enter_sync(|| {
+            let Ok(mut response) = ready!(Pin::new(handler).poll(cx));
+            let body = mem::take(response.body_mut());
+            if body.is_end_stream() {
+                // tonic's fallback says so with the status 200.
+                if *caller != Caller::Grpc && says_unimplemented(response.headers()) {
+                    response = Refusal::NotFound.response(*caller);
+                }
+                return Poll::Ready(Answer::Whole(response));
+            }
+            Poll::Ready(match read_at_once(body, cx) {
+                Ok(bytes) => {
+                    *response.body_mut() = bytes.into();
+                    Answer::Whole(response)
+                }
+                Err(body) => {
+                    *response.body_mut() = Body::new(ContextBody::new(body, bindings.clone()));
+                    Answer::Streaming(response)
+                }
+            })
+        })
+    }
+}
+
+impl Future for Call {
+    type Output = Result<Response, Infallible>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        self.poll_answer(cx).map(|(Answer::Whole(it) | Answer::Streaming(it))| Ok(it))
+    }
+}
+
+impl Drop for Call {
+    fn drop(&mut self) {
+        self.bindings.enter_sync(|| self.handler = Err(Refusal::Unavailable));
+    }
+}
+
+/// The bytes of a body whose first frame is all of it. Any other comes back with nothing lost.
+fn read_at_once(mut body: Body, cx: &mut Context<'_>) -> Result<Bytes, Body> {
+    let Some(length) = body.size_hint().exact() else { return Err(body) };
+    let Poll::Ready(first) = Pin::new(&mut body).poll_frame(cx) else { return Err(body) };
+    let is_all =
+        |frame: &Frame<Bytes>| frame.data_ref().is_some_and(|it| it.len() as u64 == length);
+    match first {
+        Some(Ok(frame)) if is_all(&frame) && body.is_end_stream() => {
+            Ok(frame.into_data().unwrap_or_default())
+        }
+        first => Err(Body::new(Resumed { first: Some(first), length, rest: body })),
+    }
+}
+
+/// A body of known length whose first frame has been read already.
+struct Resumed {
+    first: Option<Option<Result<Frame<Bytes>, axum::Error>>>,
+    length: u64,
+    rest: Body,
+}
+
+impl HttpBody for Resumed {
+    type Data = Bytes;
+    type Error = axum::Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
+        self.first.take().map_or_else(|| Pin::new(&mut self.rest).poll_frame(cx), Poll::Ready)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.first.is_none() && self.rest.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        if self.first.is_some() { SizeHint::with_exact(self.length) } else { self.rest.size_hint() }
     }
 }
 
@@ -82,6 +188,7 @@ impl Refusal {
         match self {
             Self::NotFound if is_grpc => Status::Unimplemented.response(Body::empty()),
             Self::NotFound => StatusCode::NOT_FOUND.into_response(),
+            Self::Lost => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
             Self::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED.into_response(),
             Self::Unavailable if is_grpc => Status::Unavailable.response(Body::empty()),
             // A browser gives up for good on any status but 200, and reconnects when a stream ends.

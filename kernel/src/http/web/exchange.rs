@@ -13,10 +13,9 @@ use std::time::Duration;
 use axum::body::Body;
 use bytes::Bytes;
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
-use http::{HeaderMap, Request, Response};
+use http::{HeaderMap, Response};
 use http_body::{Body as HttpBody, Frame, SizeHint};
 use slab::Slab;
-use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use crate::http::activity::StreamLink;
@@ -28,7 +27,14 @@ type Next = Option<Result<Frame<Bytes>, axum::Error>>;
 
 /// The requests that one router is working on.
 #[derive(Clone, Default)]
-pub(super) struct Exchanges(Arc<Mutex<Slab<Arc<Exchange>>>>);
+pub(super) struct Exchanges(Arc<Mutex<List>>);
+
+#[derive(Default)]
+struct List {
+    exchanges: Slab<Arc<Exchange>>,
+    /// A request is listed only after its first poll, so one may come after all were cut.
+    cuts_all: bool,
+}
 
 /// One of them. Dropping this ends it.
 pub(super) struct InFlight {
@@ -40,12 +46,13 @@ pub(super) struct InFlight {
 struct Exchange {
     state: Mutex<State>,
     upload: Option<Reading>,
-    cancelled: Notify,
 }
 
 #[derive(Default)]
 struct State {
     stage: Stage,
+    /// Of whoever does the work, for when it is cut.
+    worker: Option<Waker>,
     /// Set for a session, and for a response of a kind that need never end.
     stream: Option<Arc<StreamLink>>,
     is_session: bool,
@@ -98,9 +105,7 @@ fn is_event_stream(headers: &HeaderMap) -> bool {
 }
 
 impl Exchanges {
-    pub(super) fn begin(&self, request: &Request<Body>) -> InFlight {
-        let has_body = !request.body().is_end_stream();
-        let upload = has_body.then(|| request.extensions().get().cloned()).flatten();
+    pub(super) fn begin(&self, upload: Option<Reading>) -> InFlight {
         self.insert(State::default(), upload)
     }
 
@@ -109,10 +114,13 @@ impl Exchanges {
         self.insert(State { stream: Some(link), is_session: true, ..State::default() }, None)
     }
 
-    fn insert(&self, state: State, upload: Option<Reading>) -> InFlight {
-        let exchange =
-            Arc::new(Exchange { state: Mutex::new(state), upload, cancelled: Notify::new() });
-        let key = lock(&self.0).insert(exchange.clone());
+    fn insert(&self, mut state: State, upload: Option<Reading>) -> InFlight {
+        let mut list = lock(&self.0);
+        if list.cuts_all {
+            state.stage = Stage::Cancelled;
+        }
+        let exchange = Arc::new(Exchange { state: Mutex::new(state), upload });
+        let key = list.exchanges.insert(exchange.clone());
         InFlight { exchange, all: self.clone(), key }
     }
 
@@ -131,12 +139,13 @@ impl Exchanges {
     }
 
     pub(super) fn end_all(&self) {
+        lock(&self.0).cuts_all = true;
         self.snapshot().iter().for_each(|exchange| exchange.cut());
     }
 
     /// A copy, because cutting runs users' code.
     fn snapshot(&self) -> Vec<Arc<Exchange>> {
-        lock(&self.0).iter().map(|(_, exchange)| exchange.clone()).collect()
+        lock(&self.0).exchanges.iter().map(|(_, exchange)| exchange.clone()).collect()
     }
 }
 
@@ -168,7 +177,11 @@ impl Exchange {
     fn cut(&self) {
         let mut state = lock(&self.state);
         match mem::replace(&mut state.stage, Stage::Cancelled) {
-            Stage::Working | Stage::Cancelled => self.cancelled.notify_one(),
+            Stage::Working | Stage::Cancelled => {
+                let worker = state.worker.take();
+                drop(state);
+                worker.inspect(Waker::wake_by_ref);
+            }
             // The body is dropped under the lock, so that nobody finds it ended while it lives.
             Stage::Sending { body, waker } => {
                 let own_end = contain(|| own_end(body)).flatten();
@@ -217,9 +230,14 @@ impl Ending {
 }
 
 impl InFlight {
-    /// Completes when the handler should be dropped.
-    pub(super) async fn cancelled(&self) {
-        self.exchange.cancelled.notified().await;
+    /// Ready when the handler should be dropped.
+    pub(super) fn poll_cancelled(&self, cx: &mut Context<'_>) -> Poll<()> {
+        let mut state = lock(&self.exchange.state);
+        if let Stage::Cancelled = state.stage {
+            return Poll::Ready(());
+        }
+        state.worker.get_or_insert_with(|| cx.waker().clone()).clone_from(cx.waker());
+        Poll::Pending
     }
 
     /// Keeps the request in flight until its body has been sent. `None` if it was cancelled.
@@ -300,6 +318,6 @@ impl Drop for InFlight {
         }
         drop(state);
         contain(|| drop(stage));
-        lock(&self.all.0).remove(self.key);
+        lock(&self.all.0).exchanges.remove(self.key);
     }
 }

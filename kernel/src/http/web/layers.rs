@@ -6,19 +6,18 @@
 use std::convert::Infallible;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
+use std::task::{Context, Poll};
 
 use axum::extract::Request;
-use axum::response::{IntoResponse, Response};
+use axum::response::IntoResponse;
 use axum::routing::{MethodRouter, Route, any_service};
-use http::StatusCode;
 use tower::util::Either;
 use tower::{ServiceExt, service_fn};
 use tower_layer::{Layer, layer_fn};
 use tower_service::Service;
 
-use super::endpoint::Endpoint;
+use super::endpoint::{Caller, Endpoint, Refusal};
 use crate::context::Bindings;
-use crate::http::ContextFuture;
 
 /// Middleware for all the routes that [`Web`](super::Web) serves. One subsystem contributes it.
 ///
@@ -74,6 +73,7 @@ pub struct Layers(Route);
 #[derive(Clone)]
 pub(super) struct Destination {
     pub(super) endpoint: Endpoint,
+    pub(super) caller: Caller,
     /// Whether a route matched its path.
     pub(super) is_route: bool,
 }
@@ -81,13 +81,14 @@ pub(super) struct Destination {
 impl Layers {
     /// No layers.
     pub fn new() -> Self {
-        Self(route(async |mut request: Request| {
-            let Some(Destination { endpoint, .. }) = request.extensions_mut().remove() else {
+        Self(route(service_fn(|mut request: Request| {
+            let Some(Destination { endpoint, caller, .. }) = request.extensions_mut().remove()
+            else {
                 tracing::error!("one of the `Layers` dropped the extensions of a request");
-                return Ok(StatusCode::INTERNAL_SERVER_ERROR.into_response());
+                return Endpoint::Refusal(Refusal::Lost).call(request, Caller::Other);
             };
-            Ok(endpoint.call(request, Some(Bindings::capture())).await)
-        }))
+            endpoint.inside(&Bindings::capture()).call(request, caller)
+        })))
     }
 
     /// Adds a layer around every request, also those that end in a fallback or a 404. This is the
@@ -99,8 +100,7 @@ impl Layers {
         <L::Service as Service<Request>>::Response: IntoResponse + 'static,
         <L::Service as Service<Request>>::Future: Send + 'static,
     {
-        let service = layer.layer(self.0);
-        Self(route(move |request| service.clone().oneshot(request)))
+        Self(route(CloneOnUse { shared: Arc::new(layer.layer(self.0)), own: None }))
     }
 
     /// Adds a layer around the requests whose path has a route. With authentication here, an unknown
@@ -113,12 +113,18 @@ impl Layers {
         <L::Service as Service<Request>>::Future: Send + 'static,
     {
         let service = layer.layer(self.0.clone()).map_response(IntoResponse::into_response);
-        Self(route(move |request| {
+        let both = Arc::new((self.0, service));
+        Self(route(service_fn(move |request: Request| {
+            let (bare, layered) = &*both;
             let skips = request.extensions().get().is_some_and(|to: &Destination| !to.is_route);
             let next =
-                if skips { Either::Left(self.0.clone()) } else { Either::Right(service.clone()) };
+                if skips { Either::Left(bare.clone()) } else { Either::Right(layered.clone()) };
             next.oneshot(request)
-        }))
+        })))
+    }
+
+    pub(super) fn into_route(self) -> Route {
+        self.0
     }
 }
 
@@ -134,34 +140,49 @@ impl fmt::Debug for Layers {
     }
 }
 
-/// Makes the service that axum gives to a layer. Cloning it does not clone the layers inside.
-fn route<F, R>(call: impl Fn(Request) -> F + Send + Sync + 'static) -> Route
+/// Makes the service that axum gives to a layer.
+fn route<S>(service: S) -> Route
 where
-    F: Future<Output = Result<R, Infallible>> + Send + 'static,
-    R: IntoResponse + 'static,
+    S: Service<Request, Error = Infallible> + Clone + Send + Sync + 'static,
+    S::Response: IntoResponse + 'static,
+    S::Future: Send + 'static,
 {
-    let call = Arc::new(call);
     // `Route` has no public constructor.
     let made = Arc::new(OnceLock::new());
     let slot = made.clone();
     let keep = layer_fn(move |route: Route| slot.get_or_init(|| route).clone());
-    let _: MethodRouter = any_service(service_fn(move |request| call(request))).layer(keep);
+    let _: MethodRouter = any_service(service).layer(keep);
     made.get().expect("axum applies a layer to a service at once").clone()
 }
 
-/// Contributed layers, and the contexts that they see.
-pub(super) struct Stack {
-    pub(super) layers: Layers,
-    pub(super) bindings: Bindings,
+/// Clones its service only to call it, though axum clones a `Route` several times for each request.
+struct CloneOnUse<S> {
+    shared: Arc<S>,
+    own: Option<S>,
 }
 
-impl Stack {
-    pub(super) async fn call(self: Arc<Self>, mut request: Request, to: Destination) -> Response {
-        request.extensions_mut().insert(to);
-        let bindings = self.bindings.clone();
-        let response = ContextFuture::new(bindings, || self.layers.0.clone().call(request));
-        drop(self);
-        let Ok(response) = response.await;
-        response.map(axum::body::Body::new)
+impl<S> Clone for CloneOnUse<S> {
+    fn clone(&self) -> Self {
+        Self { shared: self.shared.clone(), own: None }
+    }
+}
+
+impl<S: Clone> CloneOnUse<S> {
+    fn own(&mut self) -> &mut S {
+        self.own.get_or_insert_with(|| S::clone(&self.shared))
+    }
+}
+
+impl<S: Service<Request> + Clone> Service<Request> for CloneOnUse<S> {
+    type Response = S::Response;
+    type Error = S::Error;
+    type Future = S::Future;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+        self.own().poll_ready(cx)
+    }
+
+    fn call(&mut self, request: Request) -> S::Future {
+        self.own().call(request)
     }
 }

@@ -2,8 +2,8 @@
 
 use std::time::Instant;
 
-use axum::extract::MatchedPath;
-use http::{Extensions, Method, StatusCode};
+use axum::extract::{MatchedPath, Request};
+use http::StatusCode;
 use metrics::{Gauge, Label, Unit, describe_gauge, describe_histogram, gauge, histogram};
 
 use crate::metrics::prometheus::is_installed;
@@ -33,17 +33,15 @@ pub(super) struct Measurement {
 }
 
 impl Measurement {
-    pub(super) fn begin(method: &Method) -> Option<Self> {
+    pub(super) fn begin(request: &Request) -> Option<Self> {
         is_installed().then(|| {
-            let method = METHODS.into_iter().find(|known| method == known).unwrap_or("_OTHER");
+            let method =
+                METHODS.into_iter().find(|known| request.method() == known).unwrap_or("_OTHER");
             let active = gauge!(ACTIVE, METHOD => method);
             active.increment(1);
-            Self { began: Instant::now(), method, active, route: None, status: None }
+            let route = request.extensions().get().cloned();
+            Self { began: Instant::now(), method, active, route, status: None }
         })
-    }
-
-    pub(super) fn matched(&mut self, extensions: &Extensions) {
-        self.route = extensions.get().cloned();
     }
 
     pub(super) fn end(mut self, status: StatusCode) {

@@ -7,6 +7,7 @@ mod config;
 mod endpoint;
 mod exchange;
 mod grpc;
+mod handling;
 mod layers;
 #[cfg(feature = "prometheus")]
 mod metrics;

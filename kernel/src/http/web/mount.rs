@@ -3,17 +3,17 @@
 //! The requests run on `Web`'s connections, but they count as the contributor's work: its stop waits
 //! for them and for all that they forked.
 
-use std::panic::Location;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 use std::time::Duration;
 
-use axum::body::Body;
-use http::{Request, Response};
+use axum::routing::Route;
 use tokio::time::{Instant, sleep};
 
 use super::config::WebConfig;
-use super::exchange::{Exchanges, InFlight};
+use super::endpoint::Endpoint;
+use super::exchange::Exchanges;
 use crate::boot::HookEnv;
+use crate::context::Bindings;
 use crate::http::tasks::contain;
 use crate::scope::Owner;
 
@@ -42,18 +42,9 @@ impl StreamLimits {
     }
 }
 
-pub(super) struct Mount<T> {
-    state: RwLock<State<T>>,
+pub(super) struct Mount {
+    state: RwLock<Result<Admitted, Down>>,
     exchanges: Exchanges,
-}
-
-enum State<T> {
-    /// `work` owns what handlers fork, and WebSocket sessions.
-    Up {
-        value: Arc<T>,
-        work: Owner,
-    },
-    Down(Down),
 }
 
 /// Why a mount refuses a request.
@@ -63,25 +54,42 @@ pub(super) struct Down {
     pub(super) returning_since: Option<Instant>,
 }
 
-/// A request that the contributor's stop now waits for.
-pub(super) struct Admitted<T> {
-    // Dropped first, so that a drain never ends while a request holds the value.
-    value: Arc<T>,
-    work: Owner,
-    in_flight: InFlight,
+/// What a request gets from a mount that is up.
+#[derive(Clone)]
+pub(super) struct Admitted {
+    // Dropped first, so that a drain never ends while a request holds a handler.
+    routes: Arc<[Route]>,
+    work: Arc<Work>,
 }
 
-impl<T: Send + Sync + 'static> Mount<T> {
-    /// `make` is given the owner of the requests' work, and the list of those in flight.
+/// A drain waits for each request that holds this.
+pub(super) struct Work {
+    /// Owns what handlers fork, and WebSocket sessions.
+    pub(super) owner: Owner,
+    pub(super) exchanges: Exchanges,
+    bindings: Bindings,
+}
+
+impl Admitted {
+    pub(super) fn into_parts(self, index: usize) -> (Endpoint, Arc<Work>) {
+        let Self { routes, work } = self;
+        (Endpoint::Handler { routes, index, bindings: work.bindings.clone() }, work)
+    }
+}
+
+impl Mount {
+    /// `bind` gives what the routes see, from the owner of their work and the list of their requests.
     pub(super) fn new(
         contributor: &HookEnv,
         config: &WebConfig,
-        make: impl FnOnce(&Owner, &Exchanges) -> T,
+        routes: Arc<[Route]>,
+        bind: impl FnOnce(&Owner, &Exchanges) -> Bindings,
     ) -> Arc<Self> {
-        let work = contributor.inbound().group();
-        let exchanges = Exchanges::default();
-        let state = State::Up { value: Arc::new(make(&work, &exchanges)), work: work.clone() };
-        let mount = Arc::new(Self { state: RwLock::new(state), exchanges });
+        let (owner, exchanges) = (contributor.inbound().group(), Exchanges::default());
+        let bindings = bind(&owner, &exchanges);
+        let work = Arc::new(Work { owner, exchanges: exchanges.clone(), bindings });
+        let state = RwLock::new(Ok(Admitted { routes, work: work.clone() }));
+        let mount = Arc::new(Self { state, exchanges });
         let closing = Closing { mount: mount.clone(), work };
         let WebConfig { stream_timeout, drain_timeout, restart_wait, .. } = *config;
         let env = contributor.clone();
@@ -95,86 +103,56 @@ impl<T: Send + Sync + 'static> Mount<T> {
         });
         mount
     }
-}
 
-impl<T> Mount<T> {
     /// For a contributor that has yet to start.
     pub(super) fn down() -> Arc<Self> {
-        let state = State::Down(Down { returning_since: Some(Instant::now()) });
+        let state = Err(Down { returning_since: Some(Instant::now()) });
         Arc::new(Self { state: RwLock::new(state), exchanges: Exchanges::default() })
     }
 
-    fn read<R>(&self, read: impl FnOnce(&State<T>) -> R) -> R {
-        read(&self.state.read().unwrap_or_else(PoisonError::into_inner))
+    fn state(&self) -> RwLockReadGuard<'_, Result<Admitted, Down>> {
+        self.state.read().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(super) fn is_up(&self) -> bool {
-        self.read(|state| matches!(state, State::Up { .. }))
+        self.state().is_ok()
     }
 
-    pub(super) fn admit(&self, request: &Request<Body>) -> Result<Admitted<T>, Down> {
-        // Under the lock, so that a drain cannot miss the request.
-        self.read(|state| match state {
-            State::Up { value, work } => Ok(Admitted {
-                value: value.clone(),
-                work: work.clone(),
-                in_flight: self.exchanges.begin(request),
-            }),
-            State::Down(down) => Err(*down),
-        })
+    pub(super) fn admit(&self) -> Result<Admitted, Down> {
+        self.state().clone()
     }
 
     /// Asks sessions to end, and ends the streams that are past `limits`. Returns whether no
     /// request is left.
     pub(super) fn end_streams(&self, limits: StreamLimits) -> bool {
-        self.read(|state| {
-            if let State::Up { work, .. } = state {
-                work.signal();
-            }
-        });
+        if let Ok(Admitted { work, .. }) = &*self.state() {
+            work.owner.signal();
+        }
         self.exchanges.end_streams(limits.silence_now())
     }
 
     fn take_down(&self, returning_since: Option<Instant>) {
         let mut state = self.state.write().unwrap_or_else(PoisonError::into_inner);
-        if let State::Up { .. } = *state {
-            let value = std::mem::replace(&mut *state, State::Down(Down { returning_since }));
+        if state.is_ok() {
+            let value = std::mem::replace(&mut *state, Err(Down { returning_since }));
             drop(state);
             contain(|| drop(value));
         }
     }
 }
 
-impl<T> Admitted<T> {
-    /// Runs `handle` as the contributor's work. Gives `None` if it was cancelled.
-    pub(super) async fn run<F: Future<Output = Response<Body>>>(
-        self,
-        request: Request<Body>,
-        handle: impl FnOnce(Arc<T>, Request<Body>) -> F,
-    ) -> Option<Response<Body>> {
-        let Self { value, work, in_flight } = self;
-        let handler = async move { handle(value, request).await };
-        let response = tokio::select! {
-            biased;
-            response = work.enter("request", Location::caller(), handler) => response,
-            () = in_flight.cancelled() => return None,
-        };
-        in_flight.send(response)
-    }
-}
-
 /// Lets go of everything when dropped, so a drain that runs out of time leaves nothing behind.
-struct Closing<T> {
-    mount: Arc<Mount<T>>,
-    work: Owner,
+struct Closing {
+    mount: Arc<Mount>,
+    work: Arc<Work>,
 }
 
-impl<T> Closing<T> {
-    async fn drain(self, streams: StreamLimits, drain_timeout: Option<Duration>) {
+impl Closing {
+    async fn drain(mut self, streams: StreamLimits, drain_timeout: Option<Duration>) {
         let began = Instant::now();
-        self.work.signal();
+        self.work.owner.signal();
         let mut limit = drain_timeout;
-        while !(self.mount.end_streams(streams) && self.work.is_idle()) {
+        while !self.sweep(streams) {
             if let Some(after) = limit.take_if(|limit| began.elapsed() >= *limit) {
                 // First, since a logger may block.
                 self.cancel();
@@ -184,13 +162,20 @@ impl<T> Closing<T> {
         }
     }
 
+    /// Returns whether nothing is left.
+    fn sweep(&mut self, streams: StreamLimits) -> bool {
+        // In this order, since a handler lists its response among the exchanges before it lets go.
+        let handlers_ended = Arc::get_mut(&mut self.work).is_some_and(|work| work.owner.is_idle());
+        self.mount.end_streams(streams) && handlers_ended
+    }
+
     fn cancel(&self) {
         self.mount.exchanges.end_all();
-        self.work.cancel();
+        self.work.owner.cancel();
     }
 }
 
-impl<T> Drop for Closing<T> {
+impl Drop for Closing {
     fn drop(&mut self) {
         self.mount.take_down(None);
         self.cancel();

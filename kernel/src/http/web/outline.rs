@@ -2,7 +2,7 @@
 //!
 //! axum cannot list routes, but a layer can take every handler out and leave a label in its place.
 //! What is left still matches requests and can be merged, and it keeps none of the contributor's
-//! state alive. A request is matched once, here, and then goes straight to its handler.
+//! state alive.
 
 use std::convert::Infallible;
 use std::future::{Ready, ready};
@@ -14,9 +14,8 @@ use std::task::{Context, Poll, Waker};
 use axum::Router;
 use axum::body::Body;
 use axum::routing::Route;
-use http::header::{ALLOW, CONTENT_LENGTH};
+use http::header::ALLOW;
 use http::{Extensions, HeaderValue, Method, Request, Response, StatusCode, Uri};
-use http_body::Body as _;
 use tower_layer::layer_fn;
 use tower_service::Service;
 
@@ -48,16 +47,8 @@ pub(super) struct Match {
     pub(super) label: Option<Label>,
     /// What axum adds to a request that it has matched, for `Path` and `MatchedPath` to read.
     pub(super) extensions: Extensions,
-    pub(super) finish: Finish,
-}
-
-/// What axum does to a response once it has left the outermost layer.
-pub(super) struct Finish {
     /// The methods of the request's path, if its own is not among them.
     pub(super) allow: Option<HeaderValue>,
-    /// axum leaves the responses of `route_service` and `nest_service` as they are.
-    sets_length: bool,
-    is_head: bool,
 }
 
 impl Default for Outline {
@@ -69,7 +60,7 @@ impl Default for Outline {
 
 impl Outline {
     /// Takes the handlers out of `router`, each with the layers that are on it.
-    pub(super) fn split(router: Router, id: RouterId) -> (Self, Box<[Route]>) {
+    pub(super) fn split(router: Router, id: RouterId) -> (Self, Arc<[Route]>) {
         let handlers = Arc::new(Mutex::new(Vec::new()));
         let taken = handlers.clone();
         let take_out = layer_fn(move |handler: Route| {
@@ -80,13 +71,24 @@ impl Outline {
         // Until `with_state` is called, axum puts off applying a layer.
         let mut outline = router.with_state(()).without_v07_checks().layer(take_out);
         if outline.has_routes() {
-            outline = outline.route_layer(layer_fn(|mut labelled: Route| {
-                let label = answer_now(labelled.call(Request::new(Body::empty())));
-                Labelled(label.extensions().get().map(|&label| Label { is_route: true, ..label }))
+            outline = outline.route_layer(layer_fn(|labelled| {
+                Labelled(label_of(labelled).map(|label| Label { is_route: true, ..label }))
             }));
         }
         let handlers = take(&mut *handlers.lock().unwrap_or_else(PoisonError::into_inner));
         (Self(outline), handlers.into())
+    }
+
+    /// A router with a service in the place of each label.
+    pub(super) fn fill<S>(
+        &self,
+        service: impl Fn(Option<Label>) -> S + Clone + Send + Sync + 'static,
+    ) -> Router
+    where
+        S: Service<Request<Body>, Response = Response<Body>, Error = Infallible, Future: Send>,
+        S: Clone + Send + Sync + 'static,
+    {
+        self.0.clone().layer(layer_fn(move |labelled| service(label_of(labelled))))
     }
 
     pub(super) fn without_fallback(self) -> Self {
@@ -112,29 +114,13 @@ impl Outline {
         *head.method_mut() = method.clone();
         *head.uri_mut() = uri.clone();
         let (mut answer, _) = answer_now(self.0.clone().call(head)).into_parts();
-        let finish = Finish {
-            allow: answer.headers.remove(ALLOW),
-            sets_length: answer.headers.contains_key(CONTENT_LENGTH),
-            is_head: method == Method::HEAD,
-        };
-        Match { label: answer.extensions.remove(), extensions: answer.extensions, finish }
+        let (label, allow) = (answer.extensions.remove(), answer.headers.remove(ALLOW));
+        Match { label, extensions: answer.extensions, allow }
     }
 }
 
-impl Finish {
-    pub(super) fn apply(self, mut response: Response<Body>) -> Response<Body> {
-        if let Some(allow) = self.allow {
-            response.headers_mut().entry(ALLOW).or_insert(allow);
-        }
-        // hyper gives the length of any body that it sends.
-        if self.sets_length && (self.is_head || response.body().is_end_stream()) {
-            if let Some(length) = response.body().size_hint().exact() {
-                response.headers_mut().entry(CONTENT_LENGTH).or_insert(length.into());
-            }
-            *response.body_mut() = Body::empty();
-        }
-        response
-    }
+fn label_of(mut labelled: Route) -> Option<Label> {
+    answer_now(labelled.call(Request::new(Body::empty()))).extensions_mut().remove()
 }
 
 fn answer_now<T>(call: impl Future<Output = Result<T, Infallible>>) -> T {

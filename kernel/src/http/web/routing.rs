@@ -2,24 +2,29 @@
 
 use std::convert::Infallible;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use anyhow::anyhow;
 use axum::Router;
 use axum::body::Body;
+use axum::extract::MatchedPath;
 use axum::response::Response;
-use http::Request;
+use axum::routing::future::RouteFuture;
+use http::header::ALLOW;
+use http::{Method, Request};
 use tokio::sync::watch;
 use tokio::time::sleep;
+use tower::service_fn;
 use tower_service::Service;
 
 use super::config::WebConfig;
-use super::endpoint::{Caller, Endpoint, Handlers, Refusal};
-use super::layers::{Destination, Layers, Stack};
-use super::mount::{Admitted, Down, Mount, SWEEP_PERIOD, StreamLimits};
-use super::outline::{Finish, Match};
+use super::endpoint::{Caller, Refusal};
+use super::handling::Handling;
+use super::layers::Layers;
+use super::mount::{Down, Mount, SWEEP_PERIOD, StreamLimits};
+use super::outline::Label;
 use super::table::{Contributed, Table};
 use crate::Result;
 use crate::boot::{HookEnv, LiveCollector};
@@ -27,20 +32,20 @@ use crate::scope::Stopping;
 
 pub(super) struct Routing {
     config: WebConfig,
-    table: watch::Sender<Arc<Table>>,
+    current: watch::Sender<Current>,
     /// The index in the plan of the contributor of `Layers`.
     layers_from: Option<usize>,
     /// Contributors start in parallel, and each builds on the table that it finds.
     editing: Mutex<()>,
     stopping: Stopping,
+    this: Weak<Self>,
 }
 
-/// A request's way, on which every contributor has admitted it.
-struct Admission {
-    layers: Option<Admitted<Stack>>,
-    /// With the index of the handler.
-    router: Result<(Admitted<Handlers>, usize), Refusal>,
-    is_route: bool,
+/// A table, and the router that leads each request to its [`Entrance`].
+#[derive(Default)]
+struct Current {
+    table: Arc<Table>,
+    router: Router,
 }
 
 impl Routing {
@@ -49,12 +54,19 @@ impl Routing {
         layers_from: Option<usize>,
         stopping: Stopping,
     ) -> Arc<Self> {
-        let (table, editing) = (watch::Sender::default(), Mutex::new(()));
-        Arc::new(Self { config, table, layers_from, editing, stopping })
+        let (current, editing) = (watch::Sender::default(), Mutex::new(()));
+        Arc::new_cyclic(|this| Self {
+            config,
+            current,
+            layers_from,
+            editing,
+            stopping,
+            this: this.clone(),
+        })
     }
 
     fn table(&self) -> Arc<Table> {
-        self.table.borrow().clone()
+        self.current.borrow().table.clone()
     }
 
     /// Once `Web` stops, ends the streams that would keep its connections open. Never returns,
@@ -74,27 +86,36 @@ impl Routing {
         }
     }
 
-    async fn respond(&self, mut request: Request<Body>) -> Response {
-        #[cfg(feature = "prometheus")]
-        let mut measurement = super::metrics::Measurement::begin(request.method());
+    /// For a request that the merged router cannot place, or that may have to wait for a contributor.
+    async fn look_up_and_respond(&self, mut request: Request<Body>) -> Response {
         let mut may_wait = true;
-        let (admission, found) = loop {
+        let (found, layers, router) = loop {
             let table = self.table();
             let found = table.find(&request);
-            #[cfg(feature = "prometheus")]
-            if let Some(measurement) = &mut measurement {
-                measurement.matched(&found.extensions);
+            let (down, layers) = match (table.admit_to_layers(), found.label) {
+                (Err(down), _) => (down, None),
+                (Ok(layers), Some(label)) => match table.admit(label) {
+                    Ok(router) => break (found, layers, Ok(router)),
+                    Err(down) => (down, layers),
+                },
+                (Ok(layers), None) if found.allow.is_some() => {
+                    break (found, layers, Err(Refusal::MethodNotAllowed));
+                }
+                (Ok(layers), None) => break (found, layers, Err(Refusal::NotFound)),
+            };
+            if !may_wait {
+                break (found, layers, Err(Refusal::Unavailable));
             }
-            match Admission::new(&table, &found, &request, may_wait) {
-                Ok(admission) => break (admission, found),
-                Err(down) => may_wait = Box::pin(self.wait_for_change(&table, down)).await,
-            }
+            drop(layers);
+            may_wait = self.wait_for_change(&table, down).await;
         };
+        // After a restart, another route may have matched.
+        request.extensions_mut().remove::<MatchedPath>();
         request.extensions_mut().extend(found.extensions);
-        let response = admission.respond(request, found.finish).await;
-        #[cfg(feature = "prometheus")]
-        if let Some(measurement) = measurement {
-            measurement.end(response.status());
+        let is_route = found.label.map_or(found.allow.is_some(), |label| label.is_route);
+        let mut response = Handling::new(request, layers, router, is_route).await;
+        if let Some(allow) = found.allow {
+            response.headers_mut().entry(ALLOW).or_insert(allow);
         }
         response
     }
@@ -104,16 +125,16 @@ impl Routing {
         let timeout = down.returning_since.map_or(Duration::ZERO, |since| {
             self.config.restart_wait.saturating_sub(since.elapsed())
         });
-        let mut tables = self.table.subscribe();
+        let mut tables = self.current.subscribe();
         tokio::select! {
             biased;
-            _ = tables.wait_for(|latest| !Arc::ptr_eq(latest, table)) => true,
+            _ = tables.wait_for(|latest| !Arc::ptr_eq(&latest.table, table)) => true,
             () = self.stopping.requested() => false,
             () = sleep(timeout) => false,
         }
     }
 
-    fn mount_layers(&self, contributor: &HookEnv) -> Result<Arc<Mount<Stack>>> {
+    fn mount_layers(&self, contributor: &HookEnv) -> Result<Arc<Mount>> {
         let [layers] =
             contributor.take_contributions::<Layers>().try_into().map_err(|all: Vec<Layers>| {
                 let (name, count) = (contributor.name(), all.len());
@@ -122,67 +143,19 @@ impl Routing {
                      help: add every layer to one `Layers::new()`"
                 )
             })?;
-        let bindings = contributor.task_bindings();
-        Ok(Mount::new(contributor, &self.config, |_, _| Stack { layers, bindings }))
-    }
-}
-
-impl Admission {
-    /// Fails only if the request `may_wait`. Otherwise a contributor that is down makes it a 503.
-    fn new(
-        table: &Table,
-        found: &Match,
-        request: &Request<Body>,
-        may_wait: bool,
-    ) -> Result<Self, Down> {
-        let refuse = |down| if may_wait { Err(down) } else { Ok(Err(Refusal::Unavailable)) };
-        let is_route = found.label.map_or(found.finish.allow.is_some(), |label| label.is_route);
-        let layers = match table.layers.as_ref().map(|it| it.admit(request)).transpose() {
-            Ok(layers) => layers,
-            Err(down) => return Ok(Self { layers: None, router: refuse(down)?, is_route }),
-        };
-        let router = match found.label {
-            Some(label) => match table.router(label.router).mount.admit(request) {
-                Ok(router) => Ok((router, label.handler)),
-                Err(down) => refuse(down)?,
-            },
-            None if is_route => Err(Refusal::MethodNotAllowed),
-            None => Err(Refusal::NotFound),
-        };
-        Ok(Self { layers, router, is_route })
+        let routes = Arc::new([layers.into_route()]);
+        Ok(Mount::new(contributor, &self.config, routes, |_, _| contributor.task_bindings()))
     }
 
-    async fn respond(self, request: Request<Body>, finish: Finish) -> Response {
-        let Self { layers, router, is_route } = self;
-        let caller = Caller::of(&request);
-        let or_unavailable = |response: Option<Response>| {
-            response.unwrap_or_else(|| Refusal::Unavailable.response(caller))
-        };
-        let response = match (layers, router) {
-            (None, Err(refusal)) => Some(refusal.response(caller)),
-            (None, Ok((router, index))) => {
-                let call =
-                    |handlers, request| Endpoint::Handler(handlers, index).call(request, None);
-                router.run(request, call).await
-            }
-            (Some(layers), router) => {
-                let through = async move |stack: Arc<Stack>, request| {
-                    let call =
-                        |endpoint, request| stack.call(request, Destination { endpoint, is_route });
-                    match router {
-                        Err(refusal) => call(Endpoint::Refusal(refusal), request).await,
-                        Ok((router, index)) => {
-                            let call = |handlers, request| {
-                                call(Endpoint::Handler(handlers, index), request)
-                            };
-                            or_unavailable(router.run(request, call).await)
-                        }
-                    }
-                };
-                Box::pin(layers.run(request, through)).await
-            }
-        };
-        finish.apply(or_unavailable(response))
+    fn publish(&self, table: Table) {
+        let table = Arc::new(table);
+        let (shared, routing) = (table.clone(), self.this.clone());
+        let router = table.merged.fill(move |label| {
+            let (table, routing) = (shared.clone(), routing.clone());
+            let entrance = Arc::new(Entrance { label, table, routing, is_final: OnceLock::new() });
+            service_fn(move |request| entrance.measure_and_respond(request))
+        });
+        self.current.send_replace(Current { table, router });
     }
 }
 
@@ -203,8 +176,71 @@ impl LiveCollector for Routing {
                 layers = Some(self.mount_layers(contributor)?);
             }
         }
-        self.table.send_replace(Arc::new(Table::new(routers, layers)?));
+        self.publish(Table::new(routers, layers)?);
         Ok(())
+    }
+}
+
+/// Stands in a handler's place in the merged router.
+struct Entrance {
+    label: Option<Label>,
+    table: Arc<Table>,
+    routing: Weak<Routing>,
+    /// Whether what axum sends here belongs here. That is the same for every request but a preflight.
+    is_final: OnceLock<bool>,
+}
+
+impl Entrance {
+    fn measure_and_respond(&self, request: Request<Body>) -> Responding {
+        #[cfg(feature = "prometheus")]
+        if let Some(measurement) = super::metrics::Measurement::begin(&request) {
+            let responding = self.respond(request);
+            return Responding::Boxed(Box::pin(async move {
+                // A local is dropped while a panic unwinds, which is how it learns of one.
+                let measurement = measurement;
+                let Ok(response) = responding.await;
+                measurement.end(response.status());
+                response
+            }));
+        }
+        self.respond(request)
+    }
+
+    #[inline]
+    fn respond(&self, request: Request<Body>) -> Responding {
+        let is_final = || *self.is_final.get_or_init(|| self.table.has_method_of(&request));
+        if let Some(label) = self.label
+            && request.method() != Method::OPTIONS
+            && is_final()
+            && let Ok(layers) = self.table.admit_to_layers()
+            && let Ok(router) = self.table.admit(label)
+        {
+            return Responding::Direct(Handling::new(request, layers, Ok(router), label.is_route));
+        }
+        let routing = self.routing.upgrade();
+        Responding::Boxed(Box::pin(async move {
+            match routing {
+                Some(routing) => routing.look_up_and_respond(request).await,
+                None => Refusal::Unavailable.response(Caller::of(&request)),
+            }
+        }))
+    }
+}
+
+#[expect(clippy::large_enum_variant, reason = "axum boxes it, and the large one is the common one")]
+enum Responding {
+    Direct(Handling),
+    Boxed(Pin<Box<dyn Future<Output = Response> + Send>>),
+}
+
+impl Future for Responding {
+    type Output = Result<Response, Infallible>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        match self.get_mut() {
+            Self::Direct(handling) => Pin::new(handling).poll(cx).map(Ok),
+            Self::Boxed(response) => response.as_mut().poll(cx).map(Ok),
+        }
     }
 }
 
@@ -215,14 +251,14 @@ pub(super) struct Routed(pub(super) Arc<Routing>);
 impl Service<Request<Body>> for Routed {
     type Response = Response;
     type Error = Infallible;
-    type Future = Pin<Box<dyn Future<Output = Result<Response, Infallible>> + Send>>;
+    type Future = RouteFuture<Infallible>;
 
     fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
         Poll::Ready(Ok(()))
     }
 
     fn call(&mut self, request: Request<Body>) -> Self::Future {
-        let routing = self.0.clone();
-        Box::pin(async move { Ok(routing.respond(request).await) })
+        // No code of a user's runs before the first poll.
+        self.0.current.borrow().router.clone().call(request)
     }
 }

@@ -1,5 +1,6 @@
 //! Tasks that a handler leaves running, such as WebSocket sessions.
 
+use std::future::poll_fn;
 use std::panic::Location;
 use std::sync::Arc;
 
@@ -40,7 +41,7 @@ impl Sessions {
                 tokio::select! {
                     biased;
                     () = session => {}
-                    () = in_flight.cancelled() => {}
+                    () = poll_fn(|cx| in_flight.poll_cancelled(cx)) => {}
                 }
             }
         };

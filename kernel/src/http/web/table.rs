@@ -11,10 +11,8 @@ use http::header::ACCESS_CONTROL_REQUEST_METHOD;
 use http::{HeaderValue, Method, Request, Uri};
 
 use super::config::WebConfig;
-use super::endpoint::Handlers;
 use super::grpc;
-use super::layers::Stack;
-use super::mount::Mount;
+use super::mount::{Admitted, Down, Mount};
 use super::outline::{Label, Match, Outline, RouterId};
 use crate::boot::HookEnv;
 use crate::unwind::expected;
@@ -25,8 +23,8 @@ pub(super) struct Table {
     /// Sorted by id. Those of a contributor that is down stay, so its routes are still known.
     pub(super) routers: Vec<Contributed>,
     /// `None` if the plan has no contributor of layers.
-    pub(super) layers: Option<Arc<Mount<Stack>>>,
-    merged: Outline,
+    pub(super) layers: Option<Arc<Mount>>,
+    pub(super) merged: Outline,
     /// Merged in the opposite order. Where the two differ, axum's answer is an accident.
     reversed: Outline,
 }
@@ -34,7 +32,7 @@ pub(super) struct Table {
 #[derive(Clone)]
 pub(super) struct Contributed {
     pub(super) id: RouterId,
-    pub(super) mount: Arc<Mount<Handlers>>,
+    pub(super) mount: Arc<Mount>,
     contributor: &'static str,
     outline: Outline,
     has_fallback: bool,
@@ -46,22 +44,19 @@ impl Contributed {
         let id = RouterId { contributor: env.index, position };
         let is_tonic = grpc::is_tonic_router(&router);
         let (outline, routes) = Outline::split(router, id);
-        let mount = Mount::new(env, config, |_work, _exchanges| {
-            let bindings = env.task_bindings();
-            #[cfg(feature = "websocket")]
-            let bindings = bindings.with(super::Sessions::new(_work.clone(), _exchanges.clone()));
-            Handlers { routes, bindings }
+        #[cfg(feature = "websocket")]
+        let mount = Mount::new(env, config, routes, |owner, exchanges| {
+            env.task_bindings().with(super::Sessions::new(owner.clone(), exchanges.clone()))
         });
+        #[cfg(not(feature = "websocket"))]
+        let mount = Mount::new(env, config, routes, |_, _| env.task_bindings());
         let has_fallback = outline.has_fallback();
         Self { id, mount, contributor: env.name(), outline, has_fallback, is_tonic }
     }
 }
 
 impl Table {
-    pub(super) fn new(
-        mut routers: Vec<Contributed>,
-        layers: Option<Arc<Mount<Stack>>>,
-    ) -> Result<Self> {
+    pub(super) fn new(mut routers: Vec<Contributed>, layers: Option<Arc<Mount>>) -> Result<Self> {
         routers.sort_by_key(|router| router.id);
         let fallback = choose_fallback(&routers)?;
         let outline = |router: &Contributed| {
@@ -82,9 +77,24 @@ impl Table {
         Ok(Self { routers, layers, merged, reversed })
     }
 
-    pub(super) fn router(&self, id: RouterId) -> &Contributed {
+    fn router(&self, id: RouterId) -> &Contributed {
         let found = self.routers.binary_search_by_key(&id, |router| router.id);
         &self.routers[found.expect("an outline has only the labels of its table's routers")]
+    }
+
+    pub(super) fn admit_to_layers(&self) -> Result<Option<Admitted>, Down> {
+        self.layers.as_ref().map(|layers| layers.admit()).transpose()
+    }
+
+    /// Also gives the index of the handler.
+    pub(super) fn admit(&self, label: Label) -> Result<(Admitted, usize), Down> {
+        Ok((self.router(label.router).mount.admit()?, label.handler))
+    }
+
+    /// Whether the request's path has its method. [`find`](Self::find) then agrees with `merged` on
+    /// any label, except for a preflight.
+    pub(super) fn has_method_of(&self, request: &Request<Body>) -> bool {
+        self.merged.find(request.method(), request.uri()).allow.is_none()
     }
 
     /// A match with no label is a 405 if it has an `Allow` header, and otherwise a 404.
@@ -98,10 +108,10 @@ impl Table {
             }
         } else if let Some(router) = self.router_for_preflight(request) {
             found.label = router.outline.find(method, uri).label;
-            found.finish.allow = found.finish.allow.as_ref().map(sorted);
-        } else if let Some(allow) = &mut found.finish.allow {
+            found.allow = found.allow.as_ref().map(sorted);
+        } else if let Some(allow) = &mut found.allow {
             let other_way = self.reversed.find(method, uri);
-            if other_way.finish.allow.as_ref() != Some(allow) {
+            if other_way.allow.as_ref() != Some(allow) {
                 *allow = sorted(allow);
             }
             found.label.take_if(|label| other_way.label != Some(*label));

@@ -47,6 +47,23 @@ impl Drop for Owner {
     }
 }
 
+/// Work that runs in its caller's task, and keeps its [`Owner`] from being idle.
+pub struct Member(Membership);
+
+impl Member {
+    /// The scopes that `run` opens belong to the owner.
+    #[inline]
+    pub fn enter<R>(&mut self, run: impl FnOnce() -> R) -> R {
+        current::enter(&mut self.0, run)
+    }
+}
+
+impl fmt::Debug for Member {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Member").finish_non_exhaustive()
+    }
+}
+
 impl Owner {
     /// An owner that belongs to nothing, wherever it is made.
     #[track_caller]
@@ -187,6 +204,15 @@ impl Owner {
             })
             .await
         }
+    }
+
+    /// [`enter`](Self::enter) for a future that is written by hand.
+    #[track_caller]
+    pub fn member(&self, name: &'static str) -> Member {
+        let label = Label::new(Cow::Borrowed(name).into(), Location::caller());
+        Member(
+            self.node().admit(&label, Role::Inline).expect("an inline member is always admitted"),
+        )
     }
 
     /// Asks this owner's own graceful and blocking tasks to stop, later ones too.

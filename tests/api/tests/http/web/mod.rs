@@ -1,6 +1,7 @@
 //! `Web` over two contributors, whose routers each test supplies.
 
 mod answer;
+mod bodies;
 mod config;
 mod grpc;
 mod layers;
