@@ -3,6 +3,8 @@
 //! Depend on `kernel`, which re-exports what an application needs. This crate has no stable API
 //! of its own.
 
+#[cfg(feature = "cron")]
+pub mod calendar;
 mod checks;
 mod dependency;
 mod descriptor;

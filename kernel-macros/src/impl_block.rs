@@ -11,7 +11,7 @@ use crate::parameter;
 use crate::tokens::{self, is_punct};
 
 /// The names of the marks.
-pub(crate) const MARKS: &[&str] = &["task", "every", "check", "contribute", "stop"];
+pub(crate) const MARKS: &[&str] = &["task", "every", "cron", "check", "contribute", "stop"];
 
 pub(crate) struct ImplBlock {
     /// The whole item, less its marks.

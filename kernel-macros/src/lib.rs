@@ -9,6 +9,7 @@
 
 mod args;
 mod constructor;
+mod cron;
 mod declaration;
 mod function;
 mod impl_block;
@@ -112,4 +113,4 @@ macro_rules! marks {
 
 // `#[subsystem]` and `#[hooks]` consume the marks on methods, so these see only free functions and
 // mistakes.
-marks!(task, every, check, contribute, stop);
+marks!(task, every, cron, check, contribute, stop);

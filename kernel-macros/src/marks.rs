@@ -140,6 +140,7 @@ impl Marks {
         let statement = match marked.name.as_str() {
             "task" => marked.task()?,
             "every" => marked.every()?,
+            "cron" => marked.cron()?,
             "check" => marked.check()?,
             "contribute" => {
                 let (statement, group) = marked.contribute()?;
@@ -192,6 +193,13 @@ impl Marked<'_> {
         let (period, run) = (self.period(&arguments)?, self.future(true)?);
         self.no_arguments(&arguments[1..], "#[every(\"60s\")]")?;
         let call = self.attach("every", quote!(#period, |__this, __stopping| #run));
+        Ok(quote!(#call?))
+    }
+
+    fn cron(&self) -> Result<TokenStream> {
+        let schedule = over_self(crate::cron::schedule(self.mark, &self.arguments()?)?);
+        let run = self.future(true)?;
+        let call = self.attach("cron", quote!(#schedule, |__this, __stopping| #run));
         Ok(quote!(#call?))
     }
 

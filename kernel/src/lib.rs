@@ -72,6 +72,7 @@
 //! | `cli` | The `cli` module: flags for clap |
 //! | `systemd`, `watch`, `metrics` | `Builder::systemd`, `watch_config` and `metrics` |
 //! | `prometheus` | `Builder::prometheus`: `/metrics` beside the probes |
+//! | `cron` | `#[cron]`, `Cron` and `TaskBuilder::cron` |
 //! | `schema` | A reference, a sample file and a JSON Schema of the configs |
 //! | `yaml`, `dotenv` | YAML config files, and `Builder::env_file` |
 //! | `json` | JSON config files, and the JSON and trace forms of the reports |
@@ -111,6 +112,8 @@ pub use boot::{
     App, Builder, Get, Handle, Init, Job, Kernel, Lifecycle, RepeatingTaskBuilder, Restart,
     Spawner, Start, Stop, TaskBuilder,
 };
+#[cfg(feature = "cron")]
+pub use boot::{Cron, CronError};
 pub use context::Context;
 pub use error::{Cause, ErrorKind, Failure, KernelError, RecoveryError, Stage};
 pub use inject::{Collected, Function, Wanted};
@@ -122,7 +125,7 @@ pub use kernel_core::{
 #[doc(inline)]
 pub use macros::attributes::{Providers, config, hooks, input, interface, subsystem};
 #[doc(inline)]
-pub use macros::hooks::{self, check, contribute, every, task};
+pub use macros::hooks::{self, check, contribute, cron, every, task};
 #[doc(hidden)]
 pub use macros::private as __private;
 pub use policy::{FailurePolicy, Schedule};

@@ -18,9 +18,9 @@ struct Cli {
     probes: Option<SocketAddr>,
 
     /// Go on serving this long after reporting "not ready", so that load balancers can notice
-    #[arg(long, value_name = "DURATION", default_value = "0s")]
+    #[arg(long, value_name = "DURATION")]
     #[arg(value_parser = humantime::parse_duration)]
-    drain_delay: Duration,
+    drain_delay: Option<Duration>,
 
     #[command(flatten)]
     kernel: kernel::cli::Args,
@@ -28,7 +28,10 @@ struct Cli {
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
-    let mut service = orders::service().watch_config().drain_delay(cli.drain_delay);
+    let mut service = orders::service().watch_config();
+    if let Some(delay) = cli.drain_delay {
+        service = service.drain_delay(delay);
+    }
     if let Some(addr) = cli.probes {
         service = service.probes(addr);
     }

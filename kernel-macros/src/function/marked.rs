@@ -24,6 +24,7 @@ struct Mark {
 const MARKS: &[Mark] = &[
     Mark { name: "task", is_scheduled: false, keys: &["restart"], may_take_stopping: true },
     Mark { name: "every", is_scheduled: true, keys: &[], may_take_stopping: true },
+    Mark { name: "cron", is_scheduled: true, keys: &["zone"], may_take_stopping: true },
     Mark { name: "check", is_scheduled: true, keys: &["timeout"], may_take_stopping: false },
     Mark { name: "contribute", is_scheduled: false, keys: &[], may_take_stopping: false },
 ];
@@ -144,5 +145,8 @@ fn over_parameters(
     if bindings.is_empty() {
         return argument.clone();
     }
+    // A schedule or a zone is usually a `String` in a borrowed config.
+    let value =
+        if declaration.of.name() == "cron" { quote!((#value).to_owned()) } else { quote!(#value) };
     quote!(#key { #bindings let __value = #value; __value })
 }

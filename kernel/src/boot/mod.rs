@@ -28,6 +28,8 @@ pub(crate) use state::settings::Interceptor;
 pub(crate) use state::settings::{Deadlines, Settings};
 pub use subsystem::constructed::{Constructed, StopFn};
 pub(crate) use subsystem::constructed::{NamedStop, RunStop, take_back};
+#[cfg(feature = "cron")]
+pub use subsystem::cron::{Cron, CronError};
 pub(crate) use subsystem::env::HookEnv;
 pub use subsystem::hook_context::{Init, Start, Stop};
 pub use subsystem::hooks::SubsystemHooks;

@@ -2,6 +2,8 @@
 
 mod collected;
 pub(crate) mod constructor;
+#[cfg(feature = "cron")]
+pub(crate) mod cron;
 mod error;
 pub(crate) mod function;
 pub(crate) mod marks;

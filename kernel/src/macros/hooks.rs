@@ -67,6 +67,31 @@ pub use kernel_macros::task;
 /// ```
 pub use kernel_macros::every;
 
+/// Runs the method at the times of a cron expression, in UTC or in a `zone`. Needs the `cron`
+/// feature, whose `kernel::Cron` describes the syntax.
+///
+/// A literal is checked by the compiler. Either argument may also be an expression over `self`, or
+/// over the parameters of a free function: a string, or for the schedule a `Cron`. Failures and the stop are as for [`macro@every`].
+///
+/// ```
+/// # #[cfg(feature = "cron")] {
+/// use kernel::prelude::*;
+///
+/// struct Sessions;
+///
+/// #[subsystem]
+/// impl Sessions {
+///     fn new() -> Self {
+///         Self
+///     }
+///
+///     #[cron("0 3 * * *", zone = "Europe/Berlin")]
+///     async fn purge(&self) {}
+/// }
+/// # }
+/// ```
+pub use kernel_macros::cron;
+
 /// Runs the method on a period as a health check, under its own name.
 ///
 /// A run fails if it returns an error or outlasts `timeout`, which defaults to the period. See

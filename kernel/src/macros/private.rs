@@ -25,6 +25,8 @@ pub use crate::Result;
 pub use crate::boot::{Restart, Start};
 pub use crate::context::Context;
 pub use crate::inject::constructor::{Building, Built, Unmarked, build, constructed, ready};
+#[cfg(feature = "cron")]
+pub use crate::inject::cron::cron_schedule;
 pub use crate::inject::function::{function, returned};
 pub use crate::inject::marks::{
     Attach, Contribution, Finished, HasHooks, Marks, PlainContribution, TakesHooks, TakesStopping,

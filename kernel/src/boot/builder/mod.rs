@@ -171,6 +171,25 @@ impl Builder {
         self
     }
 
+    /// Replaces the clock that cron tasks read, so that a test can choose the date. Without this,
+    /// paused time already moves their clock, from today's date. Needs the `cron` feature.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() -> kernel::Result<()> {
+    /// let new_year = std::time::UNIX_EPOCH + std::time::Duration::from_secs(1_767_225_600);
+    /// let began = tokio::time::Instant::now();
+    /// let builder = kernel::Kernel::builder().wall_clock(move || new_year + began.elapsed());
+    /// # Ok(()) }
+    /// ```
+    #[cfg(feature = "cron")]
+    pub fn wall_clock(
+        mut self,
+        now: impl Fn() -> std::time::SystemTime + Send + Sync + 'static,
+    ) -> Self {
+        self.settings.wall_clock = Some(Arc::new(now));
+        self
+    }
+
     /// Adjusts the multi-threaded runtime that [`main`](Self::main) builds.
     ///
     /// ```no_run

@@ -67,6 +67,9 @@ pub(crate) struct Settings {
     /// What the config sets for every subsystem, and for some by name.
     pub(crate) configured: Deadlines,
     pub(crate) configured_by_name: HashMap<&'static str, Deadlines>,
+    /// In place of the system's.
+    #[cfg(feature = "cron")]
+    pub(crate) wall_clock: Option<Arc<dyn Fn() -> std::time::SystemTime + Send + Sync>>,
     pub(crate) interceptors: Vec<Arc<dyn Interceptor>>,
 }
 
@@ -118,6 +121,8 @@ impl Default for Settings {
             is_job: false,
             configured: Deadlines::default(),
             configured_by_name: HashMap::new(),
+            #[cfg(feature = "cron")]
+            wall_clock: None,
             interceptors: Vec::new(),
         }
     }

@@ -2,6 +2,8 @@
 
 pub(crate) mod checks;
 pub(crate) mod constructed;
+#[cfg(feature = "cron")]
+pub(crate) mod cron;
 pub(crate) mod env;
 pub(crate) mod hook_context;
 pub(crate) mod hooks;

@@ -168,7 +168,7 @@ impl Runs {
             biased;
             () = self.stopping.requested() => false,
             () = job_ended(&self.task) => false,
-            () = timetable.tick() => true,
+            () = timetable.tick(self.task.env.settings()) => true,
         }
     }
 

@@ -101,6 +101,17 @@ impl TaskBuilder {
         RepeatingTaskBuilder { task: self, repeat: Repeat::default() }.every(period)
     }
 
+    /// Runs the task at the times of `schedule`, and otherwise as [`every`](Self::every) does.
+    /// Needs the `cron` feature.
+    ///
+    /// It follows the wall clock, and notices a jump within 30 s. A jump forward over any number
+    /// of times makes one run, and a jump back does not repeat the latest run. A time that passes
+    /// during a run, or while the subsystem is down, is skipped. Every process runs it.
+    #[cfg(feature = "cron")]
+    pub fn cron(self, schedule: crate::Cron) -> RepeatingTaskBuilder {
+        RepeatingTaskBuilder { task: self, repeat: Repeat::default() }.cron(schedule)
+    }
+
     /// Spawns a task that is dropped, at an await, when the subsystem stops.
     pub fn spawn(self, task: impl Future<Output = Result<()>> + Send + 'static) {
         self.spawn_boxed(Box::pin(task));
@@ -211,6 +222,13 @@ impl RepeatingTaskBuilder {
         let name = &self.task.name;
         assert!(!period.is_zero(), "the period of task `{name}` must be longer than zero");
         self.repeat.timetable = Some(Timetable::Every { period, due: None });
+        self
+    }
+
+    /// See [`TaskBuilder::cron`]. It replaces a period.
+    #[cfg(feature = "cron")]
+    pub fn cron(mut self, schedule: crate::Cron) -> Self {
+        self.repeat.timetable = Some(Timetable::Cron(super::cron::Occurrences::new(schedule)));
         self
     }
 

@@ -4,17 +4,20 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 
-use crate::boot::state::settings::after;
+use crate::boot::state::settings::{Settings, after};
 
 #[derive(Debug)]
 pub(super) enum Timetable {
     /// `due` is when the latest run was, and `None` before the first.
     Every { period: Duration, due: Option<Instant> },
+    #[cfg(feature = "cron")]
+    Cron(super::cron::Occurrences),
 }
 
 impl Timetable {
     /// Waits until the next run is due. Times that have passed are skipped.
-    pub(super) async fn tick(&mut self) {
+    #[cfg_attr(not(feature = "cron"), expect(unused_variables))]
+    pub(super) async fn tick(&mut self, settings: &Settings) {
         match self {
             Self::Every { due: due @ None, .. } => *due = Some(Instant::now()),
             Self::Every { period, due: Some(due) } => {
@@ -24,6 +27,8 @@ impl Timetable {
                 *due = after(now, *period - into_period);
                 sleep_until(*due).await;
             }
+            #[cfg(feature = "cron")]
+            Self::Cron(times) => times.tick(settings).await,
         }
     }
 
@@ -31,6 +36,8 @@ impl Timetable {
     pub(super) fn period(&self) -> Duration {
         match self {
             Self::Every { period, .. } => *period,
+            #[cfg(feature = "cron")]
+            Self::Cron(times) => times.period(),
         }
     }
 }

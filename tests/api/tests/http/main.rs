@@ -13,5 +13,6 @@ mod health;
 mod probes;
 mod serving;
 mod slow_peers;
+mod traces;
 mod web;
 mod websocket;

@@ -28,6 +28,7 @@ macro_rules! under_every_schedule {
 
 mod built;
 mod constructors;
+mod cron;
 mod deadlines;
 mod defaults;
 mod degrade;
