@@ -234,6 +234,8 @@ fn neighbours(name: &str) -> BTreeSet<String> {
     }
     let snake = crate::model::key::shout(name).to_lowercase();
     let mut names: BTreeSet<String> = STYLES.iter().map(|style| style(&snake)).collect();
+    // The variable of a mounted secret, which cannot be told from a key here.
+    names.extend(snake.strip_suffix("_file").map(str::to_owned));
     names.insert(snake);
     let letters: Vec<char> = name.chars().collect();
     for at in 0..=letters.len() {

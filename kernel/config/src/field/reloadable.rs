@@ -13,7 +13,17 @@ use super::cells;
 /// A config field that follows reloads. It is written in the sources as a plain `T`.
 ///
 /// Clones share the value. Each field changes on its own, so put values that must change together
-/// in one `Reloadable` of a struct. Under serde's `flatten` or `untagged` it never changes.
+/// in one `Reloadable` of a struct.
+///
+/// A reload validates each config both as written and with the fixed values that are in force. In
+/// these cases a new value is [refused](crate::Reloaded::refused) until a restart, as a fixed key's is:
+///
+/// - The field would appear or vanish. Write `Reloadable<Option<T>>` with `#[serde(default)]`, and
+///   `Reloadable<Vec<T>>`, not the other way round.
+/// - It came with the default of a map, a list or an `Option`, so it has no key. The first value of a
+///   defaulted field beside it may be refused too.
+/// - It lies in an item of a list in which a fixed key has changed. Another item may have moved there.
+/// - It lies under serde's `flatten` or `untagged`.
 ///
 /// ```
 /// use kernel::prelude::*;

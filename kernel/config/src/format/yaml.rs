@@ -183,6 +183,10 @@ fn invalid(text: &Text, error: &ScanError) -> Problem {
     if error.info().contains("plain scalar, found a tab") {
         offset += text.content[offset..].find('\t').unwrap_or(0);
     }
+    // Such a colon ends no key, which shows only on a later line.
+    if error.info().contains("mapping values") || error.info().contains("simple key") {
+        offset = text.content[..offset].rfind(":\u{a0}").unwrap_or(offset);
+    }
     let line = text.line(offset);
     let indent = &line[..line.len() - line.trim_start().len()];
     let (message, hint) = match error.info() {

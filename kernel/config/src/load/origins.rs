@@ -28,7 +28,8 @@ impl Origins {
         self.warnings.push(warning);
     }
 
-    /// Where `key` was set: `path:line:column`, a variable's name, `--set key` or `default`.
+    /// Where `key` was set: `path:line:column`, a variable's name, `--set key` or `default`. A
+    /// variable from a `.env` file is `NAME (path:line)`. An unused serde alias is `default` too.
     pub fn get(&self, key: &str) -> Option<&str> {
         self.keys.get(key).map(String::as_str)
     }

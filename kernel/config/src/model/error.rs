@@ -6,7 +6,12 @@ use super::key::Key;
 
 /// Everything that is wrong with the configuration. It never holds a value.
 ///
-/// Its `Display` also shows the warnings, since a missing key is often a misspelled one.
+/// Its `Display` also shows the warnings.
+///
+/// To get past a mistake, the kernel calls a config's `Deserialize` again with a made-up value in its
+/// place, so that must have no side effects. If none of those values fits a required field, the fields
+/// that are missing after it show on the next run. Validation runs once a config has been read
+/// without a mistake.
 ///
 /// ```standalone_crate
 /// use kernel::config::ConfigError;

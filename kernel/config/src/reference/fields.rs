@@ -15,7 +15,7 @@ pub(super) const SECRET: &str = "writeOnly";
 /// Marks a field as a secret string in the [`Reference`](crate::Reference), which then
 /// never shows its default. It also describes types that have no schema, such as `SecretString`.
 ///
-/// Text whose name ends in a word such as `password`, `secret`, `token` or `api_key` counts as
+/// Text, or a list of it, whose name ends in a word such as `password`, `secret`, `token` or `api_key` counts as
 /// a secret without it. For any other type, use `#[schemars(extend("writeOnly" = true))]`.
 ///
 /// ```

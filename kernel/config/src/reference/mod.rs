@@ -18,7 +18,9 @@ use crate::source::sources::Sources;
 /// `Builder::config_reference`; `Display` gives it as text.
 ///
 /// A config and the types in it describe themselves by deriving `schemars::JsonSchema`. A default
-/// is shown if its type is `Serialize`, and never if it is a [secret](super::AsSecret)'s.
+/// is shown if its type is `Serialize`, and never if it is a [secret](super::AsSecret)'s. Derive
+/// that on your enums, and on a table that gets its default from the struct around it. A config without
+/// `JsonSchema` is listed by the names of its fields alone. serde's aliases are not listed.
 ///
 /// ```standalone_crate
 /// use kernel::prelude::*;
@@ -67,7 +69,8 @@ impl Reference {
     }
 
     /// A JSON Schema (draft 7) of a config file, for editors. It does not demand the required keys,
-    /// which another file or a variable may set, but marks them `x-required`.
+    /// which another file or a variable may set, but marks them `x-required`. Taplo finds it by a
+    /// first line `#:schema ./app.schema.json`.
     pub fn to_json_schema(&self) -> String {
         format!("{:#}\n", schema::for_editors(self.schema.clone()))
     }

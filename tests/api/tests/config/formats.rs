@@ -177,6 +177,7 @@ fn a_mistake_is_named_with_its_line_and_without_its_value() {
         ("a.yaml", "site:\n\tname: hunter2", 2, "a tab is used to indent"),
         ("a.yaml", "site:\n  port: 1\n\tname: hunter2", 3, "a tab is used to indent"),
         ("a.yaml", "site:\n\u{a0}\u{a0}name: hunter2", 2, "non-breaking"),
+        ("a.yaml", "site:\n  name:\u{a0}hunter2\n  port: 1", 2, "non-breaking"),
         ("a.yaml", "site: {}\n---\nsite: {name: hunter2}", 2, "a second YAML document"),
         ("a.yaml", "site:\n  name: @hunter2", 2, "put the value in quotes"),
         ("a.yaml", "site:\n  name: *hunter2", 2, "quote text that begins with `*`"),

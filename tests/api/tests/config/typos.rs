@@ -232,6 +232,8 @@ fn unknown_keys_are_noticed_where_serde_lists_no_fields() {
             "app.toml:4:10: `listen.tokens`: unknown key; did you mean `token`?"
         ]
     );
+    let secret = only::<Listen>(&[("APP_LISTEN__TOKEN_FILE", "/run/secrets/token")]);
+    assert_eq!(wrong_keys(secret), ["listen.token_file"]);
     let file = "[sinks]\na = { kind = 'File', path = 'p' }\nb = { kind = 'Http', path = 'p' }\n\
                 c = { kind = 'Http', auth.rtae = 1 }";
     assert_eq!(wrong_keys(dir.kernel::<Sinks>(file)), ["sinks.c.auth.rtae"]);

@@ -167,7 +167,7 @@ impl Buffer<'_, '_> {
         if values.is_empty() || self.trial.observe(&self.path).1.is_empty() {
             return Vec::new();
         }
-        let (mut open, mut hopeless) = (self.start_as_text(values), Vec::new());
+        let (mut open, mut unfit) = (self.start_as_text(values), Vec::new());
         while !open.is_empty() {
             let clues = self.trial.observe(&self.path).1;
             let refused = open.iter().enumerate().find_map(|(index, (value, _))| {
@@ -183,7 +183,7 @@ impl Buffer<'_, '_> {
             let best = counted.min_by_key(|&(refusals, _)| refusals);
             let is_better = best.is_some_and(|(refusals, _)| Some(refusals) < as_text);
             if !is_better && !is_taken {
-                hopeless.push(value.clone());
+                unfit.push(value.clone());
             }
             // A count may include refusals of other values, so text that nothing takes goes anyway.
             if let Some((_, reading)) = best.filter(|_| is_better || !is_taken) {
@@ -194,7 +194,7 @@ impl Buffer<'_, '_> {
                 open.extend(self.start_as_text(items));
             }
         }
-        hopeless
+        unfit
     }
 
     /// Shows as text those of `values` where a wrong one is no error, because a refusal of text tells
