@@ -12,7 +12,7 @@ impl Builder {
     /// Reads a file, over the files named before it, and in place of the one that `Kernel::service`
     /// names. It is an error if it is missing.
     ///
-    /// The extension gives the [format](crate::config#files): `.yaml` or `.yml` (feature `yaml`),
+    /// The extension gives the [format](mod@crate::config#files): `.yaml` or `.yml` (feature `yaml`),
     /// `.json` (feature `json`), and otherwise TOML.
     ///
     /// ```no_run
@@ -77,7 +77,7 @@ impl Builder {
 
     /// Reads environment variables over the files. With `"APP"`, `APP_DB__URL` sets `db.url`, and
     /// `APP_DB__URL_FILE` names a file that holds it. Without a prefix, only
-    /// [aliases](Self::env_alias) are read. See the [rules](crate::config#variables-and-overrides).
+    /// [aliases](Self::env_alias) are read. See the [rules](mod@crate::config#variables-and-overrides).
     pub fn env_prefix(mut self, prefix: impl Into<String>) -> Self {
         let mut prefix = prefix.into();
         if !prefix.is_empty() && !prefix.ends_with('_') {
@@ -187,7 +187,7 @@ impl Builder {
         self
     }
 
-    /// Makes every [unknown key](crate::config#unknown-keys) an error, not only the likely typos. A
+    /// Makes every [unknown key](mod@crate::config#unknown-keys) an error, not only the likely typos. A
     /// variable that only shares the prefix is still a warning.
     ///
     /// ```standalone_crate
