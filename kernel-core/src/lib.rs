@@ -1,4 +1,5 @@
-//! The vocabulary and pure logic of `kernel`: phases, descriptors, wiring traits and the plan.
+//! The vocabulary and pure logic of `kernel`: descriptors, wiring traits, the plan and the state
+//! machine.
 //!
 //! Depend on `kernel`, which re-exports what an application needs. This crate has no stable API
 //! of its own.
@@ -9,9 +10,11 @@ mod checks;
 mod dependency;
 mod descriptor;
 mod function;
+pub mod machine;
 mod nearest;
 mod phase;
 mod plan;
+mod policy;
 mod provide;
 mod search;
 mod share;
@@ -27,6 +30,7 @@ pub use phase::Phase;
 pub use plan::{
     Frontier, LeftOut, OneLine, Plan, PlanError, PlanNode, PlannedSubsystem, Selection, Target,
 };
+pub use policy::{FailurePolicy, Schedule};
 pub use provide::{
     Anything, ContextIf, DependsOn, Field, Follows, Has, Listed, Lookup, NoDerive, Providable,
     Providers, Provides, Route, Via,

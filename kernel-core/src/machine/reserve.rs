@@ -1,27 +1,25 @@
 //! How the time of a shutdown is shared, so that subsystems that hang cannot use up the time of
 //! those that stop after them.
 
-use std::time::Duration;
-
-use tokio::time::Instant;
+use std::time::{Duration, Instant};
 
 const FULL_SHARE: Duration = Duration::from_millis(500);
 
 /// A shutdown at one moment.
-#[derive(Clone, Copy)]
-pub(crate) struct Reserve {
-    pub(crate) now: Instant,
+#[derive(Clone, Copy, Debug)]
+pub struct Reserve {
+    pub now: Instant,
     /// When it must be over.
-    pub(crate) cutoff: Instant,
+    pub cutoff: Instant,
     /// The `shutdown_timeout`.
-    pub(crate) total: Duration,
+    pub total: Duration,
     /// The subsystems whose turn has not come.
-    pub(crate) waiting: usize,
+    pub waiting: usize,
 }
 
 impl Reserve {
     /// What is kept back for each subsystem that waits, and the least that any step is given.
-    pub(crate) fn share(total: Duration) -> Duration {
+    pub fn share(total: Duration) -> Duration {
         FULL_SHARE.min(total / 5)
     }
 
@@ -34,22 +32,22 @@ impl Reserve {
     }
 
     /// Time for what ends with its deadline to be dropped.
-    pub(crate) fn margin(self) -> Duration {
+    pub fn margin(self) -> Duration {
         Self::share(self.total) / 10
     }
 
     /// When a wait that could be left out must end.
-    pub(crate) fn pause_end(self) -> Instant {
+    pub fn pause_end(self) -> Instant {
         self.now + self.spare(5)
     }
 
     /// When a step that begins now must end.
-    pub(crate) fn step_end(self) -> Instant {
+    pub fn step_end(self) -> Instant {
         self.cutoff.min(self.now + self.spare(5).max(Self::share(self.total)))
     }
 
     /// The same for the wait for a subsystem's tasks, after which its `stop` is still to come.
-    pub(crate) fn drain_end(self) -> Instant {
+    pub fn drain_end(self) -> Instant {
         let left = self.cutoff - self.now;
         let latest = self.now + left.saturating_sub(Self::share(self.total)).max(left / 2);
         Self { waiting: self.waiting + 1, ..self }.step_end().min(latest)
@@ -57,7 +55,7 @@ impl Reserve {
 
     /// When the next subsystem begins to stop, even if this one has not finished. Order is given up
     /// only when so many hang that their shares no longer fit one after another.
-    pub(crate) fn turn_end(self) -> Option<Instant> {
+    pub fn turn_end(self) -> Option<Instant> {
         if self.waiting == 0 || self.now >= self.cutoff {
             return None;
         }

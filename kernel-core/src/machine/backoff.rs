@@ -1,9 +1,7 @@
 //! When a task, a constructor or a subsystem that failed runs again.
 
 use std::collections::VecDeque;
-use std::time::Duration;
-
-use tokio::time::Instant;
+use std::time::{Duration, Instant};
 
 /// Doubling any delay this often reaches the longest one, so older restarts change nothing.
 const REMEMBERED_WITHOUT_LIMIT: usize = 32;
@@ -12,28 +10,6 @@ const REMEMBERED_WITHOUT_LIMIT: usize = 32;
 /// constructor with `retry`, or a subsystem with `restart`.
 ///
 /// By default it waits 100 ms, doubling up to 30 s, and may restart 5 times in any minute.
-///
-/// ```
-/// use std::time::Duration;
-/// use kernel::Restart;
-/// use kernel::prelude::*;
-///
-/// const TEN_AN_HOUR: Restart = Restart::new().limit(10, Duration::from_secs(3600));
-///
-/// struct Feed;
-///
-/// #[subsystem]
-/// impl Feed {
-///     fn new() -> Self {
-///         Self
-///     }
-///
-///     #[task(restart = TEN_AN_HOUR)]
-///     async fn follow(&self) -> kernel::Result<()> {
-///         std::future::pending().await
-///     }
-/// }
-/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Restart {
@@ -57,10 +33,6 @@ impl Restart {
     /// Never gives up. It waits 100 ms, doubling up to 10 s. A bare `restart` or `retry` means this.
     pub const fn forever() -> Self {
         Self { longest_delay: Duration::from_secs(10), limit: None, ..Self::new() }
-    }
-
-    pub(crate) fn never_gives_up(self) -> bool {
-        self.limit.is_none()
     }
 
     /// The first delay, and the longest that doubling reaches. Each wait is a random 50% to 100% of
@@ -87,18 +59,24 @@ impl Default for Restart {
 }
 
 /// The restarts that still count against a limit.
-pub(crate) struct Budget {
+#[derive(Debug)]
+pub struct Budget {
     rule: Restart,
     recent: VecDeque<Instant>,
 }
 
 impl Budget {
-    pub(crate) fn new(rule: Restart) -> Self {
+    pub fn new(rule: Restart) -> Self {
         Self { rule, recent: VecDeque::new() }
     }
 
-    /// The wait before the next restart, or `None` past the limit.
-    pub(crate) fn spend(&mut self, now: Instant) -> Option<Duration> {
+    /// Forgets every restart so far.
+    pub fn reset(&mut self) {
+        self.recent.clear();
+    }
+
+    /// The wait before the next restart, or `None` past the limit. `random` is from 0 to 1.
+    pub fn spend(&mut self, now: Instant, random: f64) -> Option<Duration> {
         let period = match self.rule.limit {
             Some(_) => self.rule.period,
             // Long enough to hold the restarts that lead up to the longest delay.
@@ -116,6 +94,6 @@ impl Budget {
         self.recent.push_back(now);
         let delay = self.rule.first_delay.saturating_mul(2u32.saturating_pow(spent));
         let delay = delay.min(self.rule.longest_delay);
-        Some(delay - (delay / 2).mul_f64(fastrand::f64()))
+        Some(delay - (delay / 2).mul_f64(random))
     }
 }

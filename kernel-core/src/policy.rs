@@ -12,10 +12,10 @@ pub enum FailurePolicy {
     Degrade,
 }
 
-/// How the subsystems of one phase share time.
+/// How the subsystems of one phase share time in the boot and the shutdown.
 ///
 /// Under every schedule a subsystem starts after its dependencies and after the earlier phases,
-/// and Foundation goes one at a time.
+/// and Foundation goes one at a time. A rebuild follows dependencies alone.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Schedule {
@@ -28,4 +28,27 @@ pub enum Schedule {
     /// A subsystem starts as soon as its dependencies have, and stops as soon as its dependents
     /// have.
     Eager,
+}
+
+impl FailurePolicy {
+    /// Its name in reports.
+    #[doc(hidden)]
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::FailFast => "fail-fast",
+            Self::Degrade => "degrade",
+        }
+    }
+}
+
+impl Schedule {
+    /// Its name in reports.
+    #[doc(hidden)]
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Rounds => "rounds",
+            Self::Sequential => "sequential",
+            Self::Eager => "eager",
+        }
+    }
 }
