@@ -2,15 +2,14 @@
 
 use std::any::Any;
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
-use crate::context::Bindings;
-use crate::unwind::{drop_elsewhere, drop_payload, elsewhere_or_here, panic_message, shielded};
+use kernel_core::machine::Hook;
 
-/// How long the kernel waits for an error to say what it is.
-const MESSAGE_PATIENCE: Duration = Duration::from_millis(500);
-const NO_MESSAGE: &str = "an error whose `Display` or `source` panics or blocks";
+use crate::unwind::{drop_payload, panic_message, pool, shielded};
+
+const NO_MESSAGE: &str = "an error whose `Display` or `source` panics";
 
 /// A step in the life of a subsystem.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -40,6 +39,16 @@ impl Stage {
             Stage::Drain => "drain",
             Stage::Stop => "stop",
             Stage::Discard => "discard",
+        }
+    }
+}
+
+#[doc(hidden)]
+impl From<Hook> for Stage {
+    fn from(hook: Hook) -> Self {
+        match hook {
+            Hook::Initialize => Stage::Initialize,
+            Hook::Start => Stage::Start,
         }
     }
 }
@@ -88,32 +97,22 @@ impl Cause {
     /// Lets go of it, without running an error's destructor on this thread.
     pub(crate) fn discard(self) {
         if let Cause::Error(error) = self {
-            Arc::into_inner(error).into_iter().for_each(drop_elsewhere);
+            Arc::into_inner(error).into_iter().for_each(pool::discard);
         }
     }
 }
 
-/// Reads the message of a user's error, once and on another thread. An error that cannot give one
-/// is exchanged for a stand-in, so that it harms nobody who prints it later.
-fn vet(error: Arc<anyhow::Error>) -> (Arc<anyhow::Error>, Arc<str>) {
-    let (message, contexts) = (Arc::new(OnceLock::new()), Bindings::capture());
-    let stand_in = Unprintable(message.clone());
-    let vetted = elsewhere_or_here(MESSAGE_PATIENCE, move || {
-        // Held outside the shield: a destructor that panics during a panic would abort.
-        let text = contexts.enter_sync(|| shielded(|| Arc::<str>::from(format!("{error:#}"))))?;
-        message.get_or_init(|| text.clone());
-        Some((error, text))
-    });
-    vetted.flatten().unwrap_or_else(|| {
-        let text = stand_in.to_string().into();
-        (Arc::new(stand_in.into()), text)
-    })
+/// Reads the message of a user's error, once, in the task that returned it. An error that panics
+/// instead is exchanged for a stand-in, so that it harms nobody who prints it later.
+fn read_message(error: Arc<anyhow::Error>) -> (Arc<anyhow::Error>, Arc<str>) {
+    match shielded(|| format!("{error:#}")) {
+        Some(message) => (error, message.into()),
+        None => {
+            Cause::Error(error).discard();
+            (Arc::new(anyhow::Error::msg(NO_MESSAGE)), NO_MESSAGE.into())
+        }
+    }
 }
-
-/// Shows the message after all, if it was only slow to come.
-#[derive(Debug, thiserror::Error)]
-#[error("{}", .0.get().map_or(NO_MESSAGE, |message| message))]
-struct Unprintable(Arc<OnceLock<Arc<str>>>);
 
 fn message_of(error: &anyhow::Error) -> String {
     shielded(|| format!("{error:#}")).unwrap_or_else(|| NO_MESSAGE.to_owned())
@@ -154,7 +153,7 @@ impl Failure {
     pub(crate) fn new(subsystem: &'static str, stage: Stage, cause: Cause) -> Self {
         let (cause, message) = match cause {
             Cause::Error(error) => {
-                let (error, message) = vet(error);
+                let (error, message) = read_message(error);
                 (Cause::Error(error), message)
             }
             Cause::Panic(_) | Cause::Timeout(_) => (cause.clone(), cause.to_string().into()),
@@ -236,7 +235,7 @@ impl KernelError {
 
     /// For an error that a user's code returned.
     pub(crate) fn from_user(kind: ErrorKind, cause: anyhow::Error) -> Self {
-        Self { kind, cause: Some(vet(Arc::new(cause)).0), failures: Vec::new() }
+        Self { kind, cause: Some(read_message(Arc::new(cause)).0), failures: Vec::new() }
     }
 
     pub(crate) fn failed(failures: Vec<Failure>) -> Self {

@@ -1,4 +1,4 @@
-//! The lifecycle as one stream of typed events. Logs, health, reports and metrics only listen.
+//! The lifecycle as one stream of typed events. Logs, reports and metrics only listen.
 //!
 //! Listen with `Builder::on_event`, or read the stream back with `Handle::events`.
 
@@ -6,10 +6,11 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kernel_core::{Phase, Plan};
+#[doc(inline)]
+pub use kernel_core::machine::DownReason;
+use kernel_core::{FailurePolicy, Phase, Plan, Schedule};
 
 use crate::error::{Cause, Failure, Stage};
-use crate::policy::{FailurePolicy, Schedule};
 
 /// A poll this long counts as blocking its worker thread. Busy machines stay well below it.
 pub(crate) const BLOCKING_POLL: Duration = Duration::from_millis(50);
@@ -201,32 +202,6 @@ impl fmt::Display for Removal {
             Removal::DependencyDisabled(name) => {
                 write!(f, "depends on `{name}`, which is disabled")
             }
-        }
-    }
-}
-
-/// Why a `restart` subsystem is down.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum DownReason {
-    /// Its constructor or one of its tasks failed.
-    Failed,
-    /// `Handle::restart` asked for it.
-    Restarted,
-    /// `Handle::stop` holds it down.
-    Held,
-    /// It depends on or collects from the named subsystem, directly or not, which has gone down or
-    /// come back.
-    Following(&'static str),
-}
-
-impl fmt::Display for DownReason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            DownReason::Failed => f.write_str("it failed"),
-            DownReason::Restarted => f.write_str("a restart was requested"),
-            DownReason::Held => f.write_str("it is held down"),
-            DownReason::Following(name) => write!(f, "it follows `{name}`"),
         }
     }
 }

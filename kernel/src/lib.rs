@@ -95,7 +95,6 @@ mod inject;
 mod macros;
 #[cfg(feature = "metrics")]
 mod metrics;
-mod policy;
 pub mod prelude;
 pub mod report;
 pub mod scope;
@@ -119,7 +118,7 @@ pub use error::{Cause, ErrorKind, Failure, KernelError, RecoveryError, Stage};
 pub use inject::{Collected, Function, Wanted};
 #[doc(inline)]
 pub use kernel_core::{
-    Declared, Input, Interface, LeftOut, NoProviders, Node, Of, Optional, Phase, Plan, PlanError,
+    Declared, FailurePolicy, Schedule, Input, Interface, LeftOut, NoProviders, Node, Of, Optional, Phase, Plan, PlanError,
     PlannedSubsystem, Replacement, Subsystem,
 };
 #[doc(inline)]
@@ -128,5 +127,4 @@ pub use macros::attributes::{Providers, config, hooks, input, interface, subsyst
 pub use macros::hooks::{self, check, contribute, cron, every, task};
 #[doc(hidden)]
 pub use macros::private as __private;
-pub use policy::{FailurePolicy, Schedule};
 pub use scope::{Stopping, scope};

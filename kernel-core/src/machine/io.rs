@@ -35,8 +35,13 @@ pub enum Outcome<F> {
 pub enum Input<F> {
     /// Time has passed.
     Timer,
-    /// A subsystem's `retry` and `restart`. They are users' expressions, so its first hook sends them.
-    Rules { index: usize, retry: Option<Restart>, restart: Option<Restart> },
+    /// A subsystem's `retry` and `restart`. They are users' expressions, so its constructor sends them.
+    /// The first count.
+    Rules {
+        index: usize,
+        retry: Option<Restart>,
+        restart: Option<Restart>,
+    },
     /// The answer to [`Effect::Run`].
     HookEnded {
         index: usize,
@@ -47,14 +52,26 @@ pub enum Input<F> {
         /// Whether there is a value to stop.
         has_value: bool,
     },
-    TaskFailed { index: usize, life: u64, failure: F },
+    TaskFailed {
+        index: usize,
+        life: u64,
+        failure: F,
+    },
     /// A step of an [`Effect::Stop`] has failed, and the rest go on.
-    StopFailed { index: usize, failure: F },
+    StopFailed {
+        index: usize,
+        failure: F,
+    },
     /// The answer to [`Effect::Stop`]. `stuck` if some of its code has not ended.
-    Stopped { index: usize, stuck: bool },
+    Stopped {
+        index: usize,
+        stuck: bool,
+    },
     Request(Request),
     /// Begins the shutdown, or brings its end forward.
-    Shutdown { cutoff: Instant },
+    Shutdown {
+        cutoff: Instant,
+    },
     /// The shutdown may begin to stop subsystems.
     StopAll,
 }
@@ -78,8 +95,8 @@ pub enum Action {
 /// Why a request was not carried out in full.
 #[derive(Clone, Debug)]
 pub enum Refusal<F> {
-    Held,
-    DependencyDown(usize),
+    Held(usize),
+    DependencyDown { index: usize, dependency: usize },
     Failed(F),
     CallerStopping,
     ShuttingDown,
@@ -88,17 +105,36 @@ pub enum Refusal<F> {
 #[derive(Debug)]
 pub enum Effect<F> {
     /// Run a hook as a task, in a new life if `life` is not the last one's number.
-    Run { index: usize, life: u64, hook: Hook },
+    Run {
+        index: usize,
+        life: u64,
+        hook: Hook,
+    },
     /// Drop the hook in flight. It still has to be answered for.
-    Interrupt { index: usize },
+    Interrupt {
+        index: usize,
+    },
     /// Hand its value to those that want it.
-    Offer { index: usize },
+    Offer {
+        index: usize,
+    },
     /// Hand its value and its routes to nobody, from now on.
-    Withdraw { index: usize, tasks: Tasks },
+    Withdraw {
+        index: usize,
+        tasks: Tasks,
+    },
     /// End its tasks, run `stop` if it had `started` or else `discard`, and drop what it holds.
     /// `held` if only a request can bring it back.
-    Stop { index: usize, reason: StopReason, started: bool, held: bool },
-    Answer { id: u64, result: Result<(), Refusal<F>> },
+    Stop {
+        index: usize,
+        reason: StopReason,
+        started: bool,
+        held: bool,
+    },
+    Answer {
+        id: u64,
+        result: Result<(), Refusal<F>>,
+    },
     Emit(Event<F>),
 }
 
@@ -167,10 +203,24 @@ impl fmt::Display for DownReason {
 pub enum Event<F> {
     PhaseBegan(Phase),
     PhaseEnded(Phase),
-    RoundBegan { phase: Phase, round: usize, members: Vec<usize> },
-    RoundEnded { phase: Phase, round: usize },
-    HookBegan { index: usize, hook: Hook },
-    HookSlow { index: usize, hook: Hook, elapsed: Duration },
+    RoundBegan {
+        phase: Phase,
+        round: usize,
+        members: Vec<usize>,
+    },
+    RoundEnded {
+        phase: Phase,
+        round: usize,
+    },
+    HookBegan {
+        index: usize,
+        hook: Hook,
+    },
+    HookSlow {
+        index: usize,
+        hook: Hook,
+        elapsed: Duration,
+    },
     HookEnded {
         index: usize,
         hook: Hook,
@@ -181,18 +231,39 @@ pub enum Event<F> {
         attempts: u32,
     },
     /// A failure that belongs in the kernel's final error.
-    Failed { failure: F, fatal: bool },
+    Failed {
+        failure: F,
+        fatal: bool,
+    },
     /// A failure that something is run again for, and so does not.
     Recoverable(F),
     /// A failure of a hook that had been given up on.
     Late(F),
     Degraded(F),
     /// The kernel goes on without it, for the [`Cause`](super::Cause) given.
-    Removed { index: usize, cause: super::Cause<F> },
-    Retrying { index: usize, attempt: u32, delay: Duration, failure: F },
-    Restarting { index: usize, delay: Duration, failure: F },
-    Down { index: usize, reason: DownReason },
-    Rebuilding { index: usize, generation: u64 },
+    Removed {
+        index: usize,
+        cause: super::Cause<F>,
+    },
+    Retrying {
+        index: usize,
+        attempt: u32,
+        delay: Duration,
+        failure: F,
+    },
+    Restarting {
+        index: usize,
+        delay: Duration,
+        failure: F,
+    },
+    Down {
+        index: usize,
+        reason: DownReason,
+    },
+    Rebuilding {
+        index: usize,
+        generation: u64,
+    },
     /// Every subsystem has had its first turn to start, or never will.
     BootEnded,
     Ready,

@@ -174,7 +174,8 @@ impl<F: Failure> Machine<F> {
 
     fn set_state(&mut self, index: usize, state: State) {
         let was = std::mem::replace(&mut self.part_mut(index).state, state);
-        self.present = self.present + usize::from(state.is_present()) - usize::from(was.is_present());
+        self.present =
+            self.present + usize::from(state.is_present()) - usize::from(was.is_present());
         let is_stopping = |state| usize::from(matches!(state, State::Stopping { .. }));
         self.stopping = self.stopping + is_stopping(state) - is_stopping(was);
     }

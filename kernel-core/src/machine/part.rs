@@ -15,11 +15,18 @@ pub enum State {
     Starting,
     Running,
     /// It is out of service, and stops when its dependents have.
-    Withdrawn { started: bool },
+    Withdrawn {
+        started: bool,
+    },
     /// In a shutdown, the next subsystem waits for it only until `turn_end`.
-    Stopping { reason: StopReason, turn_end: Option<Instant> },
+    Stopping {
+        reason: StopReason,
+        turn_end: Option<Instant>,
+    },
     /// `stuck` if some of its code had not ended by then.
-    Stopped { stuck: bool },
+    Stopped {
+        stuck: bool,
+    },
 }
 
 impl State {
@@ -165,7 +172,16 @@ impl<F> Part<F> {
     pub(super) fn status(&self) -> Status<'_, F> {
         let &Self { state, touched, life, generation, attempts, .. } = self;
         let (hook, cause) = (self.step.as_ref().map(|step| step.hook), self.cause.as_ref());
-        Status { state, hook, cause, down: self.outage.is_some(), touched, life, generation, attempts }
+        Status {
+            state,
+            hook,
+            cause,
+            down: self.outage.is_some(),
+            touched,
+            life,
+            generation,
+            attempts,
+        }
     }
 
     pub(super) fn is_running(&self) -> bool {

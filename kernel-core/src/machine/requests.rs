@@ -26,7 +26,12 @@ impl<F: Failure> Machine<F> {
         } else if request.caller.is_some_and(has_left) {
             Refusal::CallerStopping
         } else {
-            return self.requests.push(Accepted { request, answered: false, awaited: None, refusal: None });
+            return self.requests.push(Accepted {
+                request,
+                answered: false,
+                awaited: None,
+                refusal: None,
+            });
         };
         self.effects.push_back(Effect::Answer { id: request.id, result: Err(refusal) });
     }
@@ -42,7 +47,8 @@ impl<F: Failure> Machine<F> {
                 None => {
                     let accepted = self.take_up(index, action);
                     let followers = |index| self.shape.followers(index).map(|edge| edge.index);
-                    let mut awaited = if let Ok(true) = accepted { reach(index, followers) } else { Vec::new() };
+                    let mut awaited =
+                        if let Ok(true) = accepted { reach(index, followers) } else { Vec::new() };
                     awaited.reverse();
                     let request = &mut self.requests[place];
                     (request.awaited, request.refusal) = (Some(awaited), accepted.err());
@@ -52,7 +58,8 @@ impl<F: Failure> Machine<F> {
             if is_over {
                 let Accepted { request, answered, refusal, .. } = self.requests.remove(place);
                 let result = refusal.map_or(Ok(()), Err);
-                self.effects.extend((!answered).then_some(Effect::Answer { id: request.id, result }));
+                self.effects
+                    .extend((!answered).then_some(Effect::Answer { id: request.id, result }));
             } else {
                 place += 1;
             }
@@ -65,7 +72,7 @@ impl<F: Failure> Machine<F> {
         let degraded = part.is_running() && part.cause.is_some();
         match action {
             Action::Stop if part.goal == Goal::Held => return Ok(false),
-            Action::Restart if part.goal == Goal::Held => return Err(Refusal::Held),
+            Action::Restart if part.goal == Goal::Held => return Err(Refusal::Held(index)),
             Action::Start if part.is_running() && !degraded => return Ok(false),
             Action::Start if part.is_in_service() && !degraded => return Ok(true),
             _ => {}
@@ -101,7 +108,9 @@ impl<F: Failure> Machine<F> {
                 let reason = DownReason::Following(self.shape.specs[blocker].name);
                 self.part_mut(index).explain(super::Cause::Down(reason));
                 self.emit(Event::Down { index, reason });
-                self.requests[place].refusal.get_or_insert(Refusal::DependencyDown(blocker));
+                self.requests[place]
+                    .refusal
+                    .get_or_insert(Refusal::DependencyDown { index, dependency: blocker });
             }
         }
         let is_over = awaited.is_empty();

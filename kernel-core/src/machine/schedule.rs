@@ -67,7 +67,8 @@ impl<F: Failure> Machine<F> {
 
     fn may_start(&self, index: usize) -> bool {
         let part = &self.parts[index];
-        let idle = matches!(part.state, State::Pending | State::Initialized | State::Stopped { .. });
+        let idle =
+            matches!(part.state, State::Pending | State::Initialized | State::Stopped { .. });
         if !idle || part.goal != Goal::Up || self.is_shutting_down() {
             return false;
         }
@@ -106,7 +107,8 @@ impl<F: Failure> Machine<F> {
     /// Whether only a request can bring it back, or nothing can.
     pub(super) fn is_kept_down(&self, index: usize) -> bool {
         let missing = |index: usize| {
-            let needs = self.shape.specs[index].edges.iter().filter(|it| it.kind == EdgeKind::Needs);
+            let needs =
+                self.shape.specs[index].edges.iter().filter(|it| it.kind == EdgeKind::Needs);
             needs.map(|edge| edge.index).filter(|&other| !self.parts[other].is_running())
         };
         let stays = |&other: &usize| matches!(self.parts[other].goal, Goal::Held | Goal::Removed);

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use super::part::{Goal, Rules, Step, Turn};
 use super::shape::reach;
 use super::{
-    Budget, CANCEL_GRACE, Cause, DownReason, EdgeKind, Effect, Event, Failure, Hook, Input, Machine,
-    Outcome, Progress, SLOW_NOTICE_PERIOD, State, StopReason, Tasks, after,
+    Budget, CANCEL_GRACE, Cause, DownReason, EdgeKind, Effect, Event, Failure, Hook, Input,
+    Machine, Outcome, Progress, SLOW_NOTICE_PERIOD, State, StopReason, Tasks, after,
 };
 
 impl<F: Failure> Machine<F> {
@@ -22,7 +22,7 @@ impl<F: Failure> Machine<F> {
             }
             Input::Rules { index, retry, restart } => {
                 let rules = Rules { retry, restarts: restart.map(Budget::new) };
-                self.parts[index].rules = Some(Box::new(rules));
+                self.parts[index].rules.get_or_insert_with(|| Box::new(rules));
             }
             Input::HookEnded { index, life, outcome, at, longest_poll, has_value } => {
                 let part = &self.parts[index];
@@ -138,7 +138,8 @@ impl<F: Failure> Machine<F> {
         if let Some(reason) = step.taken_down {
             // It is built again anyway, and whatever failed may have failed for that same reason.
             let started = matches!(outcome, Outcome::Succeeded) && hook == Hook::Start;
-            let own = if let Outcome::Failed(failure) = &outcome { Some(failure.clone()) } else { None };
+            let own =
+                if let Outcome::Failed(failure) = &outcome { Some(failure.clone()) } else { None };
             self.end_step(index, outcome);
             task_failure.into_iter().chain(own).for_each(|it| self.emit(Event::Recoverable(it)));
             if started {
@@ -266,8 +267,8 @@ impl<F: Failure> Machine<F> {
         let part = self.part_mut(index);
         part.goal = Goal::Up;
         // A service that has never worked should say so and exit. `retry` is how to wait.
-        let was_held = part.outage.is_some() && !booting;
-        if (optional || part.has_started || was_held) && part.restarts().is_some() {
+        let after_boot = part.outage.is_some() && !booting;
+        if (optional || part.has_started || after_boot) && part.restarts().is_some() {
             if self.is_shutting_down() {
                 return self.emit(Event::Recoverable(failure));
             }
@@ -282,7 +283,8 @@ impl<F: Failure> Machine<F> {
     }
 
     fn task_failed(&mut self, index: usize, failure: F) {
-        let (tolerated, shutting_down) = (self.shape.specs[index].tolerated, self.is_shutting_down());
+        let (tolerated, shutting_down) =
+            (self.shape.specs[index].tolerated, self.is_shutting_down());
         let part = self.part_mut(index);
         let (repeatable, restarts) = (part.rules.is_some(), part.restarts().is_some());
         let (state, goes_down) = (part.state, part.outage.is_some() && !part.is_in_service());
@@ -378,7 +380,11 @@ impl<F: Failure> Machine<F> {
         let mut pending = BTreeMap::from([(origin, outage)]);
         while let Some((index, outage)) = pending.pop_first() {
             // Nobody holds a value of one that is not running.
-            for edge in shape.followers(index).filter(|_| self.parts[index].is_running()).collect::<Vec<_>>() {
+            for edge in shape
+                .followers(index)
+                .filter(|_| self.parts[index].is_running())
+                .collect::<Vec<_>>()
+            {
                 if self.parts[edge.index].is_in_service() {
                     // A collector does not wait for an optional contributor that has failed.
                     let goes_on = edge.kind == EdgeKind::Collects && shape.specs[index].optional;
@@ -417,8 +423,10 @@ impl<F: Failure> Machine<F> {
     /// Ends the use of a dead value at once, ahead of each holder's turn to stop.
     fn cut_off(&mut self, origin: usize) {
         let (shape, parts, ending) = (&self.shape, &self.parts, self.is_shutting_down());
-        let holds = |&index: &usize| parts[index].is_leaving() || ending && parts[index].is_in_service();
-        let holders = reach(origin, |index| shape.followers(index).map(|it| it.index).filter(holds));
+        let holds =
+            |&index: &usize| parts[index].is_leaving() || ending && parts[index].is_in_service();
+        let holders =
+            reach(origin, |index| shape.followers(index).map(|it| it.index).filter(holds));
         for index in holders {
             let cancel = index != origin && shape.specs[origin].cancel_dependents;
             let tasks = if cancel { Tasks::Cancel } else { Tasks::Signal };
@@ -440,7 +448,10 @@ impl<F: Failure> Machine<F> {
         let (name, revivable) = (shape.specs[origin].name, shape.specs[origin].follows);
         let outage = revivable.then(|| self.new_outage());
         let needing = |index: usize| {
-            shape.dependents[index].iter().filter(|it| it.kind == EdgeKind::Needs).map(|it| it.index)
+            shape.dependents[index]
+                .iter()
+                .filter(|it| it.kind == EdgeKind::Needs)
+                .map(|it| it.index)
         };
         for index in reach(origin, needing) {
             let cause = match &cause {

@@ -1,6 +1,4 @@
 //! Runs a plan: initializes it, starts it, and stops it in reverse.
-//!
-//! Rooms, lowest first: `journal`, `state`, `subsystem`, `engine`, `builder`, `process`.
 
 mod builder;
 mod engine;
@@ -11,7 +9,8 @@ mod subsystem;
 
 use std::pin::Pin;
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+
+use kernel_core::machine::CANCEL_GRACE;
 
 pub(crate) use crate::context::LiveSlot;
 pub use builder::app::App;
@@ -19,9 +18,31 @@ pub use builder::{Builder, Kernel};
 #[cfg(feature = "service")]
 pub(crate) use builder::{Companion, load::BuiltIn};
 pub(crate) use journal::subsystem_span;
+/// ```
+/// use std::time::Duration;
+/// use kernel::Restart;
+/// use kernel::prelude::*;
+///
+/// const TEN_AN_HOUR: Restart = Restart::new().limit(10, Duration::from_secs(3600));
+///
+/// struct Feed;
+///
+/// #[subsystem]
+/// impl Feed {
+///     fn new() -> Self {
+///         Self
+///     }
+///
+///     #[task(restart = TEN_AN_HOUR)]
+///     async fn follow(&self) -> kernel::Result<()> {
+///         std::future::pending().await
+///     }
+/// }
+/// ```
+#[doc(inline)]
+pub use kernel_core::machine::Restart;
 pub use process::job::{Job, JobParameter, JobValues};
 pub use state::handle::Handle;
-pub use state::restart::Restart;
 #[cfg(feature = "testing")]
 pub(crate) use state::settings::Interceptor;
 #[cfg(feature = "service")]
@@ -41,9 +62,6 @@ pub use subsystem::task_builder::{RepeatingTaskBuilder, TaskBuilder};
 pub use subsystem::wiring::Get;
 #[cfg(feature = "service")]
 pub(crate) use {journal::is_subsystem_span, process::output};
-
-/// How long cancelled code has to be dropped. Only code that does not yield needs more.
-const CANCEL_GRACE: Duration = Duration::from_secs(1);
 
 pub(crate) type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 /// Users' code in flight.

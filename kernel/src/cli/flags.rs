@@ -8,7 +8,7 @@ use clap::builder::TypedValueParser;
 use clap::error::ErrorKind;
 use clap::{Arg, Command, ValueEnum};
 
-use crate::policy::{FailurePolicy, Schedule};
+use crate::{FailurePolicy, Schedule};
 
 const REPORTS: [&str; 4] = ["report", "report_file", "shutdown_report", "shutdown_report_file"];
 

@@ -1,9 +1,9 @@
-//! The state of a kernel and of each subsystem, kept up to date from the event stream.
+//! The state of a kernel and of each subsystem.
 //!
 //! Read a snapshot with `Handle::health`, and follow changes with `Handle::health_changes`.
 
-mod observe;
 mod subsystem;
+mod view;
 
 use std::collections::HashMap;
 use std::fmt;
@@ -49,6 +49,8 @@ pub struct Health {
     state: KernelState,
     cause: Option<Arc<str>>,
     subsystems: Vec<SubsystemHealth>,
+    /// The plan index of the first of them.
+    first_subsystem: usize,
     by_name: Arc<HashMap<&'static str, usize>>,
     /// How many mandatory subsystems are down, or have a check that does not pass.
     unready: usize,
@@ -62,6 +64,7 @@ impl Health {
             state: KernelState::Booting,
             cause: None,
             subsystems: Vec::new(),
+            first_subsystem: 0,
             by_name: Arc::default(),
             unready: 0,
             roots_left: None,

@@ -87,8 +87,8 @@ pub struct SubsystemHealth {
     pub(super) failing_tasks: Vec<(Arc<str>, Arc<str>)>,
     pub(super) generation: u64,
     pub(super) attempts: u32,
-    /// Whether there is a value, so that a `stop` or a `discard` is still to come.
-    pub(super) built: bool,
+    /// The life whose checks and tasks are shown.
+    pub(super) life: Option<u64>,
     /// From a failure or a request until it has started again.
     pub(super) down: bool,
 }
@@ -107,7 +107,7 @@ impl SubsystemHealth {
             failing_tasks: Vec::new(),
             generation: 1,
             attempts: 0,
-            built: false,
+            life: None,
             down: false,
         }
     }

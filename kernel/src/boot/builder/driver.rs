@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::anyhow;
+use kernel_core::machine::Reserve;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep_until, timeout_at};
 use tracing::Instrument;
@@ -11,7 +12,7 @@ use super::Builder;
 use super::prepare::prepare;
 use super::setup::Guards;
 use crate::boot::CANCEL_GRACE;
-use crate::boot::engine::{self, Reconciler};
+use crate::boot::engine::{self, Driver};
 use crate::boot::state::graph::Graph;
 use crate::boot::state::handle::Handle;
 use crate::boot::state::settings::after;
@@ -47,8 +48,7 @@ impl Drop for Conclusion {
             let cause = anyhow!("the runtime shut down before the kernel did");
             self.0.shut_down(ShutdownReason::Failed);
             self.0.root().cancel();
-            self.0.emit(EventKind::Finished { error: Some(cause.to_string()) });
-            self.0.shared.journal.close();
+            finish(&self.0, Some(cause.to_string()));
             let _ = self.0.shared.outcome.set(Err(KernelError::new(ErrorKind::Platform, cause)));
         }
     }
@@ -69,15 +69,20 @@ async fn drive(builder: Builder, ready: oneshot::Sender<Booted>, conclusion: Con
     handle.shut_down(ShutdownReason::Failed);
 
     let failed = outcome.as_ref().err().filter(|error| !error.is_interrupted());
-    handle.emit(EventKind::Finished { error: failed.map(KernelError::to_string) });
-    handle.shared.journal.close();
+    finish(handle, failed.map(KernelError::to_string));
     // Half, so that a listener that is stuck does not make a clean shutdown late.
-    let patience = handle.time_left().map_or(CANCEL_GRACE, |left| left / 2);
-    handle.shared.journal.delivered(patience.clamp(CANCEL_GRACE / 10, CANCEL_GRACE)).await;
+    let limit = handle.time_left().map_or(CANCEL_GRACE, |left| left / 2);
+    handle.shared.journal.delivered(limit.clamp(CANCEL_GRACE / 10, CANCEL_GRACE)).await;
     handle.root().cancel();
     let _ = timeout_at(Instant::now() + CANCEL_GRACE, companions.drained()).await;
     guards.release(handle.time_left().unwrap_or_default().max(CANCEL_GRACE)).await;
     let _ = handle.shared.outcome.set(outcome);
+}
+
+fn finish(handle: &Handle, error: Option<String>) {
+    handle.update_health(|health| health.finish(error.as_deref()));
+    handle.emit(EventKind::Finished { error });
+    handle.shared.journal.close();
 }
 
 async fn live(
@@ -90,33 +95,25 @@ async fn live(
     let handle = graph.handle.clone();
     let job = handle.root().group();
 
-    engine::boot(&graph).await;
-    handle.shared.journal.boot_ended();
-    let mut reconciler = Reconciler::new(&graph);
-    reconciler.settle().await;
-    let booted = !handle.is_shutting_down();
-    let serving = async {
-        if booted {
-            announce_ready(&graph, ready, &job).await;
+    let mut driver = Driver::new(graph.clone());
+    let booted = driver.boot().await;
+    if booted {
+        driver.alongside(announce_ready(&graph, ready, &job)).await;
+        driver.serve().await;
+        let until =
+            graph.fit(after(Instant::now(), graph.settings.drain_delay), Reserve::pause_end);
+        if !graph.settings.drain_delay.is_zero() {
+            driver.alongside(sleep_until(until)).await;
         }
-        let reason = handle.shutdown_requested().await;
-        let pause_end = graph.reserve().pause_end();
-        handle.emit(EventKind::ShutdownBegan { reason });
-        if booted && !graph.settings.drain_delay.is_zero() {
-            sleep_until(after(Instant::now(), graph.settings.drain_delay).min(pause_end)).await;
-        }
-    };
-    // Together, so that a restart in flight does not keep the kernel ready after a signal.
-    tokio::join!(biased; serving, reconciler.serve());
+    }
 
     job.cancel();
-    let patience = after(Instant::now(), graph.settings.stop_timeout);
-    let patience = patience.min(graph.reserve().step_end());
-    let job_stuck = timeout_at(patience, job.drained()).await.is_err().then(|| {
+    let until = graph.fit(after(Instant::now(), graph.settings.stop_timeout), Reserve::step_end);
+    let job_stuck = driver.alongside(timeout_at(until, job.drained())).await.is_err().then(|| {
         let cause = anyhow!("the future given to `run` did not end:\n{}", job.tree());
         KernelError::new(ErrorKind::Run, cause)
     });
-    engine::shut_down(&graph).await;
+    driver.stop_all().await;
     let released = engine::release_graph(graph).await;
 
     match (job_stuck.or(released.err()), handle.failure()) {
@@ -128,7 +125,6 @@ async fn live(
 }
 
 async fn announce_ready(graph: &Graph, ready: oneshot::Sender<Booted>, job: &Owner) {
-    graph.handle.emit(EventKind::Ready);
     tokio::select! {
         biased;
         () = graph.handle.shared.journal.delivered(CANCEL_GRACE) => {}

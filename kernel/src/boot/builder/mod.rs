@@ -35,7 +35,7 @@ use crate::boot::state::settings::{Interceptor, Settings};
 use crate::config::Sources;
 use crate::error::KernelError;
 use crate::event::Event;
-use crate::policy::{FailurePolicy, Schedule};
+use crate::{FailurePolicy, Schedule};
 
 /// The entry point: [`Kernel::builder`], or `Kernel::service` with the `service` feature.
 #[derive(Debug)]

@@ -32,6 +32,7 @@ pub(super) fn prepare(
     *guards = std::mem::take(&mut builder.guards);
     let Loaded { plan, configs } = loaded?;
     handle.shared.plan.get_or_init(|| plan.clone());
+    handle.update_health(|health| health.adopt(&plan));
     let (schedule, policy) = (builder.settings.schedule, builder.settings.policy);
     handle.emit(EventKind::Planned { plan: plan.clone(), schedule, policy });
 
@@ -56,6 +57,7 @@ pub(super) fn prepare(
             graph.slots.fill(index, value);
         }
     }
+    graph.handle.shared.graph.get_or_init(|| Arc::downgrade(&graph));
     if let Some(shared) = builder.main.graph {
         shared.get_or_init(|| Arc::downgrade(&graph));
     }

@@ -6,13 +6,12 @@ use std::time::Duration;
 
 use anyhow::{Context as _, anyhow};
 use kernel_core::{AnyValue, Descriptor, Replacement};
-use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
 use super::Builder;
 use super::load::find;
 use crate::error::Cause;
-use crate::unwind::shielded;
+use crate::unwind::{pool, shielded};
 
 pub(super) struct Setup {
     config: &'static Descriptor,
@@ -83,10 +82,18 @@ impl Builder {
 }
 
 impl Guards {
-    /// Drops them on the blocking pool, and waits no longer than `patience` for that.
-    pub(super) async fn release(self, patience: Duration) {
+    /// Drops them on another thread, and waits no longer than `limit` for that.
+    pub(super) async fn release(self, limit: Duration) {
         if !self.0.is_empty() {
-            let _ = timeout(patience, spawn_blocking(move || drop(self))).await;
+            let runtime = tokio::runtime::Handle::current();
+            let _ = timeout(
+                limit,
+                pool::run(limit, move || {
+                    let _runtime = runtime.enter();
+                    drop(self);
+                }),
+            )
+            .await;
         }
     }
 }

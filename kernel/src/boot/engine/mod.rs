@@ -1,21 +1,15 @@
-//! Brings sets of subsystems up and down. A boot, a shutdown and a restart are all such sets.
+//! Carries out what the state machine in `kernel-core` decides.
 //!
-//! `step` times a stage and `hook` runs one. `start` and `stop` take one subsystem through its turn,
-//! `startup` and `teardown` order the turns of a set, `pass` judges each start, and `recovery`
-//! chooses sets while the kernel runs.
+//! `driver` feeds the machine and acts on its effects, and `events` puts its events into the public
+//! form. `hook` runs one hook as a task. `stop` takes one subsystem through its stop, timed by `step`.
+//! `dispose` drops users' values.
 
 mod dispose;
+mod driver;
+mod events;
 mod hook;
-mod pass;
-mod recovery;
-mod release;
-mod start;
-mod startup;
 mod step;
 mod stop;
-mod teardown;
 
-pub(crate) use recovery::Reconciler;
-pub(crate) use release::release_graph;
-pub(crate) use startup::boot;
-pub(crate) use teardown::shut_down;
+pub(crate) use dispose::release_graph;
+pub(crate) use driver::Driver;

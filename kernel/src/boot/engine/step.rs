@@ -1,36 +1,18 @@
-//! Times one stage of one subsystem, and tells the event stream about it.
+//! Times one stage of a subsystem's stop, and tells the event stream about it.
 
+use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
+use kernel_core::machine::{Reserve, SLOW_NOTICE_PERIOD};
 use tokio::time::{Instant, sleep_until};
 
-use crate::boot::lock;
 use crate::boot::state::graph::Graph;
 use crate::boot::state::settings::after;
 use crate::error::{Cause, Failure, Stage};
 use crate::event::{EventKind, HookOutcome};
 
-const SLOW_NOTICE_EVERY: Duration = Duration::from_secs(5);
-
-/// A [`HookOutcome`] with the whole failure.
-pub(super) enum Ending {
-    Succeeded,
-    Failed(Failure),
-    Cancelled,
-    Disabled,
-}
-
-impl Ending {
-    pub(super) fn into_failure(self) -> Option<Failure> {
-        match self {
-            Ending::Failed(failure) => Some(failure),
-            _ => None,
-        }
-    }
-}
-
-/// A stage of one subsystem that is being timed and reported.
 pub(super) struct Step {
     pub(super) graph: Arc<Graph>,
     pub(super) index: usize,
@@ -38,15 +20,14 @@ pub(super) struct Step {
     pub(super) began: Instant,
     pub(super) limit: Duration,
     pub(super) longest_poll: Duration,
-    pub(super) attempts: u32,
     next_notice: Instant,
-    /// Part of a teardown, which a shutdown cuts short once one is requested.
-    awaits_shutdown: bool,
+    /// A shutdown has cut its limit to what that has time for.
+    fitted: bool,
 }
 
 impl Step {
     pub(super) fn begin(graph: &Arc<Graph>, index: usize, stage: Stage) -> Self {
-        graph.handle.emit(EventKind::HookBegan { subsystem: graph.name(index), stage });
+        graph.emit(EventKind::HookBegan { subsystem: graph.name(index), stage });
         Self::unannounced(graph, index, stage)
     }
 
@@ -60,23 +41,22 @@ impl Step {
             stage,
             began,
             longest_poll: Duration::ZERO,
-            attempts: 1,
-            next_notice: began + SLOW_NOTICE_EVERY,
-            awaits_shutdown: !matches!(stage, Stage::Initialize | Stage::Start),
+            next_notice: began + SLOW_NOTICE_PERIOD,
+            fitted: false,
         };
-        if step.awaits_shutdown && graph.handle.is_shutting_down() {
-            step.fit_into_shutdown();
+        if graph.cutoff.initialized() {
+            step.fit_into_shutdown(step.deadline());
         }
         step
     }
 
-    /// Returns the latest that the shutdown lets this step end.
-    fn fit_into_shutdown(&mut self) -> Instant {
-        let reserve = self.graph.reserve();
-        let end = if self.stage == Stage::Drain { reserve.drain_end() } else { reserve.step_end() };
+    /// Returns `until`, or the latest that the shutdown lets this step end.
+    fn fit_into_shutdown(&mut self, until: Instant) -> Instant {
+        let bound = if self.stage == Stage::Drain { Reserve::drain_end } else { Reserve::step_end };
+        let end = self.graph.fit(until.max(self.deadline()), bound);
         self.limit = self.limit.min(end - self.began);
-        self.awaits_shutdown = false;
-        end
+        self.fitted = true;
+        until.min(end)
     }
 
     pub(super) fn deadline(&self) -> Instant {
@@ -86,16 +66,30 @@ impl Step {
     /// Awaits `future` until `deadline`, saying now and then what is being waited for.
     pub(super) async fn wait<F: Future>(
         &mut self,
-        mut deadline: Instant,
+        deadline: Instant,
         future: F,
     ) -> Option<F::Output> {
-        let mut future = std::pin::pin!(future);
+        let mut future = pin!(future);
+        if let Poll::Ready(output) =
+            std::future::poll_fn(|cx| Poll::Ready(future.as_mut().poll(cx))).await
+        {
+            return Some(output);
+        }
+        // Boxed, so that a stop is small until it has to wait.
+        Box::pin(self.wait_long(deadline, future)).await
+    }
+
+    async fn wait_long<F: Future>(
+        &mut self,
+        mut deadline: Instant,
+        mut future: Pin<&mut F>,
+    ) -> Option<F::Output> {
         loop {
             tokio::select! {
                 biased;
                 output = &mut future => return Some(output),
-                _ = self.graph.handle.shutdown_requested(), if self.awaits_shutdown => {
-                    deadline = deadline.min(self.fit_into_shutdown());
+                _ = self.graph.cutoff.wait(), if !self.fitted => {
+                    deadline = self.fit_into_shutdown(deadline);
                     continue;
                 }
                 () = sleep_until(deadline.min(self.next_notice)) => {}
@@ -104,10 +98,9 @@ impl Step {
             if now >= deadline {
                 return None;
             }
-            self.next_notice = now + SLOW_NOTICE_EVERY;
+            self.next_notice = now + SLOW_NOTICE_PERIOD;
             let (subsystem, stage) = (self.graph.name(self.index), self.stage);
-            let elapsed = now - self.began;
-            self.graph.handle.emit(EventKind::HookSlow { subsystem, stage, elapsed });
+            self.graph.emit(EventKind::HookSlow { subsystem, stage, elapsed: now - self.began });
         }
     }
 
@@ -119,21 +112,16 @@ impl Step {
         self.failure(Cause::Timeout(self.limit))
     }
 
-    pub(super) fn end(&self, ending: &Ending) {
-        let generation = lock(&self.graph.unit(self.index).recovery).generation;
-        self.graph.handle.emit(EventKind::HookEnded {
+    pub(super) fn end(&self, generation: u64, failure: Option<&Failure>) {
+        self.graph.emit(EventKind::HookEnded {
             subsystem: self.graph.name(self.index),
             stage: self.stage,
-            outcome: match ending {
-                Ending::Succeeded => HookOutcome::Succeeded,
-                Ending::Failed(failure) => HookOutcome::Failed(failure.cause.clone()),
-                Ending::Cancelled => HookOutcome::Cancelled,
-                Ending::Disabled => HookOutcome::Disabled,
-            },
+            outcome: failure
+                .map_or(HookOutcome::Succeeded, |it| HookOutcome::Failed(it.cause.clone())),
             elapsed: self.began.elapsed(),
             longest_poll: self.longest_poll,
             generation,
-            attempts: self.attempts,
+            attempts: 1,
         });
     }
 }

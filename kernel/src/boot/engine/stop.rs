@@ -4,13 +4,16 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use kernel_core::machine::{Input, Outcome, StopReason};
+use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::dispose::dispose;
-use super::hook::Hook;
-use super::step::{Ending, Step};
+use super::hook::{self, Returned};
+use super::step::Step;
 use crate::boot::state::graph::Graph;
-use crate::boot::state::life::{Life, State};
+use crate::boot::state::life::Life;
+use crate::boot::subsystem::env::HookEnv;
 use crate::boot::subsystem::hooks::{ConstructedHooks, Form, StopTakes};
 use crate::boot::{CANCEL_GRACE, lock};
 use crate::context::{Closed, Value};
@@ -22,103 +25,81 @@ use crate::scope::Owner;
 /// order of destructors is at stake.
 const LINGER: Duration = Duration::from_millis(100);
 
-/// Why a subsystem is taken down.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Occasion {
-    Shutdown,
-    Restart,
-    /// The kernel goes on without it.
-    Removal(Closed),
-}
-
 pub(super) struct Stopping {
     graph: Arc<Graph>,
     index: usize,
     life: Arc<Life>,
-    occasion: Occasion,
+    generation: u64,
+    reason: StopReason,
     started: bool,
     /// Something outlasted the drain, so there is no point in waiting for it again.
     stuck: bool,
-    first_failure: Option<Failure>,
 }
 
 impl Stopping {
-    /// `None` if there is nothing to take down, or that is under way.
-    pub(super) fn begin(graph: &Arc<Graph>, index: usize, occasion: Occasion) -> Option<Self> {
-        let life = graph.unit(index).life();
-        match life.state() {
-            State::Pending | State::Started => {}
-            // It was removed while a hook or a task was stuck.
-            State::Gone
-                if occasion == Occasion::Shutdown && (!life.work.is_idle() || life.has_value()) => {
-            }
-            State::Leaving | State::Gone => return None,
-        }
-        let started = graph.leave(index, &life) == State::Started;
-        Some(Self {
-            graph: graph.clone(),
-            index,
-            life,
-            occasion,
-            started,
-            stuck: false,
-            first_failure: None,
-        })
+    pub(super) fn new(
+        graph: &Arc<Graph>,
+        index: usize,
+        generation: u64,
+        reason: StopReason,
+        started: bool,
+    ) -> Self {
+        let (graph, life) = (graph.clone(), graph.unit(index).life());
+        Self { graph, index, life, generation, reason, started, stuck: false }
     }
 
-    /// Every failure has been reported when this returns the first.
-    pub(super) async fn finish(mut self) -> Option<Failure> {
-        let (graph, life) = (self.graph.clone(), self.life.clone());
-        let form = Form::of(graph.unit(self.index).descriptor);
+    /// Tells the machine of each failure, and of the end.
+    pub(super) async fn run(mut self) {
+        let (graph, life, index) = (self.graph.clone(), self.life.clone(), self.index);
+        let form = Form::of(graph.unit(index).descriptor);
         if let Some(inbound) = life.inbound.get() {
             // With a deadline of its own, so that a stuck request takes no time from the tasks.
-            let mut step = Step::unannounced(&graph, self.index, Stage::Drain);
+            let mut step = Step::unannounced(&graph, index, Stage::Drain);
             let failure = self.drain(&mut step, inbound, inbound, true).await;
             self.report(failure);
         }
         if life.tasks.get().is_some() || !life.work.is_idle() {
             // The tasks of a constructor that failed have nothing to wind up for.
             let graceful = matches!(form, Form::Long(_)) || life.has_value();
-            let mut step = Step::begin(&graph, self.index, Stage::Drain);
+            // The attempts of a constructor are all within one `start`.
+            let announced = self.reason != StopReason::Retry;
+            let begin = if announced { Step::begin } else { Step::unannounced };
+            let mut step = begin(&graph, index, Stage::Drain);
             let failure = self.drain(&mut step, life.tasks(), &life.work, graceful).await;
             self.stuck = failure.is_some() && !life.work.is_idle();
-            self.end(&step, failure);
+            if announced { self.end(&step, failure) } else { self.report(failure) }
         }
         match form {
             Form::Constructed(hooks) if life.has_value() => self.stop_constructed(hooks).await,
             _ => self.stop_long().await,
         }
 
-        graph.slots.close(self.index, self.closed());
+        graph.slots.close(index, self.closed());
         // A removed subsystem whose value is still out may yet have its `discard`.
-        if self.occasion == Occasion::Shutdown || (life.work.is_idle() && !life.has_value()) {
+        let stuck =
+            self.reason != StopReason::Shutdown && (!life.work.is_idle() || life.has_value());
+        if !stuck {
             life.owner.cancel();
         }
-        let mut progress = lock(&life.progress);
-        progress.state = State::Gone;
-        let late_failure = progress.late_failure.take();
-        drop(progress);
-        late_failure.or(self.first_failure)
+        graph.send(Input::Stopped { index, stuck });
     }
 
     fn closed(&self) -> Closed {
-        match self.occasion {
-            Occasion::Removal(closed) => closed,
-            Occasion::Shutdown | Occasion::Restart => Closed::Stopped,
+        match self.reason {
+            StopReason::Shutdown | StopReason::Restart => Closed::Stopped,
+            StopReason::Retry | StopReason::Failed => Closed::Failed,
+            StopReason::Disabled => Closed::Disabled,
         }
     }
 
-    fn end(&mut self, step: &Step, failure: Option<Failure>) {
-        step.end(&failure.clone().map_or(Ending::Succeeded, Ending::Failed));
+    fn end(&self, step: &Step, failure: Option<Failure>) {
+        step.end(self.generation, failure.as_ref());
         self.report(failure);
     }
 
-    fn report(&mut self, failures: impl IntoIterator<Item = Failure>) {
-        let handle = &self.graph.handle;
+    fn report(&self, failures: impl IntoIterator<Item = Failure>) {
         for failure in failures {
-            let removed = matches!(self.occasion, Occasion::Removal(_));
-            self.first_failure.get_or_insert_with(|| failure.clone());
-            handle.report(failure, !removed && handle.is_shutting_down());
+            self.graph.send(Input::StopFailed { index: self.index, failure: failure.into() });
         }
     }
 
@@ -152,13 +133,13 @@ impl Stopping {
     /// How long cancelled tasks have to be dropped. It leaves the last hook its time.
     fn grace(&self, step: &Step) -> Instant {
         let grace = self.graph.grace();
-        if step.stage != Stage::Drain || !self.graph.handle.is_shutting_down() || self.out_of_time()
-        {
+        if step.stage != Stage::Drain || self.out_of_time() {
             return grace;
         }
-        let mut reserve = self.graph.reserve();
-        reserve.waiting += 1;
-        grace.min(reserve.pause_end() + reserve.margin())
+        self.graph.fit(grace, |mut reserve| {
+            reserve.waiting += 1;
+            reserve.pause_end() + reserve.margin()
+        })
     }
 
     async fn end_lasting_tasks(&self, step: &mut Step, graceful: bool) -> Option<Failure> {
@@ -167,7 +148,7 @@ impl Stopping {
     }
 
     fn out_of_time(&self) -> bool {
-        self.graph.handle.is_shutting_down() && Instant::now() >= self.graph.reserve().cutoff
+        self.graph.cutoff.get().is_some_and(|&cutoff| Instant::now() >= cutoff)
     }
 
     /// Runs the last hook, or reports that the shutdown has no time left for it.
@@ -175,11 +156,33 @@ impl Stopping {
         if self.out_of_time() {
             return Some(step.failure(Cause::Timeout(self.graph.settings.shutdown_timeout)));
         }
-        Hook::launch(step, &self.life, value.take()).finish(step).await.into_failure()
+        let (graph, (sender, mut ended)) = (self.graph.clone(), oneshot::channel());
+        let env = HookEnv::new(graph.clone(), self.index, self.life.clone());
+        hook::spawn(env, step.stage, value.take(), move |returned| {
+            sender.send(returned).unwrap_or_else(|late| log_late(&graph, late));
+        });
+        let Some(returned) = step.wait(step.deadline(), &mut ended).await else {
+            // It is dropped, so that it is gone before the next hook begins.
+            self.life.interrupt_hook();
+            let late = timeout_at(self.graph.grace(), ended).await.ok().and_then(Result::ok);
+            // A hook that could not even be dropped has been inside one poll for the whole grace.
+            step.longest_poll = late.as_ref().map_or(CANCEL_GRACE, |late| late.longest_poll);
+            late.into_iter().for_each(|late| log_late(&self.graph, late));
+            return Some(step.timeout());
+        };
+        let Returned { outcome, at, longest_poll } = returned.ok()?;
+        step.longest_poll = longest_poll;
+        match outcome {
+            Outcome::Failed(failure) => Some(failure.get().clone()),
+            Outcome::Succeeded if (at - step.began).max(longest_poll) > step.limit => {
+                Some(step.timeout())
+            }
+            _ => None,
+        }
     }
 
     /// The hook's task is on its way out, and so is what it forked.
-    async fn outwait_hook(&self) {
+    async fn wait_for_hook(&self) {
         if !self.life.work.is_idle() {
             self.life.work.cancel();
             if !self.stuck {
@@ -198,10 +201,10 @@ impl Stopping {
             let step = step.insert(Step::begin(&graph, index, stage));
             let failure = self.last_hook(step, &mut None).await;
             self.end(step, failure);
-            self.outwait_hook().await;
+            self.wait_for_hook().await;
         }
 
-        let instance = had_value.then(|| lock(&life.instance).take()).flatten();
+        let instance = had_value.then(|| life.take_instance()).flatten();
         let contributions = life.take_contributions();
         // Other contexts wait for the end, where they are all dropped in one go.
         let context = (index > graph.first_constructed && life.work.is_idle())
@@ -230,7 +233,7 @@ impl Stopping {
             && (hooks.stop_takes == StopTakes::Clone || !graph.settings.interceptors.is_empty())
         {
             failures.extend(self.last_hook(&mut step, &mut graph.slots.get(index)).await);
-            self.outwait_hook().await;
+            self.wait_for_hook().await;
         }
         if !owned {
             failures.extend(self.end_lasting_tasks(&mut step, true).await);
@@ -242,14 +245,14 @@ impl Stopping {
             failures.extend(dispose(&mut step, &life, contributions).await);
         }
         let mut value = graph.slots.release(index, self.closed());
-        lock(&life.progress).constructed = false;
+        lock(&life.held).constructed = false;
         if let Some(value) = &value {
-            self.outwait_clones(&mut step, value, owned).await;
+            self.wait_for_clones(&mut step, value, owned).await;
         }
 
         if owned {
             failures.extend(self.last_hook(&mut step, &mut value).await);
-            self.outwait_hook().await;
+            self.wait_for_hook().await;
             failures.extend(self.end_lasting_tasks(&mut step, true).await);
         }
         if value.is_some() && hooks.needs_drop {
@@ -261,19 +264,19 @@ impl Stopping {
     }
 
     /// A request in flight may hold a clone for a moment. One that stays is a leak.
-    async fn outwait_clones(&self, step: &mut Step, value: &Value, owned: bool) {
+    async fn wait_for_clones(&self, step: &mut Step, value: &Value, owned: bool) {
         if Arc::strong_count(value) == 1 {
             return;
         }
         let graph = &self.graph;
-        let ending = self.occasion == Occasion::Shutdown;
-        let patience = match (ending && !owned, graph.leaked.load(Ordering::Relaxed)) {
+        let ending = self.reason == StopReason::Shutdown;
+        let limit = match (ending && !owned, graph.leaked.load(Ordering::Relaxed)) {
             // Half, so that the `#[stop]` still has time.
             (false, _) => CANCEL_GRACE.min((step.deadline() - Instant::now()) / 2),
             (true, false) => LINGER,
             (true, true) => Duration::ZERO,
         };
-        let until = step.deadline().min(Instant::now() + patience);
+        let until = step.deadline().min(Instant::now() + limit);
         // An `Arc` has no way to tell when it becomes unique.
         let unique = async {
             while Arc::strong_count(value) > 1 {
@@ -284,7 +287,13 @@ impl Stopping {
         let clones = Arc::strong_count(value) - 1;
         if clones > 0 {
             graph.leaked.fetch_or(ending, Ordering::Relaxed);
-            graph.handle.emit(EventKind::Leaked { subsystem: graph.name(self.index), clones });
+            graph.emit(EventKind::Leaked { subsystem: graph.name(self.index), clones });
         }
+    }
+}
+
+fn log_late(graph: &Graph, late: Returned) {
+    if let Outcome::Failed(failure) = late.outcome {
+        graph.log_late(&failure);
     }
 }

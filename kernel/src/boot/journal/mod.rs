@@ -1,8 +1,6 @@
-//! Records a kernel's events, and hands them to health, the log and the listeners in one order.
-//!
-//! Health is up to date when `record` returns. The log and each listener have a thread of their own.
+//! Records a kernel's events, and hands them to the log and the listeners in one order.
 
-mod courier;
+mod dispatcher;
 mod history;
 mod log;
 mod repeats;
@@ -12,12 +10,10 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use tokio::runtime;
-use tokio::sync::watch;
-use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout};
 use tracing::{Dispatch, Level, Span};
 
-use self::courier::{Courier, Job};
+use self::dispatcher::{Dispatcher, Job};
 use self::history::History;
 use self::log::Log;
 #[cfg(feature = "service")]
@@ -25,15 +21,14 @@ pub(crate) use self::log::is_subsystem_span;
 pub(crate) use self::log::{fall_back_to, subsystem_span, task_span};
 use crate::boot::lock;
 use crate::event::{Event, EventKind};
-use crate::health::Health;
+use crate::unwind::pool;
 
 pub(crate) type Listener = Arc<dyn Fn(&Event) + Send + Sync>;
 
 pub(crate) struct Journal {
     opened: OnceLock<Opened>,
-    pub(crate) health: watch::Sender<Health>,
     /// Held while an event is recorded, which gives everyone the same order.
-    listeners: Mutex<Vec<(Listener, Courier)>>,
+    listeners: Mutex<Vec<(Listener, Dispatcher)>>,
     history: Mutex<History>,
     dropped: AtomicU64,
 }
@@ -41,10 +36,10 @@ pub(crate) struct Journal {
 struct Opened {
     began: Instant,
     runtime: runtime::Handle,
-    logger: Courier,
+    logger: Dispatcher,
     log: Arc<Log>,
     /// The logger's and each listener's.
-    couriers: Vec<Courier>,
+    dispatchers: Vec<Dispatcher>,
 }
 
 /// The subscriber, span and runtime around some code, for a thread that works on its behalf.
@@ -60,35 +55,35 @@ impl Surroundings {
         Self { dispatch, span: Span::current(), runtime: runtime.clone() }
     }
 
-    pub(crate) fn enter(&self, work: impl FnOnce()) {
+    pub(crate) fn enter<T>(&self, work: impl FnOnce() -> T) -> T {
         let _runtime = self.runtime.enter();
         if log::is_absent(&self.dispatch) {
             // Setting any dispatcher would end tracing's forwarding to the `log` crate.
             return work();
         }
-        tracing::dispatcher::with_default(&self.dispatch, || self.span.in_scope(work));
+        tracing::dispatcher::with_default(&self.dispatch, || self.span.in_scope(work))
     }
 }
 
-/// An event on its way to the couriers.
-struct Parcel {
+/// An event on its way to the dispatchers.
+struct Delivery {
     /// `None` only during the drop.
     event: Option<Event>,
     surroundings: Surroundings,
 }
 
-impl Parcel {
+impl Delivery {
     fn job(self: &Arc<Self>, receive: impl FnOnce(&Event) + Send + 'static) -> Job {
-        let parcel = self.clone();
+        let delivery = self.clone();
         Box::new(move || {
-            if let Some(event) = &parcel.event {
-                parcel.surroundings.enter(|| receive(event));
+            if let Some(event) = &delivery.event {
+                delivery.surroundings.enter(|| receive(event));
             }
         })
     }
 }
 
-impl Drop for Parcel {
+impl Drop for Delivery {
     fn drop(&mut self) {
         self.event.take().into_iter().for_each(Event::discard);
     }
@@ -98,7 +93,6 @@ impl Journal {
     pub(crate) fn new() -> Self {
         Self {
             opened: OnceLock::new(),
-            health: watch::Sender::new(Health::new()),
             listeners: Mutex::default(),
             history: Mutex::default(),
             dropped: AtomicU64::new(0),
@@ -107,10 +101,11 @@ impl Journal {
 
     /// Starts the clock, at the time that has been `spent` on the boot already.
     pub(crate) fn open(&self, listeners: Vec<Listener>, spent: Duration) {
-        let listeners: Vec<_> = listeners.into_iter().map(|each| (each, Courier::new())).collect();
-        let logger = Courier::new();
-        let couriers = listeners.iter().map(|(_, courier)| courier).chain([&logger]);
-        let couriers = couriers.cloned().collect();
+        let listeners: Vec<_> =
+            listeners.into_iter().map(|each| (each, Dispatcher::new())).collect();
+        let logger = Dispatcher::new();
+        let dispatchers = listeners.iter().map(|(_, dispatcher)| dispatcher).chain([&logger]);
+        let dispatchers = dispatchers.cloned().collect();
         *lock(&self.listeners) = listeners;
         let runtime = runtime::Handle::current();
         let began = Instant::now().checked_sub(spent).unwrap_or_else(Instant::now);
@@ -119,7 +114,7 @@ impl Journal {
             runtime,
             logger,
             log: Arc::default(),
-            couriers,
+            dispatchers,
         });
     }
 
@@ -137,25 +132,24 @@ impl Journal {
     /// keep this journal alive for good.
     pub(crate) fn close(&self) {
         let listeners = std::mem::take(&mut *lock(&self.listeners));
-        for (listener, courier) in listeners {
-            let (_, displaced) = courier.send(Box::new(move || drop(listener)));
+        for (listener, dispatcher) in listeners {
+            let (_, displaced) = dispatcher.send(Box::new(move || drop(listener)));
             self.count_dropped(displaced);
         }
-        self.couriers().iter().for_each(Courier::dismiss);
+        self.dispatchers().iter().for_each(Dispatcher::dismiss);
     }
 
-    fn couriers(&self) -> &[Courier] {
-        self.opened.get().map_or(&[], |opened| &opened.couriers)
+    fn dispatchers(&self) -> &[Dispatcher] {
+        self.opened.get().map_or(&[], |opened| &opened.dispatchers)
     }
 
-    /// Waits no longer than `patience` for the log and the listeners to catch up.
-    pub(crate) async fn delivered(&self, patience: Duration) {
-        let behind: Vec<_> = self.couriers().iter().filter(|c| !c.is_idle()).cloned().collect();
+    /// Waits no longer than `limit` for the log and the listeners to catch up.
+    pub(crate) async fn delivered(&self, limit: Duration) {
+        let behind: Vec<_> = self.dispatchers().iter().filter(|c| !c.is_idle()).cloned().collect();
         if !behind.is_empty() {
-            // On the blocking pool, because a paused clock does not skip ahead of work there.
-            let until = std::time::Instant::now() + patience;
-            let flush = move || behind.iter().for_each(|courier| courier.flush(until));
-            let _ = timeout(patience, spawn_blocking(flush)).await;
+            let until = std::time::Instant::now() + limit;
+            let flush = move || behind.iter().for_each(|dispatcher| dispatcher.flush(until));
+            let _ = timeout(limit, pool::run(limit, flush)).await;
         }
     }
 
@@ -163,34 +157,35 @@ impl Journal {
         let Some(opened) = self.opened.get() else { return };
         let is_logged = log::is_wanted(log::level(&kind));
 
+        let is_heard = is_logged || opened.dispatchers.len() > 1;
+        let surroundings = is_heard.then(|| Surroundings::capture(&opened.runtime));
+
         let listeners = lock(&self.listeners);
         let event = Event { at: opened.began.elapsed(), kind };
-        // Waking nobody costs as much as the rest of an event.
-        self.health
-            .send_if_modified(|health| health.observe(&event) && self.health.receiver_count() > 0);
-        let parcel = (is_logged || !listeners.is_empty()).then(|| {
-            let surroundings = Surroundings::capture(&opened.runtime);
-            Arc::new(Parcel { event: Some(event.clone()), surroundings })
-        });
+        let delivery = surroundings
+            .map(|surroundings| Arc::new(Delivery { event: Some(event.clone()), surroundings }));
         let forgotten = lock(&self.history).keep(event);
         let mut sent = Vec::new();
-        if let Some(parcel) = &parcel {
+        if let Some(delivery) = &delivery {
             if is_logged {
                 let log = opened.log.clone();
-                let job = parcel.job(move |event| log.write(event));
+                let job = delivery.job(move |event| log.write(event));
                 sent.push((opened.logger.clone(), opened.logger.send(job)));
             }
-            for (listener, courier) in listeners.iter() {
+            for (listener, dispatcher) in listeners.iter() {
                 let listener = listener.clone();
-                sent.push((courier.clone(), courier.send(parcel.job(move |e| listener(e)))));
+                sent.push((
+                    dispatcher.clone(),
+                    dispatcher.send(delivery.job(move |e| listener(e))),
+                ));
             }
         }
         drop(listeners);
 
         forgotten.into_iter().for_each(Event::discard);
-        for (courier, (ticket, displaced)) in sent {
+        for (dispatcher, (ticket, displaced)) in sent {
             self.count_dropped(displaced);
-            courier.wait_briefly(ticket);
+            dispatcher.wait_briefly(ticket);
         }
     }
 

@@ -59,7 +59,7 @@ impl Repeats {
                     DownReason::Following(leader) => {
                         self.set_quiet(subsystem, self.quiet.contains(leader));
                     }
-                    DownReason::Restarted | DownReason::Held => self.set_quiet(subsystem, false),
+                    _ => self.set_quiet(subsystem, false),
                 }
                 self.went_down(subsystem)
             }

@@ -1,21 +1,25 @@
-//! The subsystems of one kernel, and the time that they have.
+//! The subsystems that one state machine runs, with their values and the time that they have.
 
-use std::collections::HashSet;
-use std::sync::Arc;
+use std::any::Any;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 
-use kernel_core::{Kind, Plan, PlanNode};
+use kernel_core::machine::{Edge, EdgeKind, Initialize, Input, Reserve, Shape, Spec};
+use kernel_core::{FailurePolicy, Kind, Plan, PlanNode};
 use tokio::runtime;
+use tokio::sync::SetOnce;
 use tokio::time::Instant;
+use tracing::Level;
 
 use super::handle::Handle;
-use super::inbox::Caller;
-use super::life::{Life, State};
-use super::reserve::Reserve;
+use super::inbox::{Inbox, Message, SharedFailure};
+use super::life::Access;
 use super::settings::Settings;
-use super::unit::{Standing, Unit};
-use crate::boot::{CANCEL_GRACE, lock};
+use super::unit::Unit;
+use crate::boot::CANCEL_GRACE;
 use crate::context::{Closed, SlotSpec, Slots, Viewer};
+use crate::error::Stage;
+use crate::event::EventKind;
 use crate::scope::Owner;
 use crate::unwind::shielded;
 
@@ -23,47 +27,47 @@ pub(crate) struct Graph {
     pub(crate) handle: Handle,
     pub(crate) settings: Settings,
     pub(crate) plan: Arc<Plan>,
+    pub(crate) shape: Arc<Shape>,
     pub(crate) slots: Arc<Slots>,
     pub(crate) runtime: runtime::Handle,
-    /// Above the teardowns that a shutdown has stopped waiting for in turn.
-    pub(crate) overdue: Owner,
+    pub(crate) inbox: Arc<Inbox>,
+    /// Above the subsystems, and the tasks that stop them.
+    pub(crate) root: Owner,
     /// Where in the plan values begin that may hold a subsystem in the constructor form.
     pub(crate) first_constructed: usize,
     /// The shutdown has met a leak, which holds its dependencies too.
     pub(crate) leaked: AtomicBool,
-    /// How many subsystems have a life whose teardown has yet to begin.
-    present: AtomicUsize,
+    /// When the shutdown must be over, and how many subsystems have yet to begin their stop. The
+    /// driver copies both from the machine.
+    pub(crate) cutoff: SetOnce<Instant>,
+    pub(crate) present: AtomicUsize,
+    /// Each is the index of a live collector, with a `Weak<dyn LiveCollector>`.
+    pub(crate) live_collectors: Mutex<Vec<(usize, Box<dyn Any + Send>)>>,
     /// By plan index. `None` for what has no hooks to run: a config, an input, a replacement.
-    units: Vec<Option<Unit>>,
+    units: Box<[Option<Unit>]>,
 }
 
 impl Graph {
     pub(crate) fn new(handle: Handle, settings: Settings, plan: Arc<Plan>) -> Arc<Self> {
-        let nodes = plan.nodes();
-        let unit_of = |node: &PlanNode| node.runs().then(|| Unit::new(node, handle.root()));
-        let mut units: Vec<_> = nodes.iter().map(unit_of).collect();
-        for (index, node) in
-            nodes.iter().enumerate().filter(|(_, node)| node.descriptor.may_be_rebuilt())
-        {
-            for &leader in node.depends_on.iter().chain(&node.collects_from) {
-                units[leader].iter_mut().for_each(|unit| unit.followers.push(index));
-            }
-        }
-        let graph = Arc::new(Self {
+        let (nodes, root) = (plan.nodes(), handle.root().clone());
+        let specs = nodes.iter().map(|node| spec_of(node, nodes, &settings)).collect();
+        let unit_of = |node: &PlanNode| node.runs().then(|| Unit::new(node.descriptor, &root));
+        Arc::new(Self {
+            shape: Arc::new(Shape::new(specs, settings.schedule, settings.shutdown_timeout)),
             slots: Slots::new(nodes.iter().map(slot_of).collect()),
             runtime: runtime::Handle::current(),
-            overdue: handle.root().group(),
+            inbox: handle.shared.inbox.clone(),
             first_constructed: nodes.iter().position(is_constructed).unwrap_or(nodes.len()),
             leaked: AtomicBool::new(false),
-            present: AtomicUsize::new(units.iter().flatten().count()),
+            cutoff: SetOnce::new(),
+            present: AtomicUsize::new(0),
+            live_collectors: Mutex::default(),
+            units: nodes.iter().map(unit_of).collect(),
+            root,
             handle,
             settings,
             plan,
-            units,
-        });
-        let weak = Arc::downgrade(&graph);
-        graph.handle.shared.inbox.identify_callers(move || weak.upgrade()?.caller());
-        graph
+        })
     }
 
     pub(crate) fn try_unit(&self, index: usize) -> Option<&Unit> {
@@ -78,124 +82,65 @@ impl Graph {
         self.plan.nodes()[index].descriptor.name
     }
 
-    /// The plan indices of the subsystems that run, in plan order.
-    pub(crate) fn subsystems(&self) -> impl DoubleEndedIterator<Item = usize> {
-        (0..self.units.len()).filter(|&index| self.units[index].is_some())
+    pub(crate) fn emit(&self, kind: EventKind) {
+        self.handle.emit(kind);
     }
 
-    /// Splits indices that are in plan order by phase.
-    pub(crate) fn by_phase<'a>(
-        &self,
-        members: &'a [usize],
-    ) -> impl DoubleEndedIterator<Item = &'a [usize]> {
-        members.chunk_by(|&a, &b| self.unit(a).descriptor.phase == self.unit(b).descriptor.phase)
+    /// Tells the state machine. After its end, a failure can only be logged.
+    pub(crate) fn send(&self, input: Input<SharedFailure>) {
+        self.inbox.send(Message::Input(input)).unwrap_or_else(|unread| self.log_unread(unread));
     }
 
-    /// What keeps a subsystem from being built: a dependency that is down, or a mandatory
-    /// contributor that is on its way back.
-    pub(crate) fn blocker(&self, index: usize) -> Option<usize> {
-        let node = &self.plan.nodes()[index];
-        // One that is down and not `restart` has switched itself off.
-        let stays =
-            |unit: &Unit| unit.standing() == Standing::Held || !unit.descriptor.may_be_rebuilt();
-        let awaited =
-            |&index: &usize| !self.unit(index).optional && !self.is_kept_down_by(index, stays);
-        let mut contributors = self.down_among(&node.collects_from);
-        self.down_among(&node.depends_on).next().or_else(|| contributors.find(awaited))
-    }
-
-    fn down_among(&self, nodes: &[usize]) -> impl Iterator<Item = usize> {
-        let is_down = |&index: &usize| self.try_unit(index).is_some_and(|unit| !unit.is_serving());
-        nodes.iter().copied().filter(is_down)
-    }
-
-    /// A dependency or contributor, direct or not, that has failed and has yet to be taken down.
-    pub(crate) fn failed_dependency(&self, index: usize) -> Option<usize> {
-        let (mut seen, mut pending) = (HashSet::new(), vec![index]);
-        while let Some(next) = pending.pop() {
-            let Some(unit) = self.try_unit(next).filter(|unit| unit.descriptor.may_be_rebuilt())
-            else {
-                continue;
-            };
-            if next != index && unit.state() != State::Started {
-                continue;
-            }
-            if next != index && matches!(unit.standing(), Standing::BackingOff(_)) {
-                return Some(next);
-            }
-            let node = &self.plan.nodes()[next];
-            let leaders = node.depends_on.iter().chain(&node.collects_from).copied();
-            pending.extend(leaders.filter(|&leader| seen.insert(leader)));
+    pub(crate) fn log_unread(&self, message: Message) {
+        use kernel_core::machine::Outcome::Failed;
+        if let Message::Input(
+            Input::HookEnded { outcome: Failed(failure), .. } | Input::TaskFailed { failure, .. },
+        ) = message
+        {
+            self.log_late(&failure);
         }
-        None
     }
 
-    /// Whether only a request can bring it back.
+    /// Tells of a failure that came after its code had been given up on.
+    pub(crate) fn log_late(&self, failure: &SharedFailure) {
+        self.handle.log(Level::ERROR, format!("after its deadline, {}", failure.get()));
+    }
+
+    /// Whether only a request can bring back a subsystem whose stop has begun.
     #[cfg_attr(not(feature = "http"), expect(dead_code, reason = "only `Web` asks"))]
     pub(crate) fn is_held(&self, index: usize) -> bool {
-        self.is_kept_down_by(index, |unit| unit.standing() == Standing::Held)
+        self.unit(index).life().access() == Access::Closed { held: true }
     }
 
-    /// Whether `keeps` holds of a subsystem, or of a dependency of it that is down.
-    fn is_kept_down_by(&self, index: usize, keeps: impl Fn(&Unit) -> bool) -> bool {
-        let (mut seen, mut pending) = (HashSet::from([index]), vec![index]);
-        while let Some(index) = pending.pop() {
-            if keeps(self.unit(index)) {
-                return true;
-            }
-            let down = self.down_among(&self.plan.nodes()[index].depends_on);
-            pending.extend(down.filter(|&dependency| seen.insert(dependency)));
-        }
-        false
-    }
-
-    /// Gives a subsystem whose last life is gone a new one.
-    pub(crate) fn renew(&self, index: usize) -> Arc<Life> {
-        self.present.fetch_add(1, Ordering::Relaxed);
-        self.unit(index).renew(self.handle.root())
-    }
-
-    /// Marks a life as leaving, and returns what it was.
-    pub(crate) fn leave(&self, index: usize, life: &Life) -> State {
-        let was = std::mem::replace(&mut lock(&life.progress).state, State::Leaving);
-        if life.leaving.set(()).is_ok() {
-            self.present.fetch_sub(1, Ordering::Relaxed);
-            self.slots.offer(index, false);
-        }
-        was
-    }
-
-    /// The subsystem whose code is running, if any.
-    fn caller(&self) -> Option<Caller> {
-        let viewer = self.slots.current_viewer()?;
-        let life = self.unit(viewer.subsystem()?).life();
-        // A hook's contexts may have been carried to a task that outlives the hook.
-        let in_hook = !matches!(viewer, Viewer::Task(_)) && life.state() != State::Started;
-        Some(if in_hook { Caller::Hook } else { Caller::Task(life) })
-    }
-
-    /// The shutdown's time at this moment. Call it only once one has been requested.
-    pub(crate) fn reserve(&self) -> Reserve {
-        Reserve {
-            cutoff: self.handle.cutoff(&self.settings),
-            now: Instant::now(),
+    /// The shutdown's time at this moment, once one has begun.
+    pub(crate) fn reserve(&self) -> Option<Reserve> {
+        Some(Reserve {
+            cutoff: self.cutoff.get()?.into_std(),
+            now: Instant::now().into_std(),
             total: self.settings.shutdown_timeout,
             waiting: self.present.load(Ordering::Relaxed),
-        }
+        })
+    }
+
+    /// `until`, or the time that `bound` takes from the shutdown if that is earlier.
+    pub(crate) fn fit(
+        &self,
+        until: Instant,
+        bound: impl FnOnce(Reserve) -> std::time::Instant,
+    ) -> Instant {
+        self.reserve().map_or(until, |reserve| until.min(bound(reserve).into()))
     }
 
     /// How long to wait for what has just been cancelled. Past the end of a shutdown, all that is
     /// left shares one grace.
     pub(crate) fn grace(&self) -> Instant {
-        let now = Instant::now();
-        let cutoff = self.handle.is_shutting_down().then(|| self.handle.cutoff(&self.settings));
-        cutoff.map_or(now, |cutoff| cutoff.min(now)) + CANCEL_GRACE
+        self.fit(Instant::now(), |reserve| reserve.cutoff) + CANCEL_GRACE
     }
 
     /// Drops, on this thread, whatever is still held for a subsystem.
     pub(crate) fn let_go(&self, index: usize) {
         let life = self.unit(index).life();
-        let (instance, contributions) = (lock(&life.instance).take(), life.take_contributions());
+        let (instance, contributions) = (life.take_instance(), life.take_contributions());
         if instance.is_some() || !contributions.is_empty() {
             self.slots.view(Viewer::Hook(index)).enter_sync(|| drop((instance, contributions)));
         }
@@ -209,7 +154,7 @@ impl Graph {
 /// their contexts, and still run dependents first.
 impl Drop for Graph {
     fn drop(&mut self) {
-        for index in self.subsystems().rev() {
+        for index in self.shape.subsystems().rev() {
             shielded(|| self.let_go(index));
         }
     }
@@ -217,6 +162,38 @@ impl Drop for Graph {
 
 fn is_constructed(node: &PlanNode) -> bool {
     node.runs() && node.descriptor.constructed
+}
+
+fn spec_of(node: &PlanNode, nodes: &[PlanNode], settings: &Settings) -> Spec {
+    let descriptor = node.descriptor;
+    let follows = descriptor.may_be_rebuilt();
+    let collects = if follows { EdgeKind::Collects } else { EdgeKind::Wants };
+    let lists = [
+        (&node.depends_on, EdgeKind::Needs),
+        (&node.collects_from, collects),
+        (&node.wants, EdgeKind::Wants),
+    ];
+    let edges = lists
+        .into_iter()
+        .flat_map(|(list, kind)| list.iter().map(move |&index| Edge { index, kind }));
+    Spec {
+        name: descriptor.name,
+        runs: node.runs(),
+        phase: descriptor.phase,
+        optional: node.optional,
+        tolerated: node.optional && settings.policy == FailurePolicy::Degrade,
+        follows,
+        cancel_dependents: descriptor.cancel_dependents,
+        initialize: match (descriptor.constructed || !node.runs(), node.deferred) {
+            (true, _) => Initialize::Never,
+            (false, false) => Initialize::Early,
+            (false, true) => Initialize::Deferred,
+        },
+        init_timeout: settings.limit(descriptor, Stage::Initialize),
+        start_timeout: settings.limit(descriptor, Stage::Start),
+        stop_timeout: settings.limit(descriptor, Stage::Drain),
+        edges: edges.filter(|edge| node.runs() && nodes[edge.index].runs()).collect(),
+    }
 }
 
 fn slot_of(node: &PlanNode) -> SlotSpec {

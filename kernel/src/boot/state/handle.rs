@@ -1,14 +1,14 @@
 //! The cloneable handle, and the state that it shares with its kernel.
 
 use std::fmt;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use kernel_core::Plan;
 use tokio::sync::{SetOnce, watch};
 use tokio::time::Instant;
 
+use super::graph::Graph;
 use super::inbox::Inbox;
-use super::settings::{Settings, after};
 use crate::boot::journal::Journal;
 use crate::boot::lock;
 use crate::config::{ConfigError, Reloaded, Reloader};
@@ -32,7 +32,9 @@ pub(crate) struct Shared {
     pub(crate) plan: OnceLock<Arc<Plan>>,
     pub(crate) reloader: OnceLock<Reloader>,
     pub(crate) outcome: SetOnce<Result<(), KernelError>>,
-    pub(crate) inbox: Inbox,
+    pub(crate) inbox: Arc<Inbox>,
+    pub(crate) graph: OnceLock<Weak<Graph>>,
+    health: watch::Sender<Health>,
     /// Unlike a listener, it is called by whoever causes an event, so it must never wait.
     pub(crate) observer: OnceLock<fn(&Handle, &EventKind)>,
     root: Owner,
@@ -61,7 +63,9 @@ impl Handle {
             plan: OnceLock::new(),
             reloader: OnceLock::new(),
             outcome: SetOnce::new(),
-            inbox: Inbox::default(),
+            inbox: Arc::default(),
+            graph: OnceLock::new(),
+            health: watch::Sender::new(Health::new()),
             observer: OnceLock::new(),
             root: Owner::root(),
             shutdown: SetOnce::new(),
@@ -111,12 +115,12 @@ impl Handle {
 
     /// The health of the kernel and of each subsystem, now.
     pub fn health(&self) -> Health {
-        self.shared.journal.health.borrow().clone()
+        self.shared.health.borrow().clone()
     }
 
     /// A channel that holds the latest health. A long-lived borrow of it holds up the kernel.
     pub fn health_changes(&self) -> watch::Receiver<Health> {
-        self.shared.journal.health.subscribe()
+        self.shared.health.subscribe()
     }
 
     /// The plan, once the boot has made it.
@@ -188,23 +192,36 @@ impl Handle {
     pub(crate) fn shut_down(&self, reason: ShutdownReason) {
         // Only the first reason counts.
         let _ = self.shared.shutdown.set(reason);
+        self.shared.inbox.wake();
+    }
+
+    /// The machine has begun to shut down. If nobody asked it to, something has failed.
+    pub(crate) fn shutdown_began(&self, cutoff: Instant) {
+        self.shared.cutoff.get_or_init(|| cutoff);
+        let _ = self.shared.shutdown.set(ShutdownReason::Failed);
+    }
+
+    pub(crate) fn shutdown_reason(&self) -> ShutdownReason {
+        self.shared.shutdown.get().copied().unwrap_or(ShutdownReason::Failed)
+    }
+
+    /// `change` says whether it changed anything.
+    pub(crate) fn update_health(&self, change: impl FnOnce(&mut Health) -> bool) {
+        let health = &self.shared.health;
+        // Waking nobody costs as much as the change itself.
+        health.send_if_modified(|value| change(value) && health.receiver_count() > 0);
     }
 
     pub(crate) async fn shutdown_requested(&self) -> ShutdownReason {
         *self.shared.shutdown.wait().await
     }
 
-    /// When the whole shutdown must be over: counted from when the kernel first noticed it.
-    pub(crate) fn cutoff(&self, settings: &Settings) -> Instant {
-        *self.shared.cutoff.get_or_init(|| after(Instant::now(), settings.shutdown_timeout))
-    }
-
-    /// What is left until then, once the kernel has noticed a shutdown.
+    /// What is left of the `shutdown_timeout`, once a shutdown has begun.
     pub(crate) fn time_left(&self) -> Option<std::time::Duration> {
         self.shared.cutoff.get().map(|&cutoff| cutoff - Instant::now())
     }
 
-    /// Records a failure. A fatal one shuts the kernel down.
+    /// Records a failure for the kernel's final error, of which there is one if any is `fatal`.
     pub(crate) fn report(&self, failure: Failure, fatal: bool) {
         let mut failures = lock(&self.shared.failures);
         failures.any_fatal |= fatal;
@@ -212,10 +229,10 @@ impl Handle {
             failures.all.push(failure.clone());
         }
         drop(failures);
-        self.emit(EventKind::Failed { failure, fatal });
         if fatal {
-            self.shut_down(ShutdownReason::Failed);
+            self.update_health(|health| health.show_fatal(&failure));
         }
+        self.emit(EventKind::Failed { failure, fatal });
     }
 
     /// Every failure so far, the tolerated ones too, if any was fatal.

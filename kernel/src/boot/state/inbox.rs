@@ -1,92 +1,96 @@
-//! What a running kernel has been asked to do to its `restart` subsystems, in order.
+//! The queue through which everything reaches a graph's driver.
 
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::sync::{Arc, Mutex};
+use std::task::Waker;
+use std::time::Duration;
 
-use tokio::sync::{Notify, oneshot};
+use kernel_core::machine::{self, Action, Hook, Input};
+use tokio::sync::oneshot;
 
-use super::life::Life;
 use crate::boot::lock;
-use crate::error::RecoveryError;
+use crate::error::{Cause, Failure, RecoveryError};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Action {
-    Restart,
-    Stop,
-    Start,
+pub(crate) enum Message {
+    Input(Input<SharedFailure>),
+    Request { index: usize, action: Action, caller: Option<(usize, u64)>, answer: Answer },
 }
 
-/// Each names a subsystem by its plan index.
-pub(crate) enum Command {
-    /// It has failed and is backing off.
-    Failed(usize),
-    /// Its backoff may be over.
-    Due(usize),
-    Request(Request),
-}
-
-pub(crate) struct Request {
-    pub(crate) index: usize,
-    pub(crate) action: Action,
-    /// The life whose task has asked, if one has.
-    pub(crate) caller: Option<Weak<Life>>,
-    pub(crate) claim: Claim,
-    pub(crate) answer: oneshot::Sender<Result<(), RecoveryError>>,
-}
-
-/// Decides between the kernel taking a request up and its sender withdrawing it.
-#[derive(Clone, Default)]
-pub(crate) struct Claim(Arc<AtomicBool>);
-
-impl Claim {
-    /// Whether the caller is the first.
-    pub(crate) fn take(&self) -> bool {
-        !self.0.swap(true, Ordering::AcqRel)
-    }
-}
-
-/// Code that the kernel waits for, and that so cannot simply wait for the kernel.
-pub(crate) enum Caller {
-    Hook,
-    Task(Arc<Life>),
-}
-
-type Identify = Box<dyn Fn() -> Option<Caller> + Send + Sync>;
+pub(crate) type Answer = oneshot::Sender<Result<(), RecoveryError>>;
 
 #[derive(Default)]
-pub(crate) struct Inbox {
-    commands: Mutex<VecDeque<Command>>,
-    arrived: Notify,
-    identify: OnceLock<Identify>,
+pub(crate) struct Inbox(Mutex<Queue>);
+
+#[derive(Default)]
+struct Queue {
+    messages: VecDeque<Message>,
+    driver: Option<Waker>,
+    closed: bool,
 }
 
 impl Inbox {
-    pub(crate) fn identify_callers(
-        &self,
-        identify: impl Fn() -> Option<Caller> + Send + Sync + 'static,
-    ) {
-        self.identify.get_or_init(|| Box::new(identify));
-    }
-
-    pub(crate) fn caller(&self) -> Option<Caller> {
-        self.identify.get()?()
-    }
-
-    pub(crate) fn push(&self, command: Command) {
-        lock(&self.commands).push_back(command);
-        self.arrived.notify_one();
-    }
-
-    /// For the one reader. Cancel safe.
-    pub(crate) async fn next(&self) -> Command {
-        // Commands that need no hook would otherwise never let the thread go.
-        tokio::task::consume_budget().await;
-        loop {
-            if let Some(command) = lock(&self.commands).pop_front() {
-                return command;
-            }
-            self.arrived.notified().await;
+    /// Gives the message back if the driver has ended.
+    pub(crate) fn send(&self, message: Message) -> Result<(), Message> {
+        let mut queue = lock(&self.0);
+        if queue.closed {
+            return Err(message);
         }
+        queue.messages.push_back(message);
+        let driver = queue.driver.take();
+        drop(queue);
+        driver.into_iter().for_each(Waker::wake);
+        Ok(())
+    }
+
+    pub(crate) fn wake(&self) {
+        let driver = lock(&self.0).driver.take();
+        driver.into_iter().for_each(Waker::wake);
+    }
+
+    /// Exchanges the messages for the `empty` queue, and wakes `driver` at the next one.
+    pub(crate) fn receive(&self, empty: &mut VecDeque<Message>, driver: &Waker) {
+        let mut queue = lock(&self.0);
+        std::mem::swap(&mut queue.messages, empty);
+        if empty.is_empty() {
+            queue.driver = Some(driver.clone());
+        }
+    }
+
+    /// Returns the messages that nobody has read.
+    pub(crate) fn close(&self) -> VecDeque<Message> {
+        let mut queue = lock(&self.0);
+        (queue.closed, queue.driver) = (true, None);
+        std::mem::take(&mut queue.messages)
+    }
+}
+
+/// A failure as the machine holds it: cheap to clone, and safe to drop on the driver's task.
+#[derive(Clone, Debug)]
+pub(crate) struct SharedFailure(Arc<Discarded>);
+
+#[derive(Debug)]
+struct Discarded(Failure);
+
+impl Drop for Discarded {
+    fn drop(&mut self) {
+        std::mem::replace(&mut self.0.cause, Cause::Timeout(Duration::ZERO)).discard();
+    }
+}
+
+impl SharedFailure {
+    pub(crate) fn get(&self) -> &Failure {
+        &self.0.0
+    }
+}
+
+impl From<Failure> for SharedFailure {
+    fn from(failure: Failure) -> Self {
+        Self(Arc::new(Discarded(failure)))
+    }
+}
+
+impl machine::Failure for SharedFailure {
+    fn timeout(subsystem: &'static str, hook: Hook, limit: Duration) -> Self {
+        Failure::new(subsystem, hook.into(), Cause::Timeout(limit)).into()
     }
 }

@@ -1,27 +1,31 @@
-//! One generation of a subsystem, or one attempt of its constructor: its tasks and its value.
+//! One life of a subsystem: a generation, or one attempt of its constructor. It holds what the state
+//! machine cannot, which is the tasks and the value.
 
 use std::any::Any;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use tokio::sync::{SetOnce, oneshot};
+use kernel_core::machine::Tasks;
+use tokio::sync::oneshot;
 
 use crate::boot::lock;
 use crate::context::Value;
-use crate::error::Failure;
 use crate::scope::Owner;
 
 /// A subsystem in the long form. One in the constructor form lives in its slot.
 pub(crate) type Instance = Box<dyn Any + Send>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum State {
-    /// Its `start` has not succeeded yet.
-    Pending,
-    Started,
-    /// Its teardown is under way.
-    Leaving,
-    /// Its teardown is over. Code that does not yield may still be running.
-    Gone,
+/// What the driver has last done to a life, for code on other threads to read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Access {
+    Building,
+    /// Its constructor has shown its contributions to the live collectors.
+    Built,
+    Offered,
+    Withdrawn,
+    /// Its stop has begun. `held` if only a request can bring the subsystem back.
+    Closed {
+        held: bool,
+    },
 }
 
 /// A value offered to a group.
@@ -33,6 +37,7 @@ pub(crate) struct Contribution {
 }
 
 pub(crate) struct Life {
+    pub(crate) number: u64,
     /// Above all that it runs.
     pub(crate) owner: Owner,
     /// Above its hooks and the tasks that end before its `stop`.
@@ -43,86 +48,90 @@ pub(crate) struct Life {
     pub(crate) inbound: OnceLock<Owner>,
     /// Above the tasks that end after its `stop`, once it has any.
     pub(crate) lasting: OnceLock<Owner>,
-    /// Empty while a hook has it.
-    pub(crate) instance: Mutex<Option<Instance>>,
-    pub(crate) contributions: Mutex<Vec<Contribution>>,
-    pub(crate) check_names: Mutex<Vec<Arc<str>>>,
-    pub(crate) progress: Mutex<Progress>,
-    pub(crate) leaving: SetOnce<()>,
+    pub(crate) held: Mutex<Held>,
 }
 
-/// Under one lock, because a task can fail at the moment that `start` returns.
-pub(crate) struct Progress {
-    pub(crate) state: State,
+pub(crate) struct Held {
+    pub(crate) access: Access,
     /// Its constructor has put a value in the slot, and that has yet to be stopped.
     pub(crate) constructed: bool,
-    /// Its `start` has failed, so what its tasks do no longer counts.
-    pub(crate) abandoned: bool,
-    /// The first failure of a task before `start` had returned, unless that was fatal.
-    pub(crate) early_failure: Option<Failure>,
-    /// The first failure of a task while it was being stopped for a rebuild or a hold.
-    pub(crate) late_failure: Option<Failure>,
+    /// `None` while a hook has it.
+    pub(crate) instance: Option<Instance>,
+    pub(crate) contributions: Vec<Contribution>,
+    pub(crate) check_names: Vec<Arc<str>>,
     /// Dropping it interrupts the hook in flight.
     hook: Option<oneshot::Sender<()>>,
 }
 
 impl Life {
-    pub(crate) fn new(name: &'static str, root: &Owner) -> Arc<Self> {
+    pub(crate) fn new(name: &'static str, number: u64, root: &Owner) -> Arc<Self> {
         let owner = root.subsystem(name);
-        let progress = Progress {
-            state: State::Pending,
+        let held = Held {
+            access: Access::Building,
             constructed: false,
-            abandoned: false,
-            early_failure: None,
-            late_failure: None,
+            instance: None,
+            contributions: Vec::new(),
+            check_names: Vec::new(),
             hook: None,
         };
         Arc::new(Self {
+            number,
             work: owner.group(),
             owner,
             tasks: OnceLock::new(),
             inbound: OnceLock::new(),
             lasting: OnceLock::new(),
-            instance: Mutex::new(None),
-            contributions: Mutex::default(),
-            check_names: Mutex::default(),
-            progress: Mutex::new(progress),
-            leaving: SetOnce::new(),
+            held: Mutex::new(held),
         })
     }
 
-    pub(crate) fn state(&self) -> State {
-        lock(&self.progress).state
+    pub(crate) fn access(&self) -> Access {
+        lock(&self.held).access
     }
 
-    /// Whether the kernel has no reason to cancel its tasks.
-    pub(crate) fn is_wanted(&self) -> bool {
-        self.is_present() && !lock(&self.progress).abandoned
+    /// Access only moves forward. Returns whether it is `access` now.
+    pub(crate) fn advance(&self, access: Access) -> bool {
+        let mut held = lock(&self.held);
+        held.access = held.access.max(access);
+        held.access == access
     }
 
-    /// Whether its teardown has yet to begin.
-    pub(crate) fn is_present(&self) -> bool {
-        matches!(self.state(), State::Pending | State::Started)
+    /// Turns new requests away, ahead of its turn to stop.
+    pub(crate) fn withdraw(&self, tasks: Tasks) {
+        self.advance(Access::Withdrawn);
+        self.inbound().signal();
+        let own = self.tasks.get();
+        own.filter(|_| tasks == Tasks::Cancel).into_iter().for_each(Owner::cancel);
+        own.filter(|_| tasks != Tasks::Keep).into_iter().for_each(Owner::signal);
     }
 
     /// Whether there is something to run `stop` or `discard` on.
     pub(crate) fn has_value(&self) -> bool {
-        lock(&self.progress).constructed || lock(&self.instance).is_some()
+        let held = lock(&self.held);
+        held.constructed || held.instance.is_some()
+    }
+
+    pub(crate) fn take_instance(&self) -> Option<Instance> {
+        lock(&self.held).instance.take()
     }
 
     /// Resolves at the next [`interrupt_hook`](Self::interrupt_hook).
     pub(crate) fn hook_interruption(&self) -> oneshot::Receiver<()> {
         let (sender, interruption) = oneshot::channel();
-        let _of_the_last_hook = lock(&self.progress).hook.replace(sender);
+        let _of_the_last_hook = lock(&self.held).hook.replace(sender);
         interruption
     }
 
     pub(crate) fn interrupt_hook(&self) {
-        let _dropped_outside_the_lock = lock(&self.progress).hook.take();
+        let _dropped_outside_the_lock = lock(&self.held).hook.take();
     }
 
     pub(crate) fn tasks(&self) -> &Owner {
         self.tasks.get_or_init(|| self.work.group())
+    }
+
+    pub(crate) fn inbound(&self) -> &Owner {
+        self.inbound.get_or_init(|| self.work.group())
     }
 
     pub(crate) fn lasting(&self) -> &Owner {
@@ -132,7 +141,7 @@ impl Life {
     /// Its contributions of type `T`, which now count as collected. They stay listed if `keep`.
     pub(crate) fn cells<T: Send + 'static>(&self, keep: bool) -> Vec<Arc<Mutex<Option<T>>>> {
         let mut cells = Vec::new();
-        lock(&self.contributions).retain_mut(|offered| {
+        lock(&self.held).contributions.retain_mut(|offered| {
             let Ok(cell) = offered.cell.clone().downcast() else { return true };
             cells.push(cell);
             offered.collected = true;
@@ -142,6 +151,6 @@ impl Life {
     }
 
     pub(crate) fn take_contributions(&self) -> Vec<Contribution> {
-        std::mem::take(&mut *lock(&self.contributions))
+        std::mem::take(&mut lock(&self.held).contributions)
     }
 }

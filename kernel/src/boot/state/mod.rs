@@ -6,8 +6,5 @@ pub(crate) mod inbox;
 pub(crate) mod life;
 pub(crate) mod reports;
 pub(crate) mod requests;
-pub(crate) mod reserve;
-pub(crate) mod restart;
 pub(crate) mod settings;
 pub(crate) mod unit;
-pub(crate) mod verdicts;

@@ -1,12 +1,13 @@
 //! Restarts, stops and starts a subsystem through the handle.
 
-use std::sync::Arc;
-
+use kernel_core::machine::Action;
 use kernel_core::{Descriptor, Kind, Node, Plan};
 use tokio::sync::oneshot;
 
 use super::handle::Handle;
-use super::inbox::{Action, Caller, Claim, Command, Request};
+use super::inbox::Message;
+use super::life::Access;
+use crate::context::Viewer;
 use crate::error::RecoveryError;
 
 enum Subject<'a> {
@@ -39,9 +40,10 @@ impl Subject<'_> {
 impl Handle {
     /// Stops a `restart` subsystem after its dependents, and builds them all again in order.
     ///
-    /// Requests are served one at a time, once the boot has started everything. A task that this
-    /// very request stops cannot wait for the end of it, and gets `Ok` when its turn to stop comes.
-    /// If a task's subsystem is stopped before the request's turn, the request is withdrawn.
+    /// A request waits until the boot has given every subsystem its turn to start, and for earlier
+    /// requests about the same subsystem. A task may restart its own subsystem: the call returns just
+    /// before that task is asked to stop. If a task's subsystem stops before its request has been
+    /// taken up, the request is withdrawn.
     ///
     /// ```standalone_crate
     /// use kernel::prelude::*;
@@ -126,33 +128,29 @@ impl Handle {
             return Err(RecoveryError::ShuttingDown);
         }
         let index = subject.find(self.shared.plan.get().ok_or(RecoveryError::NotBooted)?)?;
-        let caller = match self.shared.inbox.caller() {
-            Some(Caller::Hook) => return Err(RecoveryError::FromHook),
-            Some(Caller::Task(life)) if !life.is_present() => {
-                return Err(RecoveryError::CallerStopping);
-            }
-            Some(Caller::Task(life)) => Some(life),
-            None => None,
-        };
-        let caller_stopping = async {
-            match &caller {
-                Some(life) => life.leaving.wait().await,
-                None => std::future::pending().await,
-            }
-        };
-
-        let (claim, (answer, answered)) = (Claim::default(), oneshot::channel());
-        let caller = caller.as_ref().map(Arc::downgrade);
-        let request = Request { index, action, caller, claim: claim.clone(), answer };
-        self.shared.inbox.push(Command::Request(request));
+        let caller = self.caller()?;
+        let (answer, answered) = oneshot::channel();
+        let _unless_ended =
+            self.shared.inbox.send(Message::Request { index, action, caller, answer });
         tokio::select! {
             biased;
             answer = answered => answer.unwrap_or(Err(RecoveryError::ShuttingDown)),
             _ = self.shutdown_requested() => Err(RecoveryError::ShuttingDown),
-            // The kernel is about to wait for the caller, so the caller must not wait for it.
-            _ = caller_stopping => {
-                if claim.take() { Err(RecoveryError::CallerStopping) } else { Ok(()) }
-            }
         }
+    }
+
+    /// The subsystem and the life whose task is running here, if any. The kernel waits for those.
+    fn caller(&self) -> Result<Option<(usize, u64)>, RecoveryError> {
+        let Some(graph) = self.shared.graph.get().and_then(std::sync::Weak::upgrade) else {
+            return Ok(None);
+        };
+        let Some(viewer) = graph.slots.current_viewer() else { return Ok(None) };
+        let Some(index) = viewer.subsystem() else { return Ok(None) };
+        let life = graph.unit(index).life();
+        // A hook's contexts may have been carried to a task that outlives the hook.
+        if !matches!(viewer, Viewer::Task(_)) && life.access() != Access::Offered {
+            return Err(RecoveryError::FromHook);
+        }
+        Ok(Some((index, life.number)))
     }
 }

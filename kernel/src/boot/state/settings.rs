@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use crate::boot::Running;
 use crate::context::Value;
 use crate::error::Stage;
-use crate::policy::{FailurePolicy, Schedule};
+use crate::{FailurePolicy, Schedule};
 
 /// Lets the test kit step into hooks and tasks.
 pub(crate) trait Interceptor: Send + Sync {
@@ -152,6 +152,5 @@ impl Settings {
 
 /// `from + wait`, without overflow: `Duration::MAX` is how people write "no deadline".
 pub(crate) fn after(from: Instant, wait: Duration) -> Instant {
-    const THIRTY_YEARS: Duration = Duration::from_secs(30 * 365 * 24 * 60 * 60);
-    from + wait.min(THIRTY_YEARS)
+    kernel_core::machine::after(from.into_std(), wait).into()
 }

@@ -10,9 +10,8 @@ use kernel_core::Builds;
 use super::env::HookEnv;
 use super::hook_context::Start;
 use super::hooks::{ConstructedHooks, Form, StopTakes, SubsystemHooks};
+use crate::Restart;
 use crate::Result;
-use crate::boot::state::restart::Restart;
-use crate::boot::state::unit::Rules;
 use crate::boot::{BoxFuture, Running};
 use crate::context::Value;
 
@@ -84,7 +83,7 @@ impl SubsystemHooks {
                 StopFn::Owned(_) | StopFn::Named(_) => StopTakes::Ownership,
             },
             needs_drop: needs_drop::<S::Value>(),
-            rules: || Rules { retry: S::retry(), restart: S::restart() },
+            rules: || (S::retry(), S::restart()),
         }))
     }
 }

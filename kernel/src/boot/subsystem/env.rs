@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use crate::boot::lock;
 use crate::boot::state::graph::Graph;
-use crate::boot::state::life::{Contribution, Life, State};
+use crate::boot::state::life::{Access, Contribution, Life};
 use crate::boot::state::unit::Unit;
 use crate::context::{LiveSlot, Pins, Value};
 use crate::event::EventKind;
@@ -48,8 +48,10 @@ impl HookEnv {
         self.unit().descriptor.name
     }
 
+    /// Tells of this life's checks and tasks. Health is up to date when this returns.
     pub(crate) fn emit(&self, kind: EventKind) {
-        self.graph.handle.emit(kind);
+        self.graph.handle.update_health(|health| health.note(self.index, self.life.number, &kind));
+        self.graph.emit(kind);
     }
 
     /// Lends the context at a plan index, unless it is absent or was removed.
@@ -72,11 +74,11 @@ impl HookEnv {
 
     /// Hands the kernel what a constructor built, unless it has given up on that constructor.
     pub(crate) fn install(&self, value: Value) -> bool {
-        let mut progress = lock(&self.life.progress);
-        let awaited = progress.state == State::Pending && !progress.abandoned;
+        let mut held = lock(&self.life.held);
+        let awaited = held.access <= Access::Withdrawn;
         if awaited {
             self.graph.slots.fill(self.index, value);
-            progress.constructed = true;
+            held.constructed = true;
         }
         awaited
     }
@@ -84,7 +86,7 @@ impl HookEnv {
     pub(crate) fn contribute<T: Send + 'static>(&self, value: T) {
         let cell = Arc::new(Mutex::new(Some(value)));
         let contribution = Contribution { cell, type_name: type_name::<T>(), collected: false };
-        lock(&self.life.contributions).push(contribution);
+        lock(&self.life.held).contributions.push(contribution);
     }
 
     /// Takes every `T` from the contributors that started, in plan order.
@@ -100,7 +102,7 @@ impl HookEnv {
     fn cells<T: Send + 'static>(&self, keep: bool) -> Vec<Arc<Mutex<Option<T>>>> {
         let contributors = &self.graph.plan.nodes()[self.index].collects_from;
         let lives = contributors.iter().filter_map(|&index| self.graph.try_unit(index));
-        let started = lives.map(Unit::life).filter(|life| life.state() == State::Started);
+        let started = lives.map(Unit::life).filter(|life| life.access() == Access::Offered);
         started.flat_map(|life| life.cells(keep)).collect()
     }
 }

@@ -7,9 +7,9 @@ use std::marker::PhantomData;
 use super::env::HookEnv;
 use super::spawner::Spawner;
 use super::task_builder::TaskBuilder;
+use crate::Restart;
 use crate::Result;
 use crate::boot::state::handle::Handle;
-use crate::boot::state::restart::Restart;
 use crate::scope::Stopping;
 
 /// The error by which a hook switches its subsystem off.

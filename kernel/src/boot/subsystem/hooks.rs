@@ -5,11 +5,10 @@ use std::fmt;
 use kernel_core::Descriptor;
 
 use super::env::HookEnv;
-use crate::Result;
 use crate::boot::state::life::Instance;
-use crate::boot::state::unit::Rules;
 use crate::boot::{BoxFuture, Running};
 use crate::context::Value;
+use crate::{Restart, Result};
 
 /// What a subsystem's descriptor points to.
 pub struct SubsystemHooks(pub(crate) Form);
@@ -33,7 +32,8 @@ pub(crate) struct ConstructedHooks {
     pub(crate) stop: fn(Value) -> Running,
     pub(crate) stop_takes: StopTakes,
     pub(crate) needs_drop: bool,
-    pub(crate) rules: fn() -> Rules,
+    /// Its `retry` and its `restart`.
+    pub(crate) rules: fn() -> (Option<Restart>, Option<Restart>),
 }
 
 /// How a `#[stop]` takes its subsystem.

@@ -10,7 +10,7 @@ use std::sync::{Arc, Weak};
 use super::env::HookEnv;
 use crate::Result;
 use crate::boot::lock;
-use crate::boot::state::life::State;
+use crate::boot::state::life::Access;
 use crate::context::{Bindings, Viewer};
 use crate::scope::{Owner, Stopping, TaskSpec};
 
@@ -24,14 +24,19 @@ pub(crate) trait LiveCollector: Send + Sync + 'static {
 impl HookEnv {
     /// Gives `collector` the contributors that run now, and each later generation while it lives.
     pub(crate) fn collect_live(&self, collector: &Arc<impl LiveCollector>) -> Result<()> {
-        let mut running = Vec::new();
-        for &index in &self.graph.plan.nodes()[self.index].collects_from {
-            let Some(unit) = self.graph.try_unit(index) else { continue };
-            let collector = Arc::downgrade(collector) as Weak<dyn LiveCollector>;
-            lock(&unit.live_collectors).push(Box::new(collector));
-            running.push(HookEnv::new(self.graph.clone(), index, unit.life()));
-        }
-        running.retain(|contributor| contributor.life.state() == State::Started);
+        let (graph, weak) = (&self.graph, Arc::downgrade(collector) as Weak<dyn LiveCollector>);
+        // Under this lock, a contributor is either built already or has yet to see the collector.
+        let mut collectors = lock(&graph.live_collectors);
+        collectors.push((self.index, Box::new(weak)));
+        let running: Vec<_> = (graph.plan.nodes()[self.index].collects_from.iter())
+            .filter_map(|&index| {
+                Some(HookEnv::new(graph.clone(), index, graph.try_unit(index)?.life()))
+            })
+            .filter(|contributor| {
+                matches!(contributor.life.access(), Access::Built | Access::Offered)
+            })
+            .collect();
+        drop(collectors);
         collector.collect_from(&running)
     }
 
@@ -47,7 +52,7 @@ impl HookEnv {
 
     /// Above the work that comes to this generation from outside.
     pub(crate) fn inbound(&self) -> &Owner {
-        self.life.inbound.get_or_init(|| self.life.work.group())
+        self.life.inbound()
     }
 
     /// How long a drain of this subsystem may take, if it begins now.
@@ -79,10 +84,15 @@ impl HookEnv {
 
 /// Offers a generation that has just been built to the live collectors that already run.
 pub(crate) fn offer(contributor: &HookEnv) -> Result<()> {
-    let collectors: Vec<Arc<dyn LiveCollector>> = (lock(&contributor.unit().live_collectors)
-        .iter())
-    .filter_map(|collector| collector.downcast_ref::<Weak<dyn LiveCollector>>()?.upgrade())
-    .collect();
+    let (graph, known) = (&contributor.graph, lock(&contributor.graph.live_collectors));
+    if !contributor.life.advance(Access::Built) {
+        return Ok(());
+    }
+    let collectors: Vec<Arc<dyn LiveCollector>> = (known.iter())
+        .filter(|(index, _)| graph.plan.nodes()[*index].collects_from.contains(&contributor.index))
+        .filter_map(|(_, collector)| collector.downcast_ref::<Weak<dyn LiveCollector>>()?.upgrade())
+        .collect();
+    drop(known);
     let contributors = std::slice::from_ref(contributor);
     collectors.iter().try_for_each(|collector| collector.collect_from(contributors))
 }

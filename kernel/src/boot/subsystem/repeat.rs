@@ -13,11 +13,11 @@ use super::timetable::Timetable;
 use crate::Result;
 use crate::boot::Running;
 use crate::boot::journal::{subsystem_span, task_span};
-use crate::boot::state::restart::{Budget, Restart};
 use crate::error::{Cause, human};
 use crate::event::EventKind;
 use crate::scope::{Scope, Stopping};
 use crate::unwind::catch_panic;
+use kernel_core::machine::{Budget, Restart};
 
 /// A run is overdue after two periods, but no sooner than this: a short period only skips ticks.
 const SOONEST_OVERDUE: Duration = Duration::from_secs(10);
@@ -138,7 +138,7 @@ impl Runs {
             env.tolerate(failure);
             return false;
         }
-        let Some(delay) = budget.spend(Instant::now()) else {
+        let Some(delay) = budget.spend(Instant::now().into_std(), fastrand::f64()) else {
             env.fail(failure);
             return false;
         };

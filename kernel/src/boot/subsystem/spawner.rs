@@ -6,8 +6,8 @@ use std::fmt;
 use super::env::HookEnv;
 use super::task_builder::TaskBuilder;
 use super::task_env::WeakEnv;
+use crate::Restart;
 use crate::Result;
-use crate::boot::state::restart::Restart;
 use crate::scope::Stopping;
 
 /// Spawns tasks that one subsystem owns, from [`Start::spawner`](crate::Start::spawner).

@@ -13,10 +13,10 @@ use super::repeat::{Call, Repeat, Runs};
 use super::task::Task;
 use super::task_env::WeakEnv;
 use super::timetable::Timetable;
+use crate::Restart;
 use crate::Result;
 use crate::boot::Running;
 use crate::boot::journal::{subsystem_span, task_span};
-use crate::boot::state::restart::Restart;
 use crate::context::Bindings;
 use crate::scope::{Owner, Stopping, TaskSpec};
 

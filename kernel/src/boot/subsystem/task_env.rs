@@ -4,13 +4,13 @@ use std::panic::Location;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use kernel_core::machine::Input;
 use tokio::runtime;
 
 use super::env::HookEnv;
-use crate::boot::lock;
 use crate::boot::state::graph::Graph;
 use crate::boot::state::handle::Handle;
-use crate::boot::state::life::Life;
+use crate::boot::state::life::{Access, Life};
 use crate::boot::state::settings::{Interceptor, Settings};
 use crate::context::{Bindings, Viewer};
 use crate::error::{Failure, Stage};
@@ -84,7 +84,7 @@ impl TaskEnv {
 
     /// Whether the kernel has no reason to cancel this generation's tasks.
     pub(super) fn is_wanted(&self) -> bool {
-        self.0.life.is_wanted() && !self.handle().is_shutting_down()
+        self.0.life.access() < Access::Withdrawn && !self.handle().is_shutting_down()
     }
 
     pub(super) fn emit(&self, event: EventKind) {
@@ -93,7 +93,8 @@ impl TaskEnv {
 
     /// A task has failed for good, and so has the subsystem.
     pub(super) fn fail(&self, failure: Failure) {
-        self.0.graph.task_failed(self.0.index, &self.0.life, failure);
+        let (index, life) = (self.0.index, self.0.life.number);
+        self.0.graph.send(Input::TaskFailed { index, life, failure: failure.into() });
     }
 
     /// A failure that the kernel's final error lists, if there is one, but that does not cause one.
@@ -103,9 +104,7 @@ impl TaskEnv {
 
     /// Makes the subsystem degraded for as long as `task` has a problem.
     pub(super) fn set_problem(&self, task: Arc<str>, problem: Option<String>) {
-        // Under the lock, so that it cannot be taken for news of the next attempt.
-        let progress = lock(&self.0.life.progress);
-        if !progress.abandoned {
+        if self.0.life.access() < Access::Withdrawn {
             self.emit(EventKind::TaskChanged { subsystem: self.subsystem(), task, problem });
         }
     }

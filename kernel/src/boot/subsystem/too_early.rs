@@ -4,7 +4,7 @@
 use super::hook_context::Init;
 use super::spawner::Spawner;
 use super::task_builder::TaskBuilder;
-use crate::boot::state::restart::Restart;
+use crate::Restart;
 use crate::scope::Stopping;
 
 /// Has no implementors.

@@ -155,16 +155,3 @@ impl fmt::Display for Leak {
         write!(f, "{clones} clone{plural} of the `Arc` of `{subsystem}` outlived its stop")
     }
 }
-
-#[cfg(any(feature = "json", feature = "metrics"))]
-impl DownReason {
-    /// The kind of reason, for machines.
-    pub(crate) fn code(self) -> &'static str {
-        match self {
-            DownReason::Failed => "failed",
-            DownReason::Restarted => "restarted",
-            DownReason::Held => "held",
-            DownReason::Following(_) => "following",
-        }
-    }
-}

@@ -12,7 +12,7 @@ use super::recovery::{Leak, Outage, Retry};
 use super::timing::{Blocked, HookTiming, PhaseTiming};
 use crate::error::{Failure, Stage};
 use crate::event::{BLOCKING_POLL, Event, EventKind};
-use crate::policy::{FailurePolicy, Schedule};
+use crate::{FailurePolicy, Schedule};
 
 /// The phases and hooks of one boot or one shutdown. Times count from its beginning.
 #[derive(Clone, Debug)]
@@ -224,18 +224,11 @@ impl Timeline {
     }
 
     pub(crate) fn schedule_name(&self) -> &'static str {
-        match self.schedule {
-            Schedule::Rounds => "rounds",
-            Schedule::Sequential => "sequential",
-            Schedule::Eager => "eager",
-        }
+        self.schedule.name()
     }
 
     pub(crate) fn policy_name(&self) -> &'static str {
-        match self.policy {
-            FailurePolicy::FailFast => "fail-fast",
-            FailurePolicy::Degrade => "degrade",
-        }
+        self.policy.name()
     }
 }
 

@@ -76,7 +76,9 @@ fn with_each_error(test: impl AsyncFn(MakeError) + Sync) {
     let (_key, turnstile) = Turnstile::locked();
     std::thread::scope(|threads| {
         for place in [Place::Display, Place::Source, Place::Drop] {
-            for blocks in [None, Some(turnstile.clone())] {
+            // An error is printed by the task that returned it, so blocking there is that task's affair.
+            let blocking = (place == Place::Drop).then(|| Some(turnstile.clone()));
+            for blocks in [None].into_iter().chain(blocking) {
                 let error: MakeError = Arc::new(move || Hostile(place, blocks.clone()).into());
                 let mut runtime = tokio::runtime::Builder::new_current_thread();
                 let runtime = runtime.enable_time().start_paused(true).build().unwrap();

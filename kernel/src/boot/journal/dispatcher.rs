@@ -1,7 +1,7 @@
-//! A thread that calls one listener, or the logger, so that neither can hold up the kernel.
+//! Calls one listener, or the logger, on a thread of the pool, so that neither can hold up the kernel.
 //!
 //! A sender waits for its job, which keeps a prompt listener in step with the kernel. But it waits
-//! only while the courier has credit, so a slow or stuck one just falls behind.
+//! only while the dispatcher has credit, so a slow or stuck one just falls behind.
 
 use std::cell::Cell;
 use std::collections::VecDeque;
@@ -9,7 +9,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use crate::boot::lock;
-use crate::unwind::shielded;
+use crate::unwind::{pool, shielded};
 
 /// Past this many jobs, the oldest make room.
 const QUEUE_LIMIT: usize = 16_384;
@@ -20,17 +20,17 @@ const REFILL_RATIO: u32 = 10;
 
 thread_local! {
     /// A listener that causes an event would otherwise wait for itself.
-    static IS_COURIER: Cell<bool> = const { Cell::new(false) };
+    static IS_DISPATCHER: Cell<bool> = const { Cell::new(false) };
 }
 
 pub(super) type Job = Box<dyn FnOnce() + Send>;
 
-/// Counts the jobs sent to one courier, from 1.
+/// Counts the jobs sent to one dispatcher, from 1.
 #[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
 pub(super) struct Ticket(u64);
 
 #[derive(Clone)]
-pub(super) struct Courier(Arc<Shared>);
+pub(super) struct Dispatcher(Arc<Shared>);
 
 struct Shared {
     queue: Mutex<Queue>,
@@ -43,7 +43,7 @@ struct Queue {
     sent: Ticket,
     done: Ticket,
     has_thread: bool,
-    /// The thread ends when it has nothing to do.
+    /// The thread goes back to the pool when it has nothing to do.
     dismissed: bool,
     /// A sender gave up, and nobody waits again until the queue has emptied.
     behind: bool,
@@ -51,7 +51,7 @@ struct Queue {
     refilled: Instant,
 }
 
-impl Courier {
+impl Dispatcher {
     pub(super) fn new() -> Self {
         let queue = Queue {
             jobs: VecDeque::new(),
@@ -76,9 +76,7 @@ impl Courier {
         let displaced = (queue.jobs.len() > QUEUE_LIMIT).then(|| queue.jobs.pop_front()).flatten();
         if !queue.has_thread {
             let shared = self.0.clone();
-            let thread = std::thread::Builder::new().name("kernel-events".into());
-            // Without a thread the jobs stay queued, and the next send tries again.
-            queue.has_thread = thread.spawn(move || shared.work()).is_ok();
+            queue.has_thread = pool::try_run(move || shared.work(true)).is_ok();
         }
         drop(queue);
         self.0.arrived.notify_one();
@@ -88,8 +86,13 @@ impl Courier {
     /// Waits for a job for as long as the credit lasts.
     pub(super) fn wait_briefly(&self, ticket: Ticket) {
         let mut queue = lock(&self.0.queue);
-        if queue.behind || queue.done >= ticket || IS_COURIER.get() {
+        if queue.behind || queue.done >= ticket || IS_DISPATCHER.get() {
             return;
+        }
+        if !std::mem::replace(&mut queue.has_thread, true) {
+            // No thread could be had, and that is when the log matters most.
+            drop(queue);
+            return self.0.work(false);
         }
         let began = Instant::now();
         queue.credit = FULL_CREDIT.min(queue.credit + (began - queue.refilled) / REFILL_RATIO);
@@ -108,11 +111,11 @@ impl Courier {
     /// Waits for every job sent so far.
     pub(super) fn flush(&self, until: Instant) {
         let queue = lock(&self.0.queue);
-        let (ticket, patience) = (queue.sent, until.saturating_duration_since(Instant::now()));
-        drop(self.0.wait(queue, ticket, patience));
+        let (ticket, limit) = (queue.sent, until.saturating_duration_since(Instant::now()));
+        drop(self.0.wait(queue, ticket, limit));
     }
 
-    /// Lets the thread end. A later job starts another.
+    /// Lets the thread go. A later job takes another.
     pub(super) fn dismiss(&self) {
         lock(&self.0.queue).dismissed = true;
         self.0.arrived.notify_one();
@@ -124,14 +127,15 @@ impl Shared {
         &self,
         queue: MutexGuard<'a, Queue>,
         ticket: Ticket,
-        patience: Duration,
+        limit: Duration,
     ) -> MutexGuard<'a, Queue> {
-        let waited = self.progressed.wait_timeout_while(queue, patience, |q| q.done < ticket);
+        let waited = self.progressed.wait_timeout_while(queue, limit, |q| q.done < ticket);
         waited.unwrap_or_else(PoisonError::into_inner).0
     }
 
-    fn work(&self) {
-        IS_COURIER.set(true);
+    /// Runs the jobs, and if `stays` waits for more until it is dismissed.
+    fn work(&self, stays: bool) {
+        IS_DISPATCHER.set(true);
         let mut queue = lock(&self.queue);
         loop {
             if let Some((ticket, job)) = queue.jobs.pop_front() {
@@ -141,9 +145,9 @@ impl Shared {
                 queue = lock(&self.queue);
                 queue.done = ticket;
                 self.progressed.notify_all();
-            } else if queue.dismissed {
+            } else if queue.dismissed || !stays {
                 (queue.has_thread, queue.behind) = (false, false);
-                return;
+                return IS_DISPATCHER.set(false);
             } else {
                 queue.behind = false;
                 queue = self.arrived.wait(queue).unwrap_or_else(PoisonError::into_inner);

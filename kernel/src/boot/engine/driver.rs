@@ -1,0 +1,241 @@
+//! Owns one state machine: gives it messages and the time, and carries out its effects.
+//!
+//! It runs none of users' code, and never waits for any, so nothing that they do can keep it from
+//! the next failure, request or deadline.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::future::poll_fn;
+use std::panic::Location;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use anyhow::anyhow;
+use kernel_core::machine::{Effect, Hook, Input, Machine, Outcome, Progress, Request};
+use tokio::time::{Instant, Sleep, sleep_until};
+use tracing::Span;
+
+use super::stop::Stopping;
+use super::{events, hook};
+use crate::boot::BoxFuture;
+use crate::boot::state::graph::Graph;
+use crate::boot::state::inbox::{Answer, Message, SharedFailure};
+use crate::boot::state::life::Access;
+use crate::boot::state::settings::after;
+use crate::context::Bindings;
+use crate::error::{Cause, Failure};
+use crate::event::ShutdownReason;
+use crate::scope::TaskSpec;
+
+/// How many times it goes round before it lets other tasks have the thread.
+const TURNS_PER_POLL: usize = 64;
+
+pub(crate) struct Driver {
+    graph: Arc<Graph>,
+    machine: Machine<SharedFailure>,
+    messages: VecDeque<Message>,
+    answers: BTreeMap<u64, Answer>,
+    requests: u64,
+    timer: Option<Pin<Box<Sleep>>>,
+    /// One stop runs on this task, which is all that most shutdowns need. Others are spawned.
+    stop: Option<BoxFuture<'static, ()>>,
+    /// Whether the last event of the boot has been emitted: `Ready` or `ShutdownBegan`.
+    announced: bool,
+}
+
+impl Driver {
+    pub(crate) fn new(graph: Arc<Graph>) -> Self {
+        let now = Instant::now().into_std();
+        graph.send(Input::Timer);
+        Self {
+            machine: Machine::new(graph.shape.clone(), now, fastrand::Rng::new()),
+            graph,
+            messages: VecDeque::new(),
+            answers: BTreeMap::new(),
+            requests: 0,
+            timer: None,
+            stop: None,
+            announced: false,
+        }
+    }
+
+    /// Returns whether the graph became ready before a shutdown began.
+    pub(crate) async fn boot(&mut self) -> bool {
+        self.run_until(|driver| driver.announced).await;
+        self.machine.progress() == Progress::Ready
+    }
+
+    /// Returns when a shutdown has begun.
+    pub(crate) async fn serve(&mut self) {
+        self.run_until(|driver| driver.machine.cutoff().is_some()).await;
+    }
+
+    /// Keeps the machine going while `future` runs.
+    pub(crate) async fn alongside<F: Future>(&mut self, future: F) -> F::Output {
+        let mut future = pin!(future);
+        poll_fn(|cx| {
+            let _never_ready = self.poll(cx, |_| false);
+            future.as_mut().poll(cx)
+        })
+        .await
+    }
+
+    pub(crate) async fn stop_all(mut self) {
+        self.graph.send(Input::StopAll);
+        self.run_until(|driver| driver.machine.progress() == Progress::Finished).await;
+    }
+
+    async fn run_until(&mut self, is_done: fn(&Self) -> bool) {
+        poll_fn(|cx| self.poll(cx, is_done)).await;
+    }
+
+    fn poll(&mut self, cx: &mut Context<'_>, is_done: fn(&Self) -> bool) -> Poll<()> {
+        for _ in 0..TURNS_PER_POLL {
+            if is_done(self) {
+                return Poll::Ready(());
+            }
+            let fed = self.feed(cx);
+            self.publish();
+            while let Some(effect) = self.machine.next_effect() {
+                self.carry_out(effect);
+            }
+            let stopped = self.stop.take_if(|stop| stop.as_mut().poll(cx).is_ready()).is_some();
+            if !fed && !stopped && self.poll_timer(cx).is_pending() {
+                return Poll::Pending;
+            }
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    }
+
+    /// Returns whether there was any input.
+    fn feed(&mut self, cx: &Context<'_>) -> bool {
+        self.graph.inbox.receive(&mut self.messages, cx.waker());
+        let (now, mut fed) = (Instant::now(), !self.messages.is_empty());
+        // Before the messages, since a hook may have asked for it and then returned.
+        if self.machine.cutoff().is_none() && self.graph.handle.is_shutting_down() {
+            let cutoff = after(now, self.graph.settings.shutdown_timeout).into_std();
+            self.machine.handle(now.into_std(), Input::Shutdown { cutoff });
+            fed = true;
+        }
+        while let Some(message) = self.messages.pop_front() {
+            let input = match message {
+                Message::Input(input) => input,
+                Message::Request { index, action, caller, answer } => {
+                    self.requests += 1;
+                    self.answers.insert(self.requests, answer);
+                    Input::Request(Request { id: self.requests, index, action, caller })
+                }
+            };
+            self.machine.handle(now.into_std(), input);
+        }
+        if self.machine.next_timer().is_some_and(|at| at <= now.into_std()) {
+            self.machine.handle(now.into_std(), Input::Timer);
+            fed = true;
+        }
+        fed
+    }
+
+    fn poll_timer(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        let Some(at) = self.machine.next_timer().map(Instant::from_std) else {
+            self.timer = None;
+            return Poll::Pending;
+        };
+        let timer = self.timer.get_or_insert_with(|| Box::pin(sleep_until(at)));
+        if timer.deadline() != at {
+            timer.as_mut().reset(at);
+        }
+        timer.as_mut().poll(cx)
+    }
+
+    /// Shows the machine's state to other tasks, before any effect or event that follows from it.
+    fn publish(&mut self) {
+        let (graph, machine) = (&self.graph, &mut self.machine);
+        graph.present.store(machine.present(), Ordering::Relaxed);
+        if let Some(cutoff) = machine.cutoff().filter(|_| !graph.cutoff.initialized()) {
+            let _ = graph.cutoff.set(cutoff.into());
+            graph.handle.shutdown_began(cutoff.into());
+        }
+        let draining = graph.handle.shutdown_reason() != ShutdownReason::Failed;
+        graph.handle.update_health(|health| {
+            let mut changed = health.show_progress(machine.progress(), draining);
+            while let Some(index) = machine.next_changed() {
+                changed |= health.show(index, &machine.status(index), SharedFailure::get);
+            }
+            changed
+        });
+    }
+
+    fn carry_out(&mut self, effect: Effect<SharedFailure>) {
+        let graph = &self.graph;
+        match effect {
+            Effect::Run { index, life, hook } => self.run(index, life, hook),
+            Effect::Interrupt { index } => graph.unit(index).life().interrupt_hook(),
+            Effect::Offer { index } => {
+                graph.slots.offer(index, graph.unit(index).life().advance(Access::Offered));
+            }
+            Effect::Withdraw { index, tasks } => {
+                graph.slots.offer(index, false);
+                graph.unit(index).life().withdraw(tasks);
+            }
+            Effect::Stop { index, reason, started, held } => {
+                graph.slots.offer(index, false);
+                graph.unit(index).life().advance(Access::Closed { held });
+                let generation = self.machine.status(index).generation;
+                let stop = Box::pin(Stopping::new(graph, index, generation, reason, started).run());
+                if self.stop.is_none() {
+                    self.stop = Some(stop);
+                    return;
+                }
+                let spec = TaskSpec {
+                    name: format!("stop {}", graph.name(index)).into(),
+                    location: Location::caller(),
+                    bindings: Bindings::new(),
+                    span: Span::current(),
+                };
+                graph.root.spawn(spec, stop, drop);
+            }
+            Effect::Answer { id, result } => {
+                if let Some(answer) = self.answers.remove(&id) {
+                    let _ = answer.send(result.map_err(|refusal| events::refusal(graph, refusal)));
+                }
+            }
+            Effect::Emit(event) => {
+                use kernel_core::machine::Event::{Ready, ShutdownBegan};
+                self.announced |= matches!(event, Ready | ShutdownBegan);
+                events::emit(graph, event);
+            }
+        }
+    }
+
+    fn run(&self, index: usize, number: u64, hook: Hook) {
+        let (graph, unit) = (&self.graph, self.graph.unit(index));
+        let mut life = unit.life();
+        if life.number != number {
+            if !life.owner.is_idle() {
+                let cause = Cause::error(anyhow!("its last generation has not ended"));
+                let stuck = Some(life.owner.tree().to_string().into());
+                let failure =
+                    Failure { stuck, ..Failure::new(graph.name(index), hook.into(), cause) };
+                return graph.send(Input::HookEnded {
+                    index,
+                    life: number,
+                    outcome: Outcome::Failed(failure.into()),
+                    at: Instant::now().into_std(),
+                    longest_poll: Duration::ZERO,
+                    has_value: life.has_value(),
+                });
+            }
+            life = unit.renew(number, &graph.root);
+        }
+        hook::bring_up(graph, index, life, hook);
+    }
+}
+
+impl Drop for Driver {
+    fn drop(&mut self) {
+        self.graph.inbox.close().into_iter().for_each(|unread| self.graph.log_unread(unread));
+    }
+}
