@@ -1,0 +1,29 @@
+//! Runs the state machine against seeded graphs, faults, requests and shutdowns, and checks every
+//! invariant after every step. `KERNEL_SCHEDULES` sets how many schedules, and `KERNEL_SEED` the first.
+
+mod graph;
+mod observer;
+mod world;
+
+use std::collections::BTreeSet;
+use std::panic::catch_unwind;
+
+/// Runs `schedule` with each seed, and returns all the kinds of thing that happened.
+fn for_each_seed(schedule: fn(u64) -> BTreeSet<&'static str>) -> BTreeSet<&'static str> {
+    let setting = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().unwrap());
+    let (first, count) =
+        (setting("KERNEL_SEED").unwrap_or(0), setting("KERNEL_SCHEDULES").unwrap_or(3000));
+    let mut seen = BTreeSet::new();
+    for seed in first..first + count {
+        let kinds = catch_unwind(|| schedule(seed));
+        seen.extend(kinds.unwrap_or_else(|_| panic!("failed with KERNEL_SEED={seed}")));
+    }
+    seen
+}
+
+#[test]
+fn every_invariant_holds_after_every_step() {
+    let seen = for_each_seed(world::run);
+    let missing: Vec<_> = observer::KINDS.iter().filter(|kind| !seen.contains(*kind)).collect();
+    assert!(missing.is_empty(), "never happened: {missing:?}");
+}
