@@ -58,11 +58,7 @@ impl HookEnv {
     /// How long a drain of this subsystem may take, if it begins now.
     pub(crate) fn time_to_drain(&self) -> std::time::Duration {
         let limit = self.graph.settings.limit(self.unit().descriptor, crate::Stage::Drain);
-        if !self.graph.handle.is_shutting_down() {
-            return limit;
-        }
-        let reserve = self.graph.reserve();
-        limit.min(reserve.drain_end() - reserve.now)
+        self.graph.reserve().map_or(limit, |it| limit.min(it.drain_end() - it.now))
     }
 
     /// Spawns a task that is asked to end, and awaited, before this generation's own tasks are.
