@@ -6,28 +6,39 @@
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError, mpsc};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use tokio::runtime::{self, RuntimeFlavor};
+use tokio::runtime;
 use tokio::sync::oneshot;
 
 /// Threads beyond this many end when they have been idle for `IDLE_TIMEOUT`.
 const IDLE_KEPT: usize = 2;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// Beyond this many threads, it grows by one each `GROWTH_PAUSE` while jobs are waiting. So jobs that
+/// block delay others only briefly, and a burst of quick ones does not get a thread each.
+const PROMPT_THREADS: usize = 8;
+const GROWTH_PAUSE: Duration = Duration::from_millis(1);
+
 type Job = Box<dyn FnOnce() + Send>;
 
 struct Pool {
-    /// Each has a thread that is about to take it.
     jobs: VecDeque<Job>,
-    /// The threads that wait, beyond those.
+    threads: usize,
     idle: usize,
+    /// A new thread has yet to look for a job.
+    growing: bool,
     /// Values to drop, for which nobody waits. One job takes them all.
     discarded: Vec<Job>,
 }
 
-static POOL: Mutex<Pool> =
-    Mutex::new(Pool { jobs: VecDeque::new(), idle: 0, discarded: Vec::new() });
+static POOL: Mutex<Pool> = Mutex::new(Pool {
+    jobs: VecDeque::new(),
+    threads: 0,
+    idle: 0,
+    growing: false,
+    discarded: Vec::new(),
+});
 static ARRIVED: Condvar = Condvar::new();
 
 fn lock() -> MutexGuard<'static, Pool> {
@@ -37,10 +48,8 @@ fn lock() -> MutexGuard<'static, Pool> {
 /// Runs `job` on an idle thread, or else on a new one. Gives it back if no thread can be had.
 pub(crate) fn try_run<J: FnOnce() + Send + 'static>(job: J) -> Result<(), J> {
     let mut pool = lock();
-    match pool.idle.checked_sub(1) {
-        Some(idle) => pool.idle = idle,
-        None if std::thread::Builder::new().name("kernel-pool".into()).spawn(work).is_ok() => {}
-        None => return Err(job),
+    if pool.idle <= pool.jobs.len() && !pool.grow() {
+        return Err(job);
     }
     pool.jobs.push_back(Box::new(job));
     drop(pool);
@@ -48,18 +57,37 @@ pub(crate) fn try_run<J: FnOnce() + Send + 'static>(job: J) -> Result<(), J> {
     Ok(())
 }
 
-fn work() {
+impl Pool {
+    /// Returns whether a new thread is on its way.
+    fn grow(&mut self) -> bool {
+        if !self.growing {
+            let pause = if self.threads < PROMPT_THREADS { Duration::ZERO } else { GROWTH_PAUSE };
+            let thread = std::thread::Builder::new().name("kernel-pool".into());
+            self.growing = thread.spawn(move || work(pause)).is_ok();
+            self.threads += usize::from(self.growing);
+        }
+        self.growing
+    }
+}
+
+fn work(pause: Duration) {
+    std::thread::sleep(pause);
     let mut pool = lock();
+    pool.growing = false;
     loop {
+        pool.idle += 1;
         let waited = ARRIVED.wait_timeout_while(pool, IDLE_TIMEOUT, |pool| pool.jobs.is_empty());
         pool = waited.unwrap_or_else(PoisonError::into_inner).0;
+        pool.idle -= 1;
         if let Some(job) = pool.jobs.pop_front() {
+            if pool.idle < pool.jobs.len() {
+                pool.grow();
+            }
             drop(pool);
             run_here(job);
             pool = lock();
-            pool.idle += 1;
-        } else if pool.idle > IDLE_KEPT {
-            pool.idle -= 1;
+        } else if pool.idle >= IDLE_KEPT {
+            pool.threads -= 1;
             return;
         }
     }
@@ -97,13 +125,18 @@ pub(crate) fn run<T: Send + 'static, W: FnOnce() -> T + Send + 'static>(
     let (sender, result) = oneshot::channel();
     let started = try_run(move || drop(sender.send(work()))).map_err(run_here).is_ok();
     let (hold, released) = mpsc::channel::<()>();
-    // Only such a runtime can be paused, and its clock stands still for work on the blocking pool.
-    let runtime = runtime::Handle::current();
-    if started && runtime.runtime_flavor() == RuntimeFlavor::CurrentThread {
-        run_here(|| drop(runtime.spawn_blocking(move || released.recv_timeout(limit))));
+    if started && clock_is_paused() {
+        // It stands still for work on tokio's blocking pool.
+        run_here(|| drop(tokio::task::spawn_blocking(move || released.recv_timeout(limit))));
     }
     async move {
         let _hold = hold;
         result.await.ok()
     }
+}
+
+/// tokio's clock is the real one, unless a test has paused it.
+fn clock_is_paused() -> bool {
+    let (before, tokios) = (Instant::now(), tokio::time::Instant::now().into_std());
+    !(before..=Instant::now()).contains(&tokios)
 }
