@@ -118,8 +118,8 @@ pub use error::{Cause, ErrorKind, Failure, KernelError, RecoveryError, Stage};
 pub use inject::{Collected, Function, Wanted};
 #[doc(inline)]
 pub use kernel_core::{
-    Declared, FailurePolicy, Schedule, Input, Interface, LeftOut, NoProviders, Node, Of, Optional, Phase, Plan, PlanError,
-    PlannedSubsystem, Replacement, Subsystem,
+    Declared, FailurePolicy, Input, Interface, LeftOut, NoProviders, Node, Of, Optional, Phase,
+    Plan, PlanError, PlannedSubsystem, Replacement, Schedule, Subsystem,
 };
 #[doc(inline)]
 pub use macros::attributes::{Providers, config, hooks, input, interface, subsystem};

@@ -118,7 +118,7 @@ pub enum Effect<F> {
     Offer {
         index: usize,
     },
-    /// Hand its value and its routes to nobody, from now on.
+    /// Hand its value to nobody, from now on.
     Withdraw {
         index: usize,
         tasks: Tasks,
@@ -138,7 +138,8 @@ pub enum Effect<F> {
     Emit(Event<F>),
 }
 
-/// What becomes of the tasks of a subsystem that is withdrawn, ahead of its turn to stop.
+/// What becomes of the tasks of a subsystem that is withdrawn, ahead of its turn to stop. Unless
+/// they are kept, it also takes no more requests.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Tasks {
     Keep,

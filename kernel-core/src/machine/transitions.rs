@@ -405,8 +405,7 @@ impl<F: Failure> Machine<F> {
         } else if self.parts[index].is_retrying() {
             self.stop_retrying(index);
         } else if let State::Pending | State::Running = self.parts[index].state {
-            let started = self.parts[index].is_running();
-            self.set_state(index, State::Withdrawn { started });
+            self.withdraw(index, self.parts[index].is_running());
         }
         let part = self.part_mut(index);
         part.outage = Some(outage);
@@ -434,7 +433,7 @@ impl<F: Failure> Machine<F> {
         }
     }
 
-    /// Gives up a life that never came into service.
+    /// Nobody gets its value from now on, and it stops when its turn comes.
     fn withdraw(&mut self, index: usize, started: bool) {
         if self.parts[index].state.is_present() {
             self.set_state(index, State::Withdrawn { started });

@@ -160,9 +160,7 @@ impl Observer {
         if life > 1 && self.seen.iter().any(|other| other.in_hook) {
             self.kinds.insert("recovered beside a hook");
         }
-        let running = self
-            .edges(index, EdgeKind::Collects)
-            .filter(|&it| self.seen[it].offered && !self.seen[it].leaving);
+        let running = self.edges(index, EdgeKind::Collects).filter(|&it| self.seen[it].offered);
         self.seen[index] = Seen {
             life,
             alive: true,

@@ -70,6 +70,7 @@ static HEAP: Cap<System> = Cap::new(System, usize::MAX);
 async fn nothing_piles_up() {
     fifty_boots_leave_no_task_thread_or_binding().await;
     ten_thousand_restarts_leave_everything_flat().await;
+    thousands_of_errors_start_no_thread().await;
 }
 
 struct Connection {
@@ -139,5 +140,26 @@ async fn fifty_boots_leave_no_task_thread_or_binding() {
         assert_eq!(tokio::runtime::Handle::current().metrics().num_alive_tasks(), 0);
         assert!(StoreContext::try_current().is_err());
     }
-    assert_eq!(threads(), threads_before);
+    // The threads that run destructors are kept for the next ones.
+    assert!(threads() <= threads_before.map(|before| before + 4), "{:?}", threads());
+}
+
+#[kernel::every("1s", on_demand)]
+async fn doomed() -> kernel::Result<()> {
+    anyhow::bail!("once more")
+}
+
+/// Threads are numbered in the order of their creation, so this also counts those that have ended.
+fn threads_ever() -> u64 {
+    let id = format!("{:?}", std::thread::spawn(|| std::thread::current().id()).join().unwrap());
+    id.trim_matches(|it: char| !it.is_ascii_digit()).parse().unwrap()
+}
+
+async fn thousands_of_errors_start_no_thread() {
+    let app = Kernel::builder().select::<doomed>().on_event(|_| {}).boot().await.unwrap();
+    let before = threads_ever();
+    tokio::time::sleep(Duration::from_secs(3000)).await;
+    assert!(app.handle().events().len() > 1024);
+    assert!(threads_ever() - before <= 4, "{}", threads_ever() - before);
+    app.shutdown().await.unwrap();
 }

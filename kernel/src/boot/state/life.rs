@@ -96,13 +96,15 @@ impl Life {
         held.access == access
     }
 
-    /// Turns new requests away, ahead of its turn to stop.
     pub(crate) fn withdraw(&self, tasks: Tasks) {
         self.advance(Access::Withdrawn);
-        self.inbound().signal();
-        let own = self.tasks.get();
-        own.filter(|_| tasks == Tasks::Cancel).into_iter().for_each(Owner::cancel);
-        own.filter(|_| tasks != Tasks::Keep).into_iter().for_each(Owner::signal);
+        if tasks == Tasks::Cancel {
+            self.tasks.get().into_iter().for_each(Owner::cancel);
+        }
+        if tasks != Tasks::Keep {
+            self.inbound().signal();
+            self.tasks.get().into_iter().for_each(Owner::signal);
+        }
     }
 
     /// Whether there is something to run `stop` or `discard` on.

@@ -120,6 +120,23 @@ fn a_hostile_error_is_still_the_failure_of_its_hook_or_task() {
     });
 }
 
+#[derive(Debug)]
+struct Slow;
+
+impl fmt::Display for Slow {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        std::thread::sleep(Duration::from_millis(600));
+        f.write_str("worth the wait")
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_error_that_is_slow_to_print_keeps_its_text() {
+    let script = Script::new().on("First", Starting, |_| async { Err(kernel::Error::msg(Slow)) });
+    let error = script.kernel(Schedule::Rounds, &["First"]).boot().await.unwrap_err();
+    assert_eq!(error.to_string(), "`First` failed to start: worth the wait");
+}
+
 #[test]
 fn a_start_that_blocks_its_thread_for_good_is_left_behind_by_its_round() {
     let mut runtime = tokio::runtime::Builder::new_multi_thread();

@@ -35,6 +35,7 @@ mod degrade;
 mod endings;
 mod events;
 mod hostile;
+mod independence;
 mod interruption;
 mod listeners;
 mod logs;

@@ -14,7 +14,7 @@ use crate::script::{Break, Script, secs};
 
 under_every_schedule!(
     a_held_subsystem_stays_down_with_its_dependents_until_it_is_started,
-    requests_are_served_one_at_a_time_and_in_order,
+    only_requests_about_one_subsystem_wait_for_each_other,
     a_failed_rebuild_is_the_answer_and_is_tried_again,
     a_task_that_its_own_request_stops_is_answered_at_once,
     the_request_of_a_task_that_is_cancelled_first_is_withdrawn,
@@ -66,14 +66,17 @@ async fn a_held_subsystem_stays_down_with_its_dependents_until_it_is_started(sch
     app.shutdown().await.unwrap();
 }
 
-async fn requests_are_served_one_at_a_time_and_in_order(schedule: Schedule) {
+async fn only_requests_about_one_subsystem_wait_for_each_other(schedule: Schedule) {
     let script = Script::new().takes("Pool", Stop, 1).takes("Lone", Stop, 1);
     let app = script.kernel(schedule, &["Pool", "Lone"]).boot().await.unwrap();
     let (handle, booted) = (app.handle(), script.lines().len());
-    let answers = tokio::join!(biased; handle.restart::<Pool>(), handle.stop::<Lone>());
-    assert!(matches!(answers, (Ok(()), Ok(()))));
-    let expected = ["stop Pool", "drop Pool", "start Pool", "stop Lone", "drop Lone"];
-    assert_eq!(script.since(booted), expected);
+    let (restart, hold) = (handle.restart::<Pool>(), handle.stop::<Pool>());
+    let answers = tokio::join!(biased; restart, hold, handle.stop::<Lone>());
+    assert!(matches!(answers, (Ok(()), Ok(()), Ok(()))));
+    let mut of_pool = script.since(booted);
+    of_pool.retain(|line| line.ends_with("Pool"));
+    assert_eq!(of_pool, ["stop Pool", "drop Pool", "start Pool", "stop Pool", "drop Pool"]);
+    assert_eq!([script.time_of("drop Lone"), script.elapsed()], [secs(1), secs(2)]);
 }
 
 async fn a_failed_rebuild_is_the_answer_and_is_tried_again(schedule: Schedule) {
@@ -131,7 +134,7 @@ async fn a_shutdown_beats_every_request(schedule: Schedule) {
         assert_eq!(handle.health().state(), KernelState::Draining);
     };
     let (first, second, ()) =
-        tokio::join!(biased; handle.restart::<Pool>(), handle.restart::<Lone>(), shutdown);
+        tokio::join!(biased; handle.restart::<Pool>(), handle.stop::<Pool>(), shutdown);
     assert!(matches!(
         (first, second),
         (Err(RecoveryError::ShuttingDown), Err(RecoveryError::ShuttingDown))
