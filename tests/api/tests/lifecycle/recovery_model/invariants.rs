@@ -1,4 +1,4 @@
-//! What must hold of every run.
+//! What must hold of real values and tasks in every run. The simulator judges the machine's decisions.
 
 use anyhow::{Context, Result, bail, ensure};
 use kernel::Stage;
@@ -40,40 +40,7 @@ pub fn check(run: &Run) -> Result<()> {
             ensure!(!runs || *collected == contributors, "{index} collected {collected:?}");
         }
     }
-    // On threads, a failure can come between the kernel's look and its event.
-    if !world.real_time {
-        nothing_goes_on_as_if_a_failed_one_worked(run)?;
-    }
     only_what_follows_is_rebuilt(run, &notes)
-}
-
-fn nothing_goes_on_as_if_a_failed_one_worked(run: &Run) -> Result<()> {
-    let (parts, mut down, mut held) = (&run.case.world.parts, [false; NAMES.len()], false);
-    for event in run.handle.events() {
-        match *event.kind() {
-            EventKind::Down { reason: DownReason::Held, .. } => held = true,
-            EventKind::Down { subsystem, .. } | EventKind::Restarting { subsystem, .. } => {
-                down[index_of(subsystem)] = true;
-            }
-            EventKind::HookBegan { subsystem, stage: Stage::Start, .. }
-            | EventKind::Retrying { subsystem, .. } => {
-                let on_dead = parts[index_of(subsystem)].depends_on.iter().any(|&it| down[it]);
-                ensure!(!on_dead, "on a dependency that has failed: {event:?}");
-            }
-            EventKind::HookEnded {
-                subsystem,
-                stage: Stage::Start,
-                outcome: HookOutcome::Succeeded,
-                ..
-            } => down[index_of(subsystem)] = false,
-            EventKind::Ready if !held => {
-                let missing = (0..parts.len()).find(|&it| down[it] && !parts[it].optional);
-                ensure!(missing.is_none(), "the boot ended without {missing:?}");
-            }
-            _ => {}
-        }
-    }
-    Ok(())
 }
 
 #[derive(Clone, Default)]
@@ -180,22 +147,14 @@ fn only_what_follows_is_rebuilt(run: &Run, notes: &[Note]) -> Result<()> {
     Ok(())
 }
 
-pub const KINDS: usize = 10;
+pub const KINDS: usize = 9;
 
 /// The kinds of thing that the run has exercised.
 pub fn coverage(run: &Run) -> impl Iterator<Item = &'static str> {
     let events = run.handle.events();
     let has = |is_it: fn(&EventKind) -> bool| events.iter().any(|event| is_it(event.kind()));
     let notes = run.case.notes();
-    let retry_met_a_dead_one = events.iter().any(|event| match event.kind() {
-        EventKind::Failed { failure, .. } => {
-            run.case.world.parts[index_of(failure.subsystem())].retry.is_some()
-                && failure.to_string().ends_with("is dead")
-        }
-        _ => false,
-    });
     let kinds: [_; KINDS] = [
-        ("retry met a dead one", retry_met_a_dead_one),
         ("retried", has(|it| matches!(it, EventKind::Retrying { .. }))),
         ("failed and recovered", has(|it| matches!(it, EventKind::Restarting { .. }))),
         ("held", has(|it| matches!(it, EventKind::Down { reason: DownReason::Held, .. }))),
