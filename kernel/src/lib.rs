@@ -68,7 +68,7 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `service` | `Kernel::service`: config, command line, logs and systemd in one call |
-//! | `http`, `websocket` | The `http` module, and its WebSocket helper |
+//! | `http`, `tls`, `websocket` | The `http` module, TLS on rustls, and the WebSocket helper |
 //! | `cli` | The `cli` module: flags for clap |
 //! | `systemd`, `watch`, `metrics` | `Builder::systemd`, `watch_config` and `metrics` |
 //! | `prometheus` | `Builder::prometheus`: `/metrics` beside the probes |

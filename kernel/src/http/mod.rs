@@ -19,6 +19,7 @@ mod server;
 mod socket;
 mod stall;
 mod tasks;
+mod tls;
 mod trace;
 mod upload;
 mod web;
@@ -34,6 +35,9 @@ pub use listener::Listener;
 pub use probes::Probes;
 pub use routes::{details, probes};
 pub use server::{HttpService, Server, serve};
+pub use tls::TlsConfig;
+#[cfg(feature = "tls")]
+pub use tls::{ClientCertificate, TlsListener, TlsStream};
 pub use web::WebConfig;
 pub(crate) use web::check_layers;
 pub use web::{Layers, Web};

@@ -1,7 +1,7 @@
 //! Benchmarks of `kernel` against its peers: `cargo run --release -p kernel-bench [SUITE]...`.
 //!
 //! Candidates take turns within one run, so a ratio holds even where the times drift. The output
-//! is a Markdown table.
+//! is a Markdown table. The suite `tls` needs `--features tls`.
 
 mod alloc;
 mod boot;
@@ -31,6 +31,8 @@ const SUITES: &[(&str, Suite)] = &[
     ("cancel", cancel::run),
     ("context", context::run),
     ("serve", serve::run),
+    #[cfg(feature = "tls")]
+    ("tls", serve::tls::run),
     ("boot", boot::run),
     ("eager", eager::run),
     ("constructed", constructed::run),

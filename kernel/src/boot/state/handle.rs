@@ -31,6 +31,7 @@ pub(crate) struct Shared {
     pub(crate) journal: Journal,
     pub(crate) plan: OnceLock<Arc<Plan>>,
     pub(crate) reloader: OnceLock<Reloader>,
+    pub(crate) after_reload: super::after_reload::AfterReload,
     pub(crate) outcome: SetOnce<Result<(), KernelError>>,
     pub(crate) inbox: Arc<Inbox>,
     pub(crate) graph: OnceLock<Weak<Graph>>,
@@ -62,6 +63,7 @@ impl Handle {
             journal: Journal::new(),
             plan: OnceLock::new(),
             reloader: OnceLock::new(),
+            after_reload: Default::default(),
             outcome: SetOnce::new(),
             inbox: Arc::default(),
             graph: OnceLock::new(),
@@ -153,6 +155,7 @@ impl Handle {
     pub fn reload(&self) -> Result<Reloaded, ConfigError> {
         let too_early = || Err(ConfigError::not_resolved());
         let result = self.shared.reloader.get().map_or_else(too_early, Reloader::reload);
+        result.iter().for_each(|_| self.shared.after_reload.call_all());
         for warning in result.iter().flat_map(Reloaded::warnings) {
             self.emit(EventKind::ConfigWarning { message: warning.clone() });
         }

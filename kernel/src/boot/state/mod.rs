@@ -1,5 +1,6 @@
 //! What one kernel knows: its settings, its subsystems and its handle.
 
+pub(crate) mod after_reload;
 pub(crate) mod graph;
 pub(crate) mod handle;
 pub(crate) mod inbox;

@@ -4,6 +4,7 @@ use std::net::{Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
 use crate::config::{Ranked, invalid};
+use crate::http::TlsConfig;
 use crate::http::server::{IDLE_TIMEOUT, MAX_CONCURRENT_STREAMS, Server};
 
 /// The HTTP server.
@@ -33,6 +34,8 @@ pub struct WebConfig {
     pub(super) stream_timeout: Duration,
     /// For this long after a subsystem went down, requests for its routes wait for it.
     pub(super) restart_wait: Duration,
+    /// If set, only TLS is served. It needs the feature `tls`.
+    pub(super) tls: Option<TlsConfig>,
 }
 
 impl Default for WebConfig {
@@ -47,6 +50,7 @@ impl Default for WebConfig {
             drain_timeout: None,
             stream_timeout: Duration::from_secs(1),
             restart_wait: Duration::from_secs(5),
+            tls: None,
         }
     }
 }
@@ -65,7 +69,7 @@ impl WebConfig {
         } else if self.max_concurrent_streams == 0 {
             Err(invalid("max_concurrent_streams", "must be at least 1"))
         } else {
-            Ok(())
+            self.tls.as_ref().map_or(Ok(()), |tls| tls.validate("tls"))
         }
     }
 

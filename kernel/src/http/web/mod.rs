@@ -99,6 +99,7 @@ use crate::{Result, Start};
 /// | `drain_timeout` | none | In a stop or a restart, cancels requests after this long |
 /// | `stream_timeout` | `"1s"` | In a stop or a restart, ends a [stream](#streams) that has been silent for this long |
 /// | `restart_wait` | `"5s"` | For this long after a contributor went down, its requests wait. Then they get 503. |
+/// | `tls` | none | A table with the keys of [`TlsConfig`](super::TlsConfig). Every socket then serves only TLS. |
 ///
 /// Connections, and handlers whose client leaves, are treated as under [`serve`](super::serve).
 ///
@@ -147,8 +148,7 @@ impl Web {
         cx.env.collect_live(&routing)?;
         let mut local_addr = None;
         for socket in sockets {
-            local_addr =
-                local_addr.or(socket.serve(cx, config.server(), Routed(routing.clone()))?);
+            local_addr = local_addr.or(socket.serve(cx, config, Routed(routing.clone()))?);
         }
         cx.spawn("end streams", routing.end_streams(cx.env.clone()));
         Ok(Self { local_addr })

@@ -5,7 +5,8 @@ use std::net::SocketAddr;
 use anyhow::Context as _;
 use tokio::net::TcpListener;
 
-use crate::http::{HttpService, Server};
+use super::config::WebConfig;
+use crate::http::{HttpService, Listener, Server, TlsConfig};
 use crate::{Result, Start};
 
 pub(super) enum Socket {
@@ -32,36 +33,57 @@ impl Socket {
     pub(super) fn serve<S>(
         self,
         cx: &Start<S>,
-        server: Server,
+        config: &WebConfig,
         service: impl HttpService,
     ) -> Result<Option<SocketAddr>> {
+        let (server, tls) = (config.server(), config.tls.as_ref());
+        // Logged only where it is true.
+        let is_tls = tls.map(|_| true);
         match self {
             Socket::Bound(listener) => {
                 let address = listener.local_addr()?;
-                cx.handle().log_with(move || tracing::info!(%address, "listening"));
-                server.serve(cx, listener, service);
+                serve(cx, server, listener, tls, service)?;
+                cx.handle().log_with(move || tracing::info!(%address, tls = is_tls, "listening"));
                 Ok(Some(address))
             }
             #[cfg(target_os = "linux")]
             Socket::PassedTcp(listener) => {
                 let address = listener.local_addr()?;
-                cx.handle().log_with(
-                    move || tracing::info!(%address, "listening on a socket from systemd"),
-                );
-                server.leave_backlog().serve(cx, listener, service);
+                serve(cx, server.leave_backlog(), listener, tls, service)?;
+                cx.handle().log_with(move || {
+                    tracing::info!(%address, tls = is_tls, "listening on a socket from systemd")
+                });
                 Ok(Some(address))
             }
             #[cfg(target_os = "linux")]
             Socket::PassedUnix(listener) => {
                 let address = listener.local_addr()?;
+                serve(cx, server.leave_backlog(), listener, tls, service)?;
                 cx.handle().log_with(move || {
-                    tracing::info!(?address, "listening on a socket from systemd")
+                    tracing::info!(?address, tls = is_tls, "listening on a socket from systemd")
                 });
-                server.leave_backlog().serve(cx, listener, service);
                 Ok(None)
             }
         }
     }
+}
+
+fn serve<S>(
+    cx: &Start<S>,
+    server: Server,
+    listener: impl Listener,
+    tls: Option<&TlsConfig>,
+    service: impl HttpService,
+) -> Result<()> {
+    match tls {
+        None => server.serve(cx, listener, service),
+        #[cfg(feature = "tls")]
+        Some(tls) => server.serve(cx, crate::http::TlsListener::new(cx, listener, tls)?, service),
+        // It fails and names the feature. Only a config that was replaced gets this far.
+        #[cfg(not(feature = "tls"))]
+        Some(tls) => tls.validate("tls")?,
+    }
+    Ok(())
 }
 
 #[cfg(target_os = "linux")]

@@ -19,7 +19,11 @@ pub async fn two_steps(log: Log) {
         log.push("credited");
         Ok(())
     };
-    kernel::scope(async |scope| Ok(scope.fork(second).await)).await.unwrap();
+    let steps = kernel::scope(async |scope| {
+        scope.fork(second).await;
+        Ok(())
+    });
+    steps.await.unwrap();
 }
 
 fn routes() -> Router {

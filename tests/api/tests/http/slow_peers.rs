@@ -74,7 +74,10 @@ pub async fn download_slowly(mut client: Client, stop: impl Future) {
 }
 
 pub async fn hear_farewell_while_pinging(address: SocketAddr, stop: impl Future) {
-    let stream = TcpStream::connect(address).await.unwrap();
+    hear_farewell_over(TcpStream::connect(address).await.unwrap(), stop).await;
+}
+
+pub async fn hear_farewell_over(stream: impl AsyncRead + AsyncWrite + Unpin, stop: impl Future) {
     let url = "ws://localhost/farewell";
     let (mut socket, _) = tokio_tungstenite::client_async(url, stream).await.unwrap();
     let hear = async move {

@@ -9,6 +9,7 @@ use http::{Request, Response};
 use hyper::body::Incoming;
 use hyper::client::conn::http2;
 use hyper_util::rt::{TokioExecutor, TokioIo};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tonic::body::Body;
 use tonic::server::NamedService;
@@ -24,7 +25,7 @@ use super::{Shop, blog_routes, shop_routes, site};
 use crate::client::{self, ok};
 use crate::fixture::soon;
 
-fn health_routes() -> Router {
+pub fn health_routes() -> Router {
     Routes::new(tonic_health::server::health_reporter().1).into_axum_router()
 }
 
@@ -51,11 +52,15 @@ impl Service<Request<Body>> for Vault {
 }
 
 #[derive(Clone)]
-struct Channel(BoxCloneService<Request<Body>, Response<Incoming>, hyper::Error>);
+pub struct Channel(BoxCloneService<Request<Body>, Response<Incoming>, hyper::Error>);
 
 impl Channel {
     async fn connect(address: SocketAddr) -> Self {
-        let io = TokioIo::new(TcpStream::connect(address).await.unwrap());
+        Self::over(TcpStream::connect(address).await.unwrap()).await
+    }
+
+    pub async fn over(io: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) -> Self {
+        let io = TokioIo::new(io);
         let (mut sender, connection) = http2::handshake(TokioExecutor::new(), io).await.unwrap();
         tokio::spawn(connection);
         Self(tower::service_fn(move |request| sender.send_request(request)).boxed_clone())
@@ -67,7 +72,7 @@ impl Channel {
         HealthClient::with_origin(self.0.clone(), "http://localhost".parse().unwrap())
     }
 
-    async fn check(&self, service: &str) -> Result<ServingStatus, Code> {
+    pub async fn check(&self, service: &str) -> Result<ServingStatus, Code> {
         let answer = self.health().check(HealthCheckRequest { service: service.into() }).await;
         answer.map(|answer| answer.get_ref().status()).map_err(|status| status.code())
     }

@@ -11,6 +11,7 @@ mod prometheus;
 mod restarts;
 mod routing;
 mod streams;
+mod tls;
 mod whole;
 
 use std::net::SocketAddr;

@@ -168,7 +168,7 @@ async fn a_thousand_calls_run_at_once_on_one_connection() {
     const CALLS: usize = 1000;
     let shop = |_| {
         let all_in = Arc::new(Barrier::new(CALLS));
-        Router::new().route("/", get(async move || drop(all_in.wait().await)))
+        Router::new().route("/", get(async move || _ = all_in.wait().await))
     };
     let running = site(shop, blog_routes).boot().await;
     let mut client = Client::connect(running.address, Version::Http2).await;

@@ -2,6 +2,9 @@
 //!
 //! The handler does nothing and the client little, so that the server's own cost shows.
 
+#[cfg(feature = "tls")]
+pub mod tls;
+
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::sync::Mutex;
@@ -42,8 +45,20 @@ pub fn run() -> Result<()> {
 }
 
 fn compare<C: Connection>(case: &str, flavor: &Flavor, servers: [SocketAddr; 2]) {
+    compare_over::<C>(case, "`axum::serve`", flavor, servers, connect);
+}
+
+fn compare_over<C: Connection>(
+    case: &str,
+    peer: &str,
+    flavor: &Flavor,
+    servers: [SocketAddr; 2],
+    connect: impl Fn(SocketAddr) -> io::Result<Box<dyn Stream>> + Clone + Send + 'static,
+) {
     let turn = |server| {
-        let load = async move { tokio::task::spawn_blocking(move || load::<C>(server)).await };
+        let connect = connect.clone();
+        let load =
+            async move { tokio::task::spawn_blocking(move || load::<C>(|| connect(server))).await };
         flavor.run(load).expect("the client does not panic").expect("every request is answered")
     };
     let [ours, axum] =
@@ -54,7 +69,7 @@ fn compare<C: Connection>(case: &str, flavor: &Flavor, servers: [SocketAddr; 2])
         &format!("Request rate, {case}"),
         flavor.name,
         &format!("{:.0}/s", ours.median().recip()),
-        &format!("`axum::serve` {:.0}/s", axum.median().recip()),
+        &format!("{peer} {:.0}/s", axum.median().recip()),
         &format!("{median:.2}x ({low:.2}-{high:.2})"),
         "",
     ]);
@@ -144,15 +159,21 @@ async fn start_web_and_axum(builder: Builder, for_axum: Router) -> Result<(App, 
     Ok((app, [web, axum]))
 }
 
+trait Stream: Read + Write {}
+
+impl<S: Read + Write> Stream for S {}
+
+fn connect(server: SocketAddr) -> io::Result<Box<dyn Stream>> {
+    let stream = TcpStream::connect(server)?;
+    stream.set_nodelay(true)?;
+    stream.set_read_timeout(Some(Duration::from_secs(10)))?;
+    Ok(Box::new(stream))
+}
+
 /// The seconds per request, with one in flight on each connection. Connecting is not timed.
-fn load<C: Connection>(server: SocketAddr) -> io::Result<f64> {
-    let connect = |_| {
-        let stream = TcpStream::connect(server)?;
-        stream.set_nodelay(true)?;
-        stream.set_read_timeout(Some(Duration::from_secs(10)))?;
-        C::open(BufReader::new(stream))
-    };
-    let mut connections = (0..CONNECTIONS).map(connect).collect::<io::Result<Vec<C>>>()?;
+fn load<C: Connection>(connect: impl Fn() -> io::Result<Box<dyn Stream>>) -> io::Result<f64> {
+    let open = |_| C::open(BufReader::new(connect()?));
+    let mut connections = (0..CONNECTIONS).map(open).collect::<io::Result<Vec<C>>>()?;
     let mut wave = || {
         connections.iter_mut().try_for_each(C::ask)?;
         connections.iter_mut().try_for_each(C::hear)
@@ -164,19 +185,19 @@ fn load<C: Connection>(server: SocketAddr) -> io::Result<f64> {
 }
 
 trait Connection: Sized + 'static {
-    fn open(stream: BufReader<TcpStream>) -> io::Result<Self>;
+    fn open(stream: BufReader<Box<dyn Stream>>) -> io::Result<Self>;
     fn ask(&mut self) -> io::Result<()>;
     /// Reads up to the end of the expected body.
     fn hear(&mut self) -> io::Result<()>;
 }
 
 struct Http1 {
-    stream: BufReader<TcpStream>,
+    stream: BufReader<Box<dyn Stream>>,
     line: String,
 }
 
 impl Connection for Http1 {
-    fn open(stream: BufReader<TcpStream>) -> io::Result<Self> {
+    fn open(stream: BufReader<Box<dyn Stream>>) -> io::Result<Self> {
         Ok(Self { stream, line: String::new() })
     }
 
@@ -197,13 +218,13 @@ impl Connection for Http1 {
 }
 
 struct Http2 {
-    stream: BufReader<TcpStream>,
+    stream: BufReader<Box<dyn Stream>>,
     next_id: u32,
     payload: Vec<u8>,
 }
 
 impl Connection for Http2 {
-    fn open(mut stream: BufReader<TcpStream>) -> io::Result<Self> {
+    fn open(mut stream: BufReader<Box<dyn Stream>>) -> io::Result<Self> {
         // The preface, and a SETTINGS frame that changes nothing.
         stream.get_mut().write_all(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0")?;
         Ok(Self { stream, next_id: 1, payload: Vec::new() })
