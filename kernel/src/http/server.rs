@@ -33,6 +33,7 @@ const MOST_WAITING: usize = 4096;
 ///
 /// Every connection and HTTP/2 stream is a task of the subsystem: it sees the subsystem's contexts
 /// and has ended before `stop` runs. One that fails or panics is logged and takes nothing with it.
+/// One that blocks its thread for 50 ms causes a `TaskBlocked` event for the task `http`.
 ///
 /// # When a client leaves
 /// The handler of a safe method, such as `GET`, or of a gRPC call is dropped. Any other runs to its
@@ -158,7 +159,8 @@ impl Server {
     /// - one whose peer has read nothing from its socket for the idle timeout.
     ///
     /// By default, the servers of a process that set no cap share three quarters of its limit on
-    /// open files, so that probes and databases keep their descriptors.
+    /// open files, so that probes and databases keep their descriptors. A server that has no
+    /// connection always takes one.
     ///
     /// # Panics
     /// If `cap` is zero.

@@ -94,7 +94,7 @@ use crate::{Result, Start};
 /// |---|---|---|
 /// | `addr` | `"127.0.0.1:8080"` | Where to listen, unless systemd has passed a socket |
 /// | `idle_timeout` | `"75s"` | See [`Server::idle_timeout`](super::Server::idle_timeout) |
-/// | `max_connections` | by the limit on open files | See [`Server::max_connections`](super::Server::max_connections) |
+/// | `max_connections` | by the limit on open files | See [`Server::max_connections`](super::Server::max_connections). It counts for each socket. |
 /// | `max_concurrent_streams` | `10000` | See [`Server::max_concurrent_streams`](super::Server::max_concurrent_streams) |
 /// | `drain_timeout` | none | In a stop or a restart, cancels requests after this long |
 /// | `stream_timeout` | `"1s"` | In a stop or a restart, ends a [stream](#streams) that has been silent for this long |
