@@ -24,6 +24,7 @@ pub use reload::reloader::Reloaded;
 /// What `kernel` and its macros need. Not a stable API.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::field::entries::{Entries, EntryMap};
     pub use crate::field::ranked::Ranked;
     pub use crate::load::check::{Check, Objection};
     pub use crate::load::hooks::{ConfigHooks, Lacking, Traits, Validator};

@@ -1,7 +1,7 @@
 //! What the macros expand to. Not a stable API.
 
 pub use crate::boot::{Constructed, JobParameter, JobValues, StopFn, SubsystemHooks};
-pub use kernel_config::internal::{ConfigHooks, Lacking, Traits};
+pub use kernel_config::internal::{ConfigHooks, Entries, Lacking, Traits};
 pub use kernel_core::*;
 
 // Generated code names nothing but this module, so no name that a user shadows can reach it.

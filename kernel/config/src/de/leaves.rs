@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::node::{Node, Shape};
 use super::trial::Built;
-use crate::model::entry::Origin;
+use crate::model::entry::{Origin, Value};
 use crate::model::key::Key;
 
 /// What won for each key; `None` where no source sets a field.
@@ -50,7 +50,10 @@ pub(crate) fn contents(root: &Node, leaves: &Leaves) -> Contents {
         let is_empty_table = node.shape().is_some() && node.shown().next().is_none();
         if let Some(top) = node.top().filter(|_| leaf.is_some() || is_empty_table) {
             let text = leaf.map(|leaf| leaf.text.clone()).unwrap_or_default();
-            let content = Content { key: node.key.clone(), kind: top.kind(), text };
+            // Quotes in YAML matter only to a type that does not say what it wants.
+            let is_string = matches!(top.value, Value::Plain(_)) && !node.seen.get().is_untyped;
+            let kind = if is_string { "a string" } else { top.kind() };
+            let content = Content { key: node.key.clone(), kind, text };
             found.insert(node.key.clone(), (found.len(), content));
         }
         node.shown().for_each(|(_, child)| collect(child, leaves, found));

@@ -29,6 +29,7 @@ impl Config {
     }
 }
 
+/// A plan may hold a renamed copy of a descriptor, but it shares the hooks.
 fn is_same(one: &Descriptor, other: &Descriptor) -> bool {
-    (one.context)() == (other.context)()
+    one.kind == other.kind && std::ptr::addr_eq((one.hooks)(), (other.hooks)())
 }

@@ -49,7 +49,7 @@ pub(super) fn check(trial: &mut Trial, hooks: &ConfigHooks, built: &Built) -> Fi
         let actual = actual.filter(|lines| lines.iter().any(|(names, _)| names.contains(&table)));
         let lost = match actual.zip(describe(&default)) {
             Some((actual, default)) => lost_lines(trial, &path, &default, actual, describe),
-            None if path.len() == 1
+            None if path.len() == 1 + usize::from(hooks.is_each)
                 && hooks.own_defaults.iter().any(|name| fold(name) == table) =>
             {
                 unset_fields(trial, &path)

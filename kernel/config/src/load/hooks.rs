@@ -1,15 +1,17 @@
 //! What `#[config]` records about a type, with the type erased.
 
 use std::any::Any;
+use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use serde::de::{DeserializeOwned, Deserializer, Visitor};
+use serde::de::{Deserialize, DeserializeOwned, Deserializer, Visitor};
 
 use crate::de::error::DeError;
 use crate::de::node::Fields;
 use crate::de::trial::Read;
+use crate::field::entries::Entries;
 use crate::model::user_code::{Erased, contain};
 
 /// A `validate` function, given its config with the type erased.
@@ -63,6 +65,8 @@ pub struct ConfigHooks {
     pub(crate) schema: Option<MakeSchema>,
     /// The fields that have a `#[serde(default = "..")]`.
     pub(crate) own_defaults: Fields,
+    /// Whether the section is a table of such configs. All but `read` is then about one of them.
+    pub(crate) is_each: bool,
 }
 
 impl ConfigHooks {
@@ -83,6 +87,7 @@ impl ConfigHooks {
             debug: None,
             schema: None,
             own_defaults: &[],
+            is_each: false,
         }
     }
 
@@ -96,9 +101,27 @@ impl ConfigHooks {
         Self { debug, schema, own_defaults, ..self }
     }
 
+    /// Reads a `C` from each entry of the section, into [`Entries`].
+    pub const fn each<C: DeserializeOwned + Send + Sync + 'static>(self) -> Self {
+        let read: Read = |reader| {
+            let entries = BTreeMap::<String, C>::deserialize(reader)?.into_iter();
+            let entries = entries.map(|(name, entry)| (name.into(), Arc::new(entry) as Erased));
+            Ok(Arc::new(Entries::new(entries.collect())))
+        };
+        Self { read, is_each: true, ..self }
+    }
+
+    /// The names that the section may hold; `None` if it may hold any.
+    pub(crate) fn keys(&self) -> Option<Fields> {
+        if self.is_each { None } else { contain(self.fields).flatten() }
+    }
+
     /// It holds the values, so it must never be shown.
     pub(super) fn describe(&self, config: &Erased) -> Option<String> {
-        contain(|| self.debug?(&**config)).flatten()
+        let describe = |config: &Erased| contain(|| self.debug?(&**config)).flatten();
+        let Some(entries) = config.downcast_ref::<Entries>() else { return describe(config) };
+        let line = |(name, entry)| Some(format!("{name:?}: {}\n", describe(entry)?));
+        entries.current().iter().map(line).collect()
     }
 
     pub(crate) fn validates(&self) -> bool {

@@ -9,6 +9,7 @@ use crate::de::merge;
 use crate::de::node::Node;
 use crate::de::repair::Mistake;
 use crate::field::cells::Cell;
+use crate::field::entries::Entries;
 use crate::model::entry::list_origins;
 use crate::model::error::{Invalid, Problem};
 use crate::model::key::Key;
@@ -23,6 +24,13 @@ pub(crate) struct Instance {
     pub(crate) basis: Basis,
 }
 
+impl Instance {
+    /// `None` for an ordinary config.
+    pub(crate) fn entries(&self) -> Option<&Entries> {
+        self.value.downcast_ref()
+    }
+}
+
 /// What a config was read from.
 pub(crate) struct Basis {
     pub(crate) hooks: &'static ConfigHooks,
@@ -31,9 +39,14 @@ pub(crate) struct Basis {
 }
 
 impl Basis {
-    /// Runs the user's validation on `value`. `secrets` are values that it may hold besides these.
-    pub(crate) fn validate(&self, value: &Erased, secrets: &[&str]) -> Result<(), Problem> {
-        let section = self.root.key.clone();
+    /// Runs the user's validation on `value`, which was read from `section`. `secrets` are values that
+    /// it may hold besides those there.
+    pub(crate) fn validate(
+        &self,
+        section: &Key,
+        value: &Erased,
+        secrets: &[&str],
+    ) -> Result<(), Problem> {
         // The error's `Display` and `Drop` are the user's as well.
         let failure = contain(|| {
             let error = self.hooks.validate(value).err()?;
@@ -46,7 +59,7 @@ impl Basis {
         let Some((key, message)) = failure.unwrap_or_else(panicked) else { return Ok(()) };
         let leaves = |key| under(&self.leaves, key).filter_map(|(_, leaf)| leaf.as_ref());
         let origin = list_origins(leaves(&key).map(|leaf| &leaf.origin));
-        let values = leaves(&section).map(|leaf| leaf.text.as_str()).chain(secrets.iter().copied());
+        let values = leaves(section).map(|leaf| leaf.text.as_str()).chain(secrets.iter().copied());
         let message = redact(&message, &values.collect::<Vec<_>>(), &self.names(&key).collect());
         Err(Problem::new(Some(&key), origin, message))
     }

@@ -16,7 +16,6 @@ use crate::de::trial::{self, Built};
 use crate::model::entry::Origin;
 use crate::model::error::{ConfigError, Problem};
 use crate::model::key::Key;
-use crate::model::user_code::contain;
 use crate::source::snapshot::Snapshot;
 use crate::source::sources::Sources;
 
@@ -168,10 +167,17 @@ impl Loader {
         }
     }
 
-    fn validate(&self, Instance { value, basis, .. }: &Instance) -> Vec<Problem> {
+    fn validate(&self, instance: &Instance) -> Vec<Problem> {
+        let Instance { value, basis, .. } = instance;
+        if let Some(entries) = instance.entries().map(|entries| entries.current()) {
+            let problems = entries.iter().filter_map(|(name, entry)| {
+                basis.validate(&basis.root.key.child(name), entry, &[]).err()
+            });
+            return problems.take(MAX_MISTAKES).collect();
+        }
         let objections = self.request.checks.iter().flat_map(|check| check.run(&***value));
         let objections = objections.map(|objection| basis.place(objection));
-        basis.validate(value, &[]).err().into_iter().chain(objections).collect()
+        basis.validate(&basis.root.key, value, &[]).err().into_iter().chain(objections).collect()
     }
 
     fn find_unknown_keys(&self, snapshot: &Snapshot, loaded: &mut Loaded) {
@@ -215,9 +221,10 @@ impl Loader {
 
 /// Whether `key` lies in a field of `config`, as far as can be told without reading it.
 fn takes(config: &Config, key: &Key) -> bool {
-    config.section.step_towards(key).is_some_and(|name| {
-        contain(config.hooks.fields).flatten().is_none_or(|fields| fields.contains(&name))
-    })
+    config
+        .section
+        .step_towards(key)
+        .is_some_and(|name| config.hooks.keys().is_none_or(|fields| fields.contains(&name)))
 }
 
 fn inconsistent(section: &Key) -> Problem {

@@ -7,7 +7,6 @@ use crate::de::merge::{self, Stack};
 use crate::de::pass::Section;
 use crate::model::entry::{Entry, Origin};
 use crate::model::key::Key;
-use crate::model::user_code::contain;
 
 /// The section of every known config, but for those that are the whole file.
 pub(crate) struct Sections(Vec<Section>);
@@ -51,7 +50,7 @@ impl Sections {
     /// Claims the keys of a config that is not read, which may share a table with one that is.
     pub(super) fn skip(&self, layers: &[Arc<Entry>], config: &Config) {
         let tables = merge::tables(&self.descend(layers, &config.section)).unwrap_or_default();
-        let fields = contain(config.hooks.fields).flatten();
+        let fields = config.hooks.keys();
         // A file may be for a later version of that config, but an override is for this one.
         for table in tables.iter().filter(|table| matches!(table.origin, Origin::Override(_))) {
             fields.inspect(|fields| table.expect(fields));

@@ -6,7 +6,7 @@ use kernel_core::fold;
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 
-use super::fields::{SECRET, TYPE_NAME};
+use super::fields::{RELOADS, SECRET, TYPE_NAME};
 use crate::load::config::Config;
 use crate::load::hooks::ConfigHooks;
 use crate::model::user_code::contain;
@@ -44,6 +44,9 @@ pub(super) fn of(configs: impl Iterator<Item = Config>) -> Value {
         let made = hooks.schema.and_then(|make| contain(|| make(&mut generator)));
         let mut schema = made.map_or_else(|| names_only(hooks), Value::from);
         mark_own_defaults(&mut schema, hooks);
+        if hooks.is_each {
+            schema = json!({ "type": "object", "additionalProperties": schema, "default": {}, RELOADS: true });
+        }
         for name in section.names().collect::<Vec<_>>().into_iter().rev() {
             schema =
                 json!({ "type": "object", "properties": { name: schema }, "required": [name] });

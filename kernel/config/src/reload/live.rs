@@ -139,7 +139,7 @@ impl Live {
                 .iter()
                 .flat_map(|field| field.contents.iter().map(|content| &content.text));
             let held: Vec<&str> = held.chain(self.booted.values()).map(String::as_str).collect();
-            new.basis.validate(&trial.value, &held).map_err(|problem| {
+            new.basis.validate(&new.basis.root.key, &trial.value, &held).map_err(|problem| {
                 problem.with_note("with the values that the fixed keys keep until a restart")
             })?;
         }
@@ -198,7 +198,7 @@ fn texts(leaves: &Leaves) -> Texts {
 }
 
 /// What is set at or under `key`, in the order it is read: an ordered map can change by that alone.
-fn part(contents: &Contents, key: Option<&Key>) -> Vec<Content> {
+pub(super) fn part(contents: &Contents, key: Option<&Key>) -> Vec<Content> {
     let part = key.into_iter().flat_map(|key| under(contents, key));
     let mut part: Vec<_> = part.map(|(_, positioned)| positioned).collect();
     part.sort_by_key(|(position, _)| *position);

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use super::entries::Table;
 use super::live::{Candidate, Live, Outcome};
 use crate::load::instance::Instance;
 use crate::load::loader::Loader;
@@ -23,7 +24,8 @@ pub struct Reloaded {
 }
 
 impl Reloaded {
-    /// The reloadable keys that took a new value, sorted.
+    /// The reloadable keys that took a new value, and the entries of an `each` config that were added,
+    /// changed or removed, sorted.
     pub fn changed(&self) -> &[String] {
         &self.changed
     }
@@ -53,7 +55,9 @@ pub struct Reloader {
 
 #[derive(Default)]
 struct State {
-    configs: Vec<Live>,
+    /// The ordinary configs, each with its position among the wanted ones.
+    configs: Vec<(usize, Live)>,
+    tables: Vec<Table>,
     /// The files that the values in force were read from.
     files: Vec<PathBuf>,
     /// The newest read that has ended, and the newest that was applied.
@@ -68,10 +72,13 @@ impl Reloader {
         snapshot: &Snapshot,
         instances: &[Instance],
     ) -> Result<Self, ConfigError> {
-        let configs = all(instances.iter().map(|instance| Live::new(&loader, snapshot, instance)))?;
-        let state = State { configs, files: snapshot.files.clone(), ..State::default() };
+        let ordinary = instances.iter().enumerate().filter(|(_, it)| it.entries().is_none());
+        let configs =
+            all(ordinary.clone().map(|(at, it)| Ok((at, Live::new(&loader, snapshot, it)?))))?;
+        let tables = instances.iter().filter_map(Table::of).collect();
+        let state = State { configs, tables, files: snapshot.files.clone(), ..State::default() };
         let mut booted = snapshot.keep();
-        if !instances.iter().any(|it| !it.cells.is_empty() && it.basis.hooks.validates()) {
+        if !ordinary.into_iter().any(|(_, it)| !it.cells.is_empty() && it.basis.hooks.validates()) {
             booted.layers.clear();
         }
         Ok(Self { loader, booted, reads: AtomicU64::new(0), state: Mutex::new(state) })
@@ -88,8 +95,10 @@ impl Reloader {
         let snapshot = self.booted.sources.read_again(&files);
         let loaded = self.loader.load(&snapshot).and_then(|loaded| {
             let warnings = loaded.warnings();
-            let instances = loaded.instances.into_iter();
-            Ok((all(instances.map(|new| Candidate::new(&self.loader, &snapshot, new)))?, warnings))
+            let tables: Vec<Table> = loaded.instances.iter().filter_map(Table::of).collect();
+            let ordinary = loaded.instances.into_iter().filter(|it| it.entries().is_none());
+            let candidates = all(ordinary.map(|new| Candidate::new(&self.loader, &snapshot, new)))?;
+            Ok((candidates, tables, warnings))
         });
 
         let mut state = self.state();
@@ -98,7 +107,7 @@ impl Reloader {
             snapshot.announce();
         }
         drop(state);
-        let (candidates, mut warnings) = loaded?;
+        let (candidates, tables, mut warnings) = loaded?;
 
         // Validation is the user's code, so it runs on a copy of the state, outside the lock. It is
         // repeated if an older read was applied meanwhile.
@@ -111,15 +120,18 @@ impl Reloader {
             }
             let (configs, applied) = (state.configs.clone(), state.applied);
             drop(state);
-            let plans = configs.iter().zip(&candidates).enumerate().map(|(index, (live, new))| {
-                live.plan(new, || self.loader.read_again(&self.booted, index))
+            let plans = configs.iter().zip(&candidates).map(|((index, live), new)| {
+                live.plan(new, || self.loader.read_again(&self.booted, *index))
             });
             let updates = all(plans)?;
 
             let mut state = self.state();
             if state.applied == applied {
-                for (live, update) in state.configs.iter_mut().zip(updates) {
+                for ((_, live), update) in state.configs.iter_mut().zip(updates) {
                     live.apply(update, &mut outcome);
+                }
+                for (table, new) in state.tables.iter_mut().zip(&tables) {
+                    table.apply(new, &mut outcome);
                 }
                 (state.applied, state.refused) = (read, names(&outcome.refused));
                 state.files.clone_from(&snapshot.files);

@@ -5,6 +5,7 @@ mod buffered;
 mod conversions;
 mod defaults;
 mod deployed;
+mod each;
 mod empty;
 mod errors;
 mod files;
