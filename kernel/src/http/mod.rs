@@ -40,7 +40,7 @@ pub use tls::TlsConfig;
 pub use tls::{ClientCertificate, TlsListener, TlsStream};
 pub use web::WebConfig;
 pub(crate) use web::check_layers;
-pub use web::{Layers, Web};
+pub use web::{Layers, Route, Web};
 #[cfg(feature = "websocket")]
 pub use websocket::websocket;
 

@@ -8,7 +8,6 @@ use std::task::{Context, Poll, ready};
 
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
-use axum::routing::Route;
 use axum::routing::future::RouteFuture;
 use bytes::Bytes;
 use http::header::{ACCEPT, CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER};
@@ -17,13 +16,26 @@ use http_body::{Body as HttpBody, Frame, SizeHint};
 use tower_service::Service;
 
 use super::grpc::says_unimplemented;
+use super::route::{ResponseFuture, Route};
 use crate::context::Bindings;
 use crate::http::ContextBody;
 use crate::http::grpc::{self, Status};
 
+/// What a subsystem has contributed.
+#[derive(Clone)]
+pub(super) enum Services {
+    Router(Arc<[axum::routing::Route]>),
+    Layers(Route),
+}
+
 #[derive(Clone)]
 pub(super) enum Endpoint {
-    Handler { routes: Arc<[Route]>, index: usize, bindings: Bindings },
+    /// `index` picks one of a router's handlers.
+    Handler {
+        services: Services,
+        index: usize,
+        bindings: Bindings,
+    },
     Refusal(Refusal),
 }
 
@@ -68,15 +80,20 @@ impl Endpoint {
         self
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn call(self, request: Request<Body>, caller: Caller) -> Call {
         match self {
-            Self::Handler { routes, index, bindings } => {
-                // A `Route` calls its service only when it is polled.
-                Call { handler: Ok(routes[index].clone().call(request)), bindings, caller }
+            // Either kind of route calls its service only when it is polled.
+            Self::Handler { services: Services::Router(routes), index, bindings } => Call {
+                callee: Callee::Handler(routes[index].clone().call(request)),
+                bindings,
+                caller,
+            },
+            Self::Handler { services: Services::Layers(mut route), bindings, .. } => {
+                Call { callee: Callee::Layers(route.call(request)), bindings, caller }
             }
             Self::Refusal(refusal) => {
-                Call { handler: Err(refusal), bindings: Bindings::new(), caller }
+                Call { callee: Callee::Refusal(refusal), bindings: Bindings::new(), caller }
             }
         }
     }
@@ -84,9 +101,16 @@ impl Endpoint {
 
 /// Polls and drops a handler, and later its body, inside its bindings.
 pub(super) struct Call {
-    handler: Result<RouteFuture<Infallible>, Refusal>,
+    callee: Callee,
     bindings: Bindings,
     caller: Caller,
+}
+
+#[expect(clippy::large_enum_variant, reason = "the large one is the common one")]
+enum Callee {
+    Handler(RouteFuture<Infallible>),
+    Layers(ResponseFuture),
+    Refusal(Refusal),
 }
 
 pub(super) enum Answer {
@@ -98,13 +122,13 @@ pub(super) enum Answer {
 impl Call {
     #[inline]
     pub(super) fn poll_answer(&mut self, cx: &mut Context<'_>) -> Poll<Answer> {
-        let Self { handler, bindings, caller } = self;
-        let handler = match handler {
-            Ok(handler) => handler,
-            Err(refusal) => return Poll::Ready(Answer::Whole(refusal.response(*caller))),
-        };
+        let Self { callee, bindings, caller } = self;
         bindings.enter_sync(|| {
-            let Ok(mut response) = ready!(Pin::new(handler).poll(cx));
+            let Ok(mut response) = match callee {
+                Callee::Handler(future) => ready!(Pin::new(future).poll(cx)),
+                Callee::Layers(future) => ready!(future.as_mut().poll(cx)),
+                Callee::Refusal(refusal) => Ok(refusal.response(*caller)),
+            };
             let body = mem::take(response.body_mut());
             if body.is_end_stream() {
                 // tonic's fallback says so with the status 200.
@@ -137,7 +161,7 @@ impl Future for Call {
 
 impl Drop for Call {
     fn drop(&mut self) {
-        self.bindings.enter_sync(|| self.handler = Err(Refusal::Unavailable));
+        self.bindings.enter_sync(|| self.callee = Callee::Refusal(Refusal::Unavailable));
     }
 }
 

@@ -5,7 +5,7 @@
 
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use axum::extract::Request;
 use axum::response::Response;
@@ -44,7 +44,7 @@ impl Share {
 
 impl Handling {
     /// `router` comes with the index of the handler.
-    #[inline]
+    #[inline(always)]
     pub(super) fn new(
         mut request: Request,
         layers: Option<Admitted>,
@@ -68,7 +68,7 @@ impl Handling {
             work
         });
         Self {
-            member: router.as_ref().or(layers.as_ref()).map(|work| work.owner.member("request")),
+            member: router.as_ref().or(layers.as_ref()).map(|work| work.owner.member()),
             call: Some(endpoint.call(request, caller)),
             shares: [router, layers].map(|work| Some(Share { in_flight: None, work: work? })),
             upload,
@@ -84,22 +84,21 @@ impl Handling {
     }
 
     /// Gives `None` if a drain has cancelled the request.
+    #[inline(always)]
     fn poll_response(&mut self, cx: &mut Context<'_>) -> Poll<Option<Response>> {
-        let poll = self.enter(|call| {
-            let poll = call.as_mut().expect("it is not polled after its end").poll_answer(cx);
-            call.take_if(|_| poll.is_ready());
-            poll
-        });
+        let poll = self.enter(|call| call.as_mut().expect("it has not ended").poll_answer(cx));
         let mut shares = self.shares.iter_mut().flatten();
         match poll {
             Poll::Ready(Answer::Whole(response)) => Poll::Ready(Some(response)),
             Poll::Ready(Answer::Streaming(response)) => {
+                // The exchanges take over before `end` lets go of the work.
                 Poll::Ready(shares.try_fold(response, |response, share| {
                     share.in_flight(&self.upload);
                     share.in_flight.take()?.send(response)
                 }))
             }
             Poll::Pending => {
+                self.member.iter_mut().for_each(|member| member.show_as("request"));
                 let is_cut =
                     |it: &mut Share| it.in_flight(&self.upload).poll_cancelled(cx).is_ready();
                 if shares.any(is_cut) { Poll::Ready(None) } else { Poll::Pending }
@@ -120,10 +119,9 @@ impl Future for Handling {
     type Output = Response;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Response> {
-        self.poll_response(cx).map(|response| {
-            self.end();
-            response.unwrap_or_else(|| Refusal::Unavailable.response(self.caller))
-        })
+        let response = ready!(self.poll_response(cx));
+        self.end();
+        Poll::Ready(response.unwrap_or_else(|| Refusal::Unavailable.response(self.caller)))
     }
 }
 

@@ -5,18 +5,16 @@
 
 use std::convert::Infallible;
 use std::fmt;
-use std::sync::{Arc, OnceLock};
-use std::task::{Context, Poll};
 
 use axum::extract::Request;
 use axum::response::IntoResponse;
-use axum::routing::{MethodRouter, Route, any_service};
 use tower::util::Either;
 use tower::{ServiceExt, service_fn};
-use tower_layer::{Layer, layer_fn};
+use tower_layer::Layer;
 use tower_service::Service;
 
 use super::endpoint::{Caller, Endpoint, Refusal};
+use super::route::Route;
 use crate::context::Bindings;
 
 /// Middleware for all the routes that [`Web`](super::Web) serves. One subsystem contributes it.
@@ -81,14 +79,15 @@ pub(super) struct Destination {
 impl Layers {
     /// No layers.
     pub fn new() -> Self {
-        Self(route(service_fn(|mut request: Request| {
+        let call_endpoint = service_fn(|mut request: Request| {
             let Some(Destination { endpoint, caller, .. }) = request.extensions_mut().remove()
             else {
                 tracing::error!("one of the `Layers` dropped the extensions of a request");
                 return Endpoint::Refusal(Refusal::Lost).call(request, Caller::Other);
             };
             endpoint.inside(&Bindings::capture()).call(request, caller)
-        })))
+        });
+        Self(Route::new(move |request| call_endpoint.oneshot(request)))
     }
 
     /// Adds a layer around every request, also those that end in a fallback or a 404. This is the
@@ -100,7 +99,8 @@ impl Layers {
         <L::Service as Service<Request>>::Response: IntoResponse + 'static,
         <L::Service as Service<Request>>::Future: Send + 'static,
     {
-        Self(route(CloneOnUse { shared: Arc::new(layer.layer(self.0)), own: None }))
+        let service = layer.layer(self.0).map_response(IntoResponse::into_response);
+        Self(Route::new(move |request| service.clone().oneshot(request)))
     }
 
     /// Adds a layer around the requests whose path has a route. With authentication here, an unknown
@@ -113,14 +113,12 @@ impl Layers {
         <L::Service as Service<Request>>::Future: Send + 'static,
     {
         let service = layer.layer(self.0.clone()).map_response(IntoResponse::into_response);
-        let both = Arc::new((self.0, service));
-        Self(route(service_fn(move |request: Request| {
-            let (bare, layered) = &*both;
+        Self(Route::new(move |request| {
             let skips = request.extensions().get().is_some_and(|to: &Destination| !to.is_route);
             let next =
-                if skips { Either::Left(bare.clone()) } else { Either::Right(layered.clone()) };
+                if skips { Either::Left(self.0.clone()) } else { Either::Right(service.clone()) };
             next.oneshot(request)
-        })))
+        }))
     }
 
     pub(super) fn into_route(self) -> Route {
@@ -137,52 +135,5 @@ impl Default for Layers {
 impl fmt::Debug for Layers {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Layers").finish_non_exhaustive()
-    }
-}
-
-/// Makes the service that axum gives to a layer.
-fn route<S>(service: S) -> Route
-where
-    S: Service<Request, Error = Infallible> + Clone + Send + Sync + 'static,
-    S::Response: IntoResponse + 'static,
-    S::Future: Send + 'static,
-{
-    // `Route` has no public constructor.
-    let made = Arc::new(OnceLock::new());
-    let slot = made.clone();
-    let keep = layer_fn(move |route: Route| slot.get_or_init(|| route).clone());
-    let _: MethodRouter = any_service(service).layer(keep);
-    made.get().expect("axum applies a layer to a service at once").clone()
-}
-
-/// Clones its service only to call it, though axum clones a `Route` several times for each request.
-struct CloneOnUse<S> {
-    shared: Arc<S>,
-    own: Option<S>,
-}
-
-impl<S> Clone for CloneOnUse<S> {
-    fn clone(&self) -> Self {
-        Self { shared: self.shared.clone(), own: None }
-    }
-}
-
-impl<S: Clone> CloneOnUse<S> {
-    fn own(&mut self) -> &mut S {
-        self.own.get_or_insert_with(|| S::clone(&self.shared))
-    }
-}
-
-impl<S: Service<Request> + Clone> Service<Request> for CloneOnUse<S> {
-    type Response = S::Response;
-    type Error = S::Error;
-    type Future = S::Future;
-
-    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
-        self.own().poll_ready(cx)
-    }
-
-    fn call(&mut self, request: Request) -> S::Future {
-        self.own().call(request)
     }
 }

@@ -6,11 +6,10 @@
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 use std::time::Duration;
 
-use axum::routing::Route;
 use tokio::time::{Instant, sleep};
 
 use super::config::WebConfig;
-use super::endpoint::Endpoint;
+use super::endpoint::{Endpoint, Services};
 use super::exchange::Exchanges;
 use crate::boot::HookEnv;
 use crate::context::Bindings;
@@ -58,7 +57,7 @@ pub(super) struct Down {
 #[derive(Clone)]
 pub(super) struct Admitted {
     // Dropped first, so that a drain never ends while a request holds a handler.
-    routes: Arc<[Route]>,
+    services: Services,
     work: Arc<Work>,
 }
 
@@ -72,23 +71,23 @@ pub(super) struct Work {
 
 impl Admitted {
     pub(super) fn into_parts(self, index: usize) -> (Endpoint, Arc<Work>) {
-        let Self { routes, work } = self;
-        (Endpoint::Handler { routes, index, bindings: work.bindings.clone() }, work)
+        let Self { services, work } = self;
+        (Endpoint::Handler { services, index, bindings: work.bindings.clone() }, work)
     }
 }
 
 impl Mount {
-    /// `bind` gives what the routes see, from the owner of their work and the list of their requests.
+    /// `bind` gives what the services see, from the owner of their work and the list of their requests.
     pub(super) fn new(
         contributor: &HookEnv,
         config: &WebConfig,
-        routes: Arc<[Route]>,
+        services: Services,
         bind: impl FnOnce(&Owner, &Exchanges) -> Bindings,
     ) -> Arc<Self> {
         let (owner, exchanges) = (contributor.inbound().group(), Exchanges::default());
         let bindings = bind(&owner, &exchanges);
         let work = Arc::new(Work { owner, exchanges: exchanges.clone(), bindings });
-        let state = RwLock::new(Ok(Admitted { routes, work: work.clone() }));
+        let state = RwLock::new(Ok(Admitted { services, work: work.clone() }));
         let mount = Arc::new(Self { state, exchanges });
         let closing = Closing { mount: mount.clone(), work };
         let WebConfig { stream_timeout, drain_timeout, restart_wait, .. } = *config;

@@ -20,7 +20,7 @@ use tower::service_fn;
 use tower_service::Service;
 
 use super::config::WebConfig;
-use super::endpoint::{Caller, Refusal};
+use super::endpoint::{Caller, Refusal, Services};
 use super::handling::Handling;
 use super::layers::Layers;
 use super::mount::{Down, Mount, SWEEP_PERIOD, StreamLimits};
@@ -143,8 +143,8 @@ impl Routing {
                      help: add every layer to one `Layers::new()`"
                 )
             })?;
-        let routes = Arc::new([layers.into_route()]);
-        Ok(Mount::new(contributor, &self.config, routes, |_, _| contributor.task_bindings()))
+        let services = Services::Layers(layers.into_route());
+        Ok(Mount::new(contributor, &self.config, services, |_, _| contributor.task_bindings()))
     }
 
     fn publish(&self, table: Table) {
@@ -191,6 +191,7 @@ struct Entrance {
 }
 
 impl Entrance {
+    #[inline(always)]
     fn measure_and_respond(&self, request: Request<Body>) -> Responding {
         #[cfg(feature = "prometheus")]
         if let Some(measurement) = super::metrics::Measurement::begin(&request) {
@@ -206,7 +207,7 @@ impl Entrance {
         self.respond(request)
     }
 
-    #[inline]
+    #[inline(always)]
     fn respond(&self, request: Request<Body>) -> Responding {
         let is_final = || *self.is_final.get_or_init(|| self.table.has_method_of(&request));
         if let Some(label) = self.label

@@ -11,6 +11,7 @@ use http::header::ACCESS_CONTROL_REQUEST_METHOD;
 use http::{HeaderValue, Method, Request, Uri};
 
 use super::config::WebConfig;
+use super::endpoint::Services;
 use super::grpc;
 use super::mount::{Admitted, Down, Mount};
 use super::outline::{Label, Match, Outline, RouterId};
@@ -44,12 +45,13 @@ impl Contributed {
         let id = RouterId { contributor: env.index, position };
         let is_tonic = grpc::is_tonic_router(&router);
         let (outline, routes) = Outline::split(router, id);
+        let services = Services::Router(routes);
         #[cfg(feature = "websocket")]
-        let mount = Mount::new(env, config, routes, |owner, exchanges| {
+        let mount = Mount::new(env, config, services, |owner, exchanges| {
             env.task_bindings().with(super::Sessions::new(owner.clone(), exchanges.clone()))
         });
         #[cfg(not(feature = "websocket"))]
-        let mount = Mount::new(env, config, routes, |_, _| env.task_bindings());
+        let mount = Mount::new(env, config, services, |_, _| env.task_bindings());
         let has_fallback = outline.has_fallback();
         Self { id, mount, contributor: env.name(), outline, has_fallback, is_tonic }
     }

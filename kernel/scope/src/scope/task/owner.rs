@@ -47,7 +47,8 @@ impl Drop for Owner {
     }
 }
 
-/// Work that runs in its caller's task, and keeps its [`Owner`] from being idle.
+/// Work that runs in its caller's task. Its [`Owner`] learns of it only when it opens a scope or is
+/// [shown](Self::show_as).
 pub struct Member(Membership);
 
 impl Member {
@@ -55,6 +56,13 @@ impl Member {
     #[inline]
     pub fn enter<R>(&mut self, run: impl FnOnce() -> R) -> R {
         current::enter(&mut self.0, run)
+    }
+
+    /// Puts it in the task tree, unless it is there.
+    #[track_caller]
+    pub fn show_as(&mut self, name: &'static str) {
+        let location = Location::caller();
+        self.0.list(|| Label::new(Cow::Borrowed(name).into(), location));
     }
 }
 
@@ -206,13 +214,10 @@ impl Owner {
         }
     }
 
-    /// [`enter`](Self::enter) for a future that is written by hand.
-    #[track_caller]
-    pub fn member(&self, name: &'static str) -> Member {
-        let label = Label::new(Cow::Borrowed(name).into(), Location::caller());
-        Member(
-            self.node().admit(&label, Role::Inline).expect("an inline member is always admitted"),
-        )
+    /// [`enter`](Self::enter) for a future that is written by hand, and often ends in one poll.
+    #[inline]
+    pub fn member(&self) -> Member {
+        Member(Membership::unlisted(self.node().clone()))
     }
 
     /// Asks this owner's own graceful and blocking tasks to stop, later ones too.

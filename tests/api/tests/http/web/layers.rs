@@ -412,6 +412,26 @@ async fn a_restart_of_the_layers_waits_for_requests_and_ends_streams() {
 }
 
 #[tokio::test]
+async fn a_context_bound_around_the_inner_future_alone_passes_through_the_other_layers() {
+    let bind = layer_fn(|inner: kernel::http::Route| {
+        tower::service_fn(move |request: Request| {
+            User("ada".into()).bind(tower::Service::call(&mut inner.clone(), request))
+        })
+    });
+    let layers = move |_| {
+        let other_body =
+            tower::util::MapRequestLayer::new(|request: Request| request.map(Box::new));
+        Layers::new()
+            .layer(ContextLayer::per_request(|_| None::<User>))
+            .layer(other_body)
+            .layer(bind)
+    };
+    let shop = |_| Router::new().route("/", get(async || User::current().0.clone()));
+    let (running, _controls) = site(shop, blog_routes).boot_behind(layers).await;
+    assert_eq!(client::get(running.address, "/").await, ok("ada"));
+}
+
+#[tokio::test]
 async fn a_request_whose_extensions_were_dropped_reaches_no_handler() {
     let layers =
         |_| Layers::new().layer(map_request(async |_: Request| Request::new(Body::empty())));

@@ -10,6 +10,9 @@ use super::{Level, Node, end_all};
 use crate::scope::tree::label::{Label, Role};
 use crate::scope::tree::sync::lock;
 
+/// The key of a member that its parent does not know of yet.
+const UNLISTED: u32 = u32::MAX;
+
 /// One member's place in the tree, which it leaves on drop. Two words, since every child holds one.
 pub(in crate::scope) struct Membership {
     /// The member's own node if `has_node`, or else the one that it was admitted to.
@@ -31,6 +34,20 @@ impl Membership {
     #[inline]
     pub(super) fn in_parent(parent: Arc<Node>, key: u32, role: Role) -> Self {
         Self { nearest: Some(parent), has_node: false, key, role, parked: false }
+    }
+
+    /// An inline member that costs its parent nothing until it is listed.
+    #[inline]
+    pub(in crate::scope) fn unlisted(parent: Arc<Node>) -> Self {
+        Self::in_parent(parent, UNLISTED, Role::Inline)
+    }
+
+    /// An inline member is admitted even to a parent that is cancelled.
+    #[inline]
+    pub(in crate::scope) fn list(&mut self, label: impl FnOnce() -> Label) {
+        if let (UNLISTED, Some(parent)) = (self.key, &self.nearest) {
+            self.key = lock(&parent.state).members.insert(&label(), self.role);
+        }
     }
 
     /// The node that this member was admitted to.
@@ -106,6 +123,7 @@ impl Membership {
         label: Label,
         deadline: Option<Instant>,
     ) -> (Self, Arc<Node>) {
+        self.list(|| label.clone());
         let role = Role::Scope;
         let node = match self.own_node() {
             None => Node::new(None, role, label, deadline, None),
@@ -146,8 +164,8 @@ impl Drop for Membership {
     fn drop(&mut self) {
         match &self.nearest {
             Some(own) if self.has_node => end_all(own.end()),
-            Some(parent) => parent.release(self.key),
-            None => {}
+            Some(parent) if self.key != UNLISTED => parent.release(self.key),
+            _ => {}
         }
     }
 }
