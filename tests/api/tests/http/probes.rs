@@ -147,7 +147,7 @@ fn a_thread_that_cannot_be_started_fails_the_boot_and_frees_the_port() {
     }
     let (probes, address) = local();
     let mut runtime = tokio::runtime::Builder::new_current_thread();
-    let runtime = runtime.thread_stack_size(1 << 21).enable_all().build().unwrap();
+    let runtime = runtime.enable_all().build().unwrap();
     let error = runtime.block_on(api(&Log::default(), |_| {}).probes(probes).boot()).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Platform);
     assert!(error.to_string().starts_with("cannot start the thread for probes: "), "{error}");
