@@ -51,9 +51,16 @@ impl Roles {
 pub struct DbConfig {
     /// A `postgres://` URL.
     pub url: String,
-    /// The most connections that this process opens.
+    /// The most connections in the pool. A worker has one more, for the leader's lock.
     #[serde(default = "ten")]
     pub connections: NonZeroU16,
+    /// The time for one statement. Migrations have no limit.
+    #[serde(default = "five_seconds")]
+    pub timeout: Duration,
+}
+
+fn five_seconds() -> Duration {
+    Duration::from_secs(5)
 }
 
 fn ten() -> NonZeroU16 {
@@ -62,6 +69,8 @@ fn ten() -> NonZeroU16 {
 
 impl DbConfig {
     fn validate(&self) -> kernel::Result<()> {
+        let allowed = Duration::from_millis(1)..=Duration::from_hours(24);
+        ensure!(allowed.contains(&self.timeout), invalid("timeout", "must be from 1ms to 24h"));
         self.url.parse::<PgConnectOptions>().map(drop).map_err(|error| invalid("url", error))
     }
 }
@@ -96,6 +105,8 @@ pub struct WorkerConfig {
     pub backoff: Duration,
     /// How long a finished job is kept, and with it its key.
     pub keep: Duration,
+    /// How often the leader deletes the jobs that are no longer kept.
+    pub prune_every: Duration,
 }
 
 impl Default for WorkerConfig {
@@ -107,13 +118,16 @@ impl Default for WorkerConfig {
             attempts: NonZeroU16::new(5).unwrap(),
             backoff: Duration::from_secs(1),
             keep: Duration::from_hours(7 * 24),
+            prune_every: Duration::from_mins(10),
         }
     }
 }
 
 impl WorkerConfig {
     fn validate(&self) -> kernel::Result<()> {
-        for (key, time) in [("poll", self.poll), ("lease", self.lease)] {
+        for (key, time) in
+            [("poll", self.poll), ("lease", self.lease), ("prune_every", self.prune_every)]
+        {
             ensure!(!time.is_zero(), invalid(key, "must be longer than zero"));
         }
         Ok(())

@@ -5,6 +5,7 @@ mod config;
 mod cpu;
 mod db;
 mod hold;
+mod leader;
 mod notify;
 mod queue;
 mod worker;

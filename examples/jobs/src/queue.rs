@@ -2,12 +2,13 @@
 //!
 //! Every time is the database's, so the clocks of the processes need not agree.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context as _, ensure};
 use kernel::prelude::*;
 use serde::Serialize;
-use sqlx::{FromRow, PgPool, Result, query, query_as, query_scalar};
+use sqlx::{FromRow, Result, query, query_as, query_scalar};
 
 use crate::db::{Db, MIGRATIONS};
 
@@ -55,18 +56,19 @@ pub struct Counts {
 }
 
 pub struct Queue {
-    pool: PgPool,
+    db: Arc<Db>,
 }
 
 #[subsystem(retry)]
 impl Queue {
     /// Waits for the migrations that this build knows. It accepts later ones, for a rolling upgrade.
-    async fn new(db: &Db) -> kernel::Result<Self> {
+    async fn new(db: Arc<Db>) -> kernel::Result<Self> {
         const HELP: &str = "the schema is not up to date; run `jobs migrate`";
         let applied = query_scalar("select max(version) from _sqlx_migrations where success");
-        let applied: Option<i64> = applied.fetch_one(&db.pool).await.context(HELP)?;
+        let applied: Option<i64> =
+            db.run(async |db| applied.fetch_one(db).await).await.context(HELP)?;
         ensure!(applied >= MIGRATIONS.iter().map(|migration| migration.version).max(), HELP);
-        Ok(Self { pool: db.pool.clone() })
+        Ok(Self { db })
     }
 
     /// Gives `None` if `key` names a job with other content.
@@ -75,12 +77,14 @@ impl Queue {
             insert into jobs (key, data, rounds) values ($1, $2, $3)
             on conflict (key) do update set key = $1 where jobs.data = $2 and jobs.rounds = $3
             returning id, state, attempts, digest, error";
-        query_as(sql).bind(key).bind(data).bind(rounds).fetch_optional(&self.pool).await
+        let query = query_as(sql).bind(key).bind(data).bind(rounds);
+        self.db.run(async |db| query.fetch_optional(db).await).await
     }
 
     pub async fn get(&self, id: i64) -> Result<Option<Job>> {
         let sql = "select id, state, attempts, digest, error from jobs where id = $1";
-        query_as(sql).bind(id).fetch_optional(&self.pool).await
+        let query = query_as(sql).bind(id);
+        self.db.run(async |db| query.fetch_optional(db).await).await
     }
 
     pub async fn counts(&self) -> Result<Counts> {
@@ -90,7 +94,8 @@ impl Queue {
                 count(*) filter (where state = 'done') as done,
                 count(*) filter (where state = 'failed') as failed
             from jobs";
-        query_as(sql).fetch_one(&self.pool).await
+        let query = query_as(sql);
+        self.db.run(async |db| query.fetch_one(db).await).await
     }
 
     /// Takes the job that has been due the longest.
@@ -102,7 +107,8 @@ impl Queue {
                 select id from jobs where state = 'queued' and due_at <= now()
                 order by due_at limit 1 for update skip locked)
             returning id, attempts, claims, data, rounds";
-        query_as(sql).bind(lease.as_secs_f64()).fetch_optional(&self.pool).await
+        let query = query_as(sql).bind(lease.as_secs_f64());
+        self.db.run(async |db| query.fetch_optional(db).await).await
     }
 
     /// Stores the result and charges for it, unless the lease has been lost.
@@ -115,7 +121,7 @@ impl Queue {
                 returning id, rounds)
             insert into charges (job_id, rounds) select id, rounds from done";
         let complete = query(sql).bind(lease.id).bind(lease.claims).bind(digest);
-        Ok(complete.execute(&self.pool).await?.rows_affected() == 1)
+        Ok(self.db.run(async |db| complete.execute(db).await).await?.rows_affected() == 1)
     }
 
     /// Queues the job again after `retry` or else fails it for good, unless the lease has been lost.
@@ -127,7 +133,7 @@ impl Queue {
         let state = if retry.is_some() { State::Queued } else { State::Failed };
         let fail = query(sql).bind(lease.id).bind(lease.claims).bind(error).bind(state);
         let fail = fail.bind(retry.unwrap_or_default().as_secs_f64());
-        Ok(fail.execute(&self.pool).await?.rows_affected() == 1)
+        Ok(self.db.run(async |db| fail.execute(db).await).await?.rows_affected() == 1)
     }
 
     /// Queues the job again, and does not count the attempt.
@@ -135,13 +141,15 @@ impl Queue {
         let sql = "
             update jobs set state = 'queued', due_at = now(), attempts = attempts - 1
             where id = $1 and claims = $2 and state = 'running'";
-        query(sql).bind(lease.id).bind(lease.claims).execute(&self.pool).await.map(drop)
+        let query = query(sql).bind(lease.id).bind(lease.claims);
+        self.db.run(async |db| query.execute(db).await).await.map(drop)
     }
 
     pub async fn expired_leases(&self) -> Result<Vec<Lease>> {
         let sql =
             "select id, attempts, claims from jobs where state = 'running' and due_at < now()";
-        query_as(sql).fetch_all(&self.pool).await
+        let query = query_as(sql);
+        self.db.run(async |db| query.fetch_all(db).await).await
     }
 
     /// Takes a finished job that nobody has announced. It is due again after `lease`.
@@ -152,21 +160,29 @@ impl Queue {
                 select id from jobs where finished_at is not null and due_at <= now()
                 order by due_at limit 1 for update skip locked)
             returning id, state, attempts, digest, error";
-        query_as(sql).bind(lease.as_secs_f64()).fetch_optional(&self.pool).await
+        let query = query_as(sql).bind(lease.as_secs_f64());
+        self.db.run(async |db| query.fetch_optional(db).await).await
     }
 
     pub async fn mark_announced(&self, id: i64) -> Result<()> {
         let sql = "update jobs set due_at = null where id = $1";
-        query(sql).bind(id).execute(&self.pool).await.map(drop)
+        let query = query(sql).bind(id);
+        self.db.run(async |db| query.execute(db).await).await.map(drop)
     }
 
     /// Deletes the jobs that finished more than `keep` ago and have been announced.
     pub async fn prune(&self, keep: Duration) -> Result<()> {
+        // In batches, so that no statement reaches its deadline.
         let sql = "
             delete from jobs where id in (
                 select id from jobs
                 where due_at is null and now() - finished_at > make_interval(secs => $1)
-                for update skip locked)";
-        query(sql).bind(keep.as_secs_f64()).execute(&self.pool).await.map(drop)
+                limit 10000 for update skip locked)";
+        loop {
+            let delete = query(sql).bind(keep.as_secs_f64());
+            if self.db.run(async |db| delete.execute(db).await).await?.rows_affected() == 0 {
+                return Ok(());
+            }
+        }
     }
 }

@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kernel::prelude::*;
-use kernel::{Spawner, Stopping};
+use kernel::{Restart, Spawner, Stopping};
 use sha2::{Digest, Sha256};
 use tokio::sync::oneshot;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use crate::config::{Roles, WorkerConfig};
 use crate::cpu::Cpu;
@@ -31,7 +31,8 @@ impl Worker {
     async fn open_slots(self: Arc<Self>) {
         for slot in 1..=self.config.slots.get() {
             let (this, task) = (self.clone(), self.tasks.task(format!("slot {slot}")));
-            task.every(self.config.poll).spawn_graceful(move |stop| this.clone().drain(stop));
+            let again = Restart::forever().backoff(self.config.poll, self.config.poll);
+            task.restart(again).spawn_graceful(move |stopping| this.clone().work(stopping));
         }
     }
 
@@ -43,15 +44,17 @@ impl Worker {
         Ok(())
     }
 
-    #[every("1h")]
-    async fn prune(&self) -> sqlx::Result<()> {
-        self.queue.prune(self.config.keep).await
-    }
-
-    async fn drain(self: Arc<Self>, stopping: Stopping) -> kernel::Result<()> {
-        while !stopping.is_requested()
-            && let Some(Claim { lease, data, rounds }) = self.queue.claim(self.config.lease).await?
-        {
+    async fn work(self: Arc<Self>, stopping: Stopping) -> kernel::Result<()> {
+        while !stopping.is_requested() {
+            let claimed = match self.queue.claim(self.config.lease).await {
+                // A job that it may have claimed is taken back when the lease runs out.
+                Err(_) if stopping.is_requested() => break,
+                claimed => claimed?,
+            };
+            let Some(Claim { lease, data, rounds }) = claimed else {
+                let _ = timeout(self.config.poll, stopping.requested()).await;
+                continue;
+            };
             tokio::select! {
                 biased;
                 Ok(digest) = self.on_cpu(hash(data, rounds)) => {

@@ -69,7 +69,7 @@ async fn a_key_names_one_job_and_bad_requests_are_refused() {
 }
 
 #[tokio::test]
-async fn open_streams_hold_up_the_exit_by_less_than_a_second() {
+async fn silent_streams_hold_up_the_exit_by_about_the_stream_timeout() {
     const DRAIN: Duration = Duration::from_secs(1);
     let postgres = Postgres::migrated().await;
     let mut node = postgres.node("api,worker", &[("KERNEL__DRAIN_DELAY", "1s")]).await;
@@ -86,7 +86,7 @@ async fn open_streams_hold_up_the_exit_by_less_than_a_second() {
     assert_eq!(node.exit().await, Some(0));
     let took = signalled.elapsed();
     println!("exited {took:?} after SIGTERM");
-    assert!((DRAIN..DRAIN + Duration::from_secs(1)).contains(&took), "{took:?}");
+    assert!((DRAIN..DRAIN + Duration::from_secs(3)).contains(&took), "{took:?}");
 
     assert_eq!(next(&mut health).await.unwrap_err().code(), Code::Unavailable);
     let ending = loop {

@@ -2,6 +2,7 @@
 
 mod api;
 mod harness;
+mod leader;
 mod operations;
 mod outages;
 mod workers;

@@ -41,7 +41,7 @@ async fn an_api_process_has_nothing_of_the_worker_and_survives_its_signals() {
 }
 
 #[tokio::test]
-async fn an_interrupted_migration_exits_143_and_can_be_run_again() {
+async fn an_interrupted_migration_dies_by_the_signal_and_can_be_run_again() {
     let mut postgres = Postgres::absent();
     postgres.start().await;
     // The migration's last statement has to wait for this transaction.
@@ -52,7 +52,7 @@ async fn an_interrupted_migration_exits_143_and_can_be_run_again() {
     postgres.reaches(1, "pg_stat_activity where wait_event_type = 'Lock'").await;
 
     let signalled = Instant::now();
-    assert_eq!(migrate.end(libc::SIGTERM).await, Some(143));
+    assert_eq!(migrate.end(libc::SIGTERM).await, None);
     assert!(signalled.elapsed() < Duration::from_secs(5), "it waited for the statement");
     obstacle.rollback().await.unwrap();
     postgres.reaches(0, "pg_locks where locktype = 'advisory'").await;
@@ -71,6 +71,7 @@ async fn a_bad_setting_is_refused_by_name_without_its_value() {
         ("ROLES", "[]", "roles"),
         ("DB__URL", "postgres://jobs:hunter2@127.0.0.1:port/jobs", "db.url"),
         ("DB__CONNECTIONS", "0", "db.connections"),
+        ("DB__TIMEOUT", "0s", "db.timeout"),
         ("API__TOKEN", "", "api.token"),
         ("WORKER__SLOTS", "0", "worker.slots"),
         ("WORKER__POLL", "0s", "worker.poll"),

@@ -7,7 +7,7 @@ use tokio::time::sleep;
 use tonic::Code;
 use tonic_health::pb::health_check_response::ServingStatus::{NotServing, Serving};
 
-use crate::harness::{Postgres, TOKEN, digest, next, rounds_for};
+use crate::harness::{Postgres, Relay, TOKEN, digest, next, rounds_for};
 
 #[tokio::test]
 async fn it_starts_before_the_database_and_is_ready_once_that_is_migrated() {
@@ -106,4 +106,26 @@ async fn thirty_seconds_without_the_database_under_load_lose_no_job() {
     for node in &mut nodes {
         assert_eq!(node.end(libc::SIGTERM).await, Some(0));
     }
+}
+
+#[tokio::test]
+async fn a_statement_that_is_never_answered_holds_neither_its_slot_nor_its_connection() {
+    let postgres = Postgres::migrated().await;
+    let relay = Relay::to(&postgres).await;
+    let mut api = postgres.node("api", &[]).await;
+    let client = api.client().await;
+    let one_of_each = [("WORKER__SLOTS", "1"), ("DB__CONNECTIONS", "1")];
+    let settings = [("DB__URL", &*relay.url), ("DB__TIMEOUT", "4s"), ("WORKER__LEASE", "5s")];
+    let mut worker = postgres.node("worker", &[&one_of_each[..], &settings].concat()).await;
+
+    let obstacle = postgres.block_completions().await;
+    let first = client.submit("first", "data", 2).await.unwrap();
+    postgres.reaches(1, "pg_stat_activity where wait_event_type = 'Lock'").await;
+    relay.fail_over();
+    drop(obstacle);
+
+    worker.logs("the database did not answer").await;
+    let second = client.submit("second", "data", 2).await.unwrap();
+    postgres.completes_once(vec![(first, digest("data", 2)), (second, digest("data", 2))]).await;
+    assert_eq!(worker.end(libc::SIGTERM).await, Some(0));
 }

@@ -128,21 +128,25 @@ async fn a_webhook_is_called_until_it_accepts_and_only_then_is_the_job_pruned() 
     tokio::spawn(axum::serve(listener, Router::new().route("/done", hook)).into_future());
 
     let postgres = Postgres::migrated().await;
-    let settings = [("NOTIFY__WEBHOOK", &*url), ("WORKER__LEASE", "1s"), ("WORKER__KEEP", "0s")];
+    let settings = [
+        ("NOTIFY__WEBHOOK", &*url),
+        ("WORKER__LEASE", "1s"),
+        ("WORKER__KEEP", "0s"),
+        ("WORKER__PRUNE_EVERY", "100ms"),
+    ];
     let mut node = postgres.node("api,worker", &settings).await;
     let id = node.client().await.submit("key", "data", 3).await.unwrap();
     node.logs("the webhook answered 502").await;
-    // A worker prunes when it starts.
-    assert_eq!(postgres.node("worker", &settings).await.end(SIGTERM).await, Some(0));
+    node.logs("this process leads").await;
+    // Several prunes, which must spare a job that has not been announced.
+    tokio::time::sleep(std::time::Duration::from_millis(500)).await;
+    assert_eq!(postgres.count("jobs").await, 1);
 
     received.lock().unwrap().0 = StatusCode::OK;
-    postgres.reaches(1, "jobs where due_at is null").await;
+    postgres.reaches(0, "jobs").await;
     let (_, jobs) = received.lock().unwrap().clone();
     let job = json!({"id": id, "state": "done", "attempts": 1, "digest": digest("data", 3), "error": null});
     assert!(jobs.len() >= 2 && jobs.iter().all(|sent| *sent == job), "{jobs:?}");
     assert!(!node.output().contains("a job has finished"), "the other notifier is absent");
-
-    let _pruner = postgres.node("worker", &settings).await;
-    postgres.reaches(0, "jobs").await;
     assert_eq!(postgres.count("charges").await, 1);
 }

@@ -1,6 +1,7 @@
 mod client;
 mod postgres;
 mod process;
+mod relay;
 
 use std::time::{Duration, Instant};
 
@@ -9,6 +10,7 @@ use sha2::{Digest, Sha256};
 pub use self::client::{Client, TOKEN, next, proto};
 pub use self::postgres::Postgres;
 pub use self::process::Process;
+pub use self::relay::Relay;
 
 /// How long anything may take before it counts as never, even on a busy machine.
 const PATIENCE: Duration = Duration::from_secs(90);

@@ -10,7 +10,7 @@ use super::{Process, eventually};
 pub struct Postgres {
     server: Option<Process>,
     folder: TempDir,
-    port: u16,
+    pub(super) port: u16,
     password: String,
 }
 
@@ -53,6 +53,11 @@ impl Postgres {
         format!("postgres://jobs:{}@127.0.0.1:{}/postgres", self.password, self.port)
     }
 
+    /// The statement that undoes a change of the password.
+    pub fn restore_password(&self) -> String {
+        format!("alter role jobs password '{}'", self.password)
+    }
+
     pub async fn connect(&self) -> PgConnection {
         PgConnection::connect(&self.url()).await.unwrap()
     }
@@ -62,6 +67,8 @@ impl Postgres {
         let url = self.url();
         let usual = [
             ("DB__URL", &*url),
+            // Tests hold statements up on purpose.
+            ("DB__TIMEOUT", "2m"),
             ("HTTP__ADDR", "127.0.0.1:0"),
             ("KERNEL__PROBES", "127.0.0.1:0"),
             ("LOG__FORMAT", "json"),
