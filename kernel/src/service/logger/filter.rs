@@ -111,8 +111,10 @@ impl<S> layer::Filter<S> for Filter {
         if self.allows(metadata) { Interest::sometimes() } else { Interest::never() }
     }
 
+    /// The log takes every span that another layer has asked for. In a task that inherits a span
+    /// which it had refused, it would find no parents, and so no subsystem.
     fn enabled(&self, metadata: &Metadata<'_>, _: &Context<'_, S>) -> bool {
-        self.allows(metadata)
+        metadata.is_span() || self.allows(metadata)
     }
 
     fn max_level_hint(&self) -> Option<LevelFilter> {
