@@ -19,10 +19,11 @@ impl Builder {
     /// | `RELOADING=1`, then `READY=1` | A reload has ended, whether or not it was accepted. |
     /// | `STOPPING=1` | The shutdown or the rollback begins. |
     /// | `STATUS=` | The phase, a slow hook, what is down or unhealthy, or what failed, on one line. |
-    /// | `EXTEND_TIMEOUT_USEC=` | Twice a second during the boot and the shutdown, so that the kernel's deadlines count and not the unit's. |
+    /// | `EXTEND_TIMEOUT_USEC=` | Twice a second during the boot and the shutdown, for 30 s each, so that the kernel's deadlines count and not the unit's. |
     /// | `WATCHDOG=1` | Twice in each `WatchdogSec=`, from a task: a frozen runtime sends none. |
     ///
-    /// Does nothing where `NOTIFY_SOCKET` is not set, so one binary serves every platform. Sending
+    /// Does nothing where `NOTIFY_SOCKET` is not set, so one binary serves every platform. The
+    /// socket may be a path or an abstract name, but not `vsock:`. Sending
     /// never blocks, and a socket that cannot be reached is logged and does not stop the kernel.
     /// Calling it again changes nothing. Needs the `systemd` feature.
     ///

@@ -19,6 +19,7 @@ pages! {
     reports = "docs/reports.md",
     scopes = "docs/scopes.md",
     service = "docs/service.md",
+    tasks = "docs/tasks.md",
     testing = "docs/testing.md",
     wiring = "docs/wiring.md",
 }

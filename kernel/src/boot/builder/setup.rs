@@ -32,6 +32,7 @@ impl Builder {
     /// No event is logged before it has returned, so a `tracing` subscriber that it installs sees
     /// all of them, config warnings included, and replaces the logger of `Kernel::service`. It
     /// can use the tokio runtime. Several run in the order given, and their guards drop in reverse.
+    /// A panic hook that it sets stays in force, and logs the panic too if it calls the one it found.
     ///
     /// ```no_run,standalone_crate
     /// # use kernel::prelude::*;

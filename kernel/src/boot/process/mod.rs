@@ -39,6 +39,9 @@ impl Builder {
     /// | SIGHUP | Reloads the config. |
     /// | SIGQUIT | Logs each subsystem's state and the task tree, and goes on. |
     ///
+    /// The dump is on SIGQUIT because that is `Ctrl-\` and where the JVM and Go put theirs. SIGUSR1
+    /// stays the program's, and SIGABRT still gives a core dump.
+    ///
     /// When it returns, each signal has the action that it had before, unless the program has
     /// begun to listen for it meanwhile. On Linux, process 1 exits with 143 on SIGTERM and 130 on
     /// SIGINT before and after `main` too, since it has no default action for them.
@@ -58,6 +61,7 @@ impl Builder {
     /// A failure is printed to stderr and gives status 1, unless
     /// [`Handle::request_exit`](crate::Handle::request_exit) named another. Whatever is stuck, the
     /// process ends by the [`shutdown_timeout`](Self::shutdown_timeout), and prints what that was.
+    /// Work from tokio's own `spawn` and `spawn_blocking` has no name to print.
     ///
     /// ```no_run
     /// use kernel::prelude::*;
