@@ -43,6 +43,8 @@ pub(crate) use journal::subsystem_span;
 pub use kernel_core::machine::Restart;
 pub use process::job::{Job, JobParameter, JobValues};
 pub use state::handle::Handle;
+#[cfg(feature = "http")]
+pub(crate) use state::requests::AlsoAwaitedBy;
 #[cfg(feature = "testing")]
 pub(crate) use state::settings::Interceptor;
 #[cfg(feature = "service")]

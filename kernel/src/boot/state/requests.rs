@@ -7,8 +7,15 @@ use tokio::sync::oneshot;
 use super::handle::Handle;
 use super::inbox::Message;
 use super::life::Access;
-use crate::context::Viewer;
+use crate::context::{Context, Viewer};
 use crate::error::RecoveryError;
+
+/// Bound in work that a second subsystem waits for before it stops, as a handler is inside `Layers`.
+/// It holds that one's index in the plan.
+#[cfg_attr(not(feature = "http"), allow(dead_code, reason = "only `Web` binds it"))]
+pub(crate) struct AlsoAwaitedBy(pub(crate) usize);
+
+impl Context for AlsoAwaitedBy {}
 
 enum Subject<'a> {
     Node(&'static Descriptor),
@@ -128,7 +135,7 @@ impl Handle {
             return Err(RecoveryError::ShuttingDown);
         }
         let index = subject.find(self.shared.plan.get().ok_or(RecoveryError::NotBooted)?)?;
-        let caller = self.caller()?;
+        let caller = self.caller(index, action)?;
         let (answer, answered) = oneshot::channel();
         let _unless_ended =
             self.shared.inbox.send(Message::Request { index, action, caller, answer });
@@ -140,7 +147,11 @@ impl Handle {
     }
 
     /// The subsystem and the life whose task is running here, if any. The kernel waits for those.
-    fn caller(&self) -> Result<Option<(usize, u64)>, RecoveryError> {
+    fn caller(
+        &self,
+        subject: usize,
+        action: Action,
+    ) -> Result<Option<(usize, u64)>, RecoveryError> {
         let Some(graph) = self.shared.graph.get().and_then(std::sync::Weak::upgrade) else {
             return Ok(None);
         };
@@ -150,6 +161,15 @@ impl Handle {
         // A hook's contexts may have been carried to a task that outlives the hook.
         if !matches!(viewer, Viewer::Task(_)) && life.access() != Access::Offered {
             return Err(RecoveryError::FromHook);
+        }
+        // Of two that wait for the caller, the one that stops first must not wait for its answer.
+        let stops = |it| it == subject || graph.plan.removed_with(subject).contains(&it);
+        if let Ok(other) = AlsoAwaitedBy::try_with(|it| it.0)
+            && !matches!(action, Action::Start)
+            && stops(other)
+            && (other > index || !stops(index))
+        {
+            return Ok(Some((other, graph.unit(other).life().number)));
         }
         Ok(Some((index, life.number)))
     }

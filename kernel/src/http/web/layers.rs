@@ -57,8 +57,8 @@ use crate::context::Bindings;
 /// # No request gets past them
 /// While their contributor is down, every request waits for `http.restart_wait` and then gets 503.
 /// That contributor's stop waits for the requests in flight and ends their streams, as a router's
-/// does. So a handler that asks for that stop or restart must not await it. WebSocket sessions have
-/// left the layers, and go on.
+/// does. A handler that asks for that stop or a restart is answered just before the wait begins.
+/// WebSocket sessions have left the layers, and go on.
 ///
 /// It is an error of a plan that has `Web` if two subsystems contribute `Layers`, or if the
 /// contributor is `optional`, has `when` or is replaced. One that is `on_demand` counts only when it

@@ -169,9 +169,9 @@ impl LiveCollector for Routing {
         let mut layers = table.layers.clone().or_else(|| self.layers_from.map(|_| Mount::down()));
         for contributor in contributors {
             let given = contributor.take_contributions::<Router>().into_iter().enumerate();
-            routers.extend(
-                given.map(|(at, router)| Contributed::new(contributor, at, router, &self.config)),
-            );
+            routers.extend(given.map(|(at, router)| {
+                Contributed::new(contributor, at, router, self.layers_from, &self.config)
+            }));
             if self.layers_from == Some(contributor.index) {
                 layers = Some(self.mount_layers(contributor)?);
             }

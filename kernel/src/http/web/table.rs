@@ -15,7 +15,7 @@ use super::endpoint::Services;
 use super::grpc;
 use super::mount::{Admitted, Down, Mount};
 use super::outline::{Label, Match, Outline, RouterId};
-use crate::boot::HookEnv;
+use crate::boot::{AlsoAwaitedBy, HookEnv};
 use crate::unwind::expected;
 use crate::{Error, Result};
 
@@ -41,17 +41,25 @@ pub(super) struct Contributed {
 }
 
 impl Contributed {
-    pub(super) fn new(env: &HookEnv, position: usize, router: Router, config: &WebConfig) -> Self {
+    pub(super) fn new(
+        env: &HookEnv,
+        position: usize,
+        router: Router,
+        layers_from: Option<usize>,
+        config: &WebConfig,
+    ) -> Self {
         let id = RouterId { contributor: env.index, position };
         let is_tonic = grpc::is_tonic_router(&router);
         let (outline, routes) = Outline::split(router, id);
         let services = Services::Router(routes);
+        let own = env.task_bindings();
+        let bindings = layers_from.map_or_else(|| own.clone(), |it| own.with(AlsoAwaitedBy(it)));
         #[cfg(feature = "websocket")]
         let mount = Mount::new(env, config, services, |owner, exchanges| {
-            env.task_bindings().with(super::Sessions::new(owner.clone(), exchanges.clone()))
+            bindings.with(super::Sessions::new(owner.clone(), exchanges.clone()))
         });
         #[cfg(not(feature = "websocket"))]
-        let mount = Mount::new(env, config, services, |_, _| env.task_bindings());
+        let mount = Mount::new(env, config, services, |_, _| bindings);
         let has_fallback = outline.has_fallback();
         Self { id, mount, contributor: env.name(), outline, has_fallback, is_tonic }
     }

@@ -432,6 +432,20 @@ async fn a_context_bound_around_the_inner_future_alone_passes_through_the_other_
 }
 
 #[tokio::test]
+async fn a_handler_can_restart_the_layers_that_it_is_inside() {
+    let handle = Arc::new(std::sync::OnceLock::<kernel::Handle>::new());
+    let shared = handle.clone();
+    let restart = async move || format!("{:?}", shared.get().unwrap().restart::<Gate>().await);
+    let blog = move || Router::new().route("/restart", get(restart.clone()));
+    let (running, _controls) = site(shop_routes, blog).boot_behind(authenticate).await;
+    handle.set(running.app.handle()).unwrap();
+    assert_eq!(ask(running.address, "GET /restart", KEY).await.body, "Ok(())");
+    assert_eq!(ask(running.address, "GET /shop", KEY).await.status, 200);
+    // It also asserts that the gate's stop did not fail.
+    running.restart_shop().await;
+}
+
+#[tokio::test]
 async fn a_request_whose_extensions_were_dropped_reaches_no_handler() {
     let layers =
         |_| Layers::new().layer(map_request(async |_: Request| Request::new(Body::empty())));
