@@ -44,6 +44,10 @@ pub struct Descriptor {
     pub provides: Option<&'static str>,
     /// Whether it is a `dyn Trait`, which the plan binds to an implementer.
     pub interface: bool,
+    /// If it exists once for each key, the set of those keys.
+    pub per: Option<NodeRef>,
+    /// Whether it stands for all the keys of one type.
+    pub is_key_set: bool,
     /// The condition under which it is in a plan at all.
     pub when: Option<When>,
     /// What its `depends_on` key lists. See [`dependencies`](Self::dependencies).
@@ -89,6 +93,8 @@ impl Descriptor {
         follows: false,
         provides: None,
         interface: false,
+        per: None,
+        is_key_set: false,
         when: None,
         depends_on: &[],
         wants: &[],
@@ -107,7 +113,7 @@ impl Descriptor {
 
     /// Whether it is rebuilt when something that it uses restarts.
     pub const fn may_be_rebuilt(&self) -> bool {
-        self.restart || self.follows
+        self.restart || self.follows || self.is_key_set
     }
 
     /// One of its edges, counted through `depends_on`, `wants` and `parameters`.

@@ -10,6 +10,7 @@ mod checks;
 mod dependency;
 mod descriptor;
 mod function;
+mod key;
 pub mod machine;
 mod nearest;
 mod phase;
@@ -25,6 +26,7 @@ pub use dependency::{Dependency, Of, Own, Shared, Taken};
 pub use descriptor::{Descriptor, Edge, Group, Kind, NodeRef, When, registered};
 pub use function::{ChooseWithFrom, Fallible, Marker, NoObjection, Provision, Same, refuse};
 pub use inventory;
+pub use key::{Key, PerKey};
 pub use nearest::{fold, nearest};
 pub use phase::Phase;
 pub use plan::{

@@ -145,6 +145,7 @@ pub struct Failure {
     /// The text of `cause`, so that printing a failure runs none of the user's code.
     pub(crate) message: Arc<str>,
     pub(crate) task: Option<Arc<str>>,
+    pub(crate) key: Option<Arc<str>>,
     /// The task tree at a missed deadline, as text.
     pub(crate) stuck: Option<Arc<str>>,
 }
@@ -158,12 +159,17 @@ impl Failure {
             }
             Cause::Panic(_) | Cause::Timeout(_) => (cause.clone(), cause.to_string().into()),
         };
-        Self { subsystem, stage, cause, message, task: None, stuck: None }
+        Self { subsystem, stage, cause, message, task: None, key: None, stuck: None }
     }
 
     /// The subsystem's name.
     pub fn subsystem(&self) -> &'static str {
         self.subsystem
+    }
+
+    /// The text of its key, if the subsystem exists for each key.
+    pub fn key(&self) -> Option<&str> {
+        self.key.as_deref()
     }
 
     /// What the subsystem was doing.
@@ -185,10 +191,14 @@ impl Failure {
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { subsystem, stage, message: cause, .. } = self;
+        write!(f, "`{subsystem}`")?;
+        if let Some(key) = &self.key {
+            write!(f, " of key `{key}`")?;
+        }
         match (&self.task, stage) {
-            (Some(task), _) => write!(f, "`{subsystem}` failed in task `{task}`: {cause}")?,
-            (None, Stage::Drain) => write!(f, "`{subsystem}` failed to drain its tasks: {cause}")?,
-            (None, _) => write!(f, "`{subsystem}` failed to {stage}: {cause}")?,
+            (Some(task), _) => write!(f, " failed in task `{task}`: {cause}")?,
+            (None, Stage::Drain) => write!(f, " failed to drain its tasks: {cause}")?,
+            (None, _) => write!(f, " failed to {stage}: {cause}")?,
         }
         match &self.stuck {
             Some(tree) => write!(f, "; still running:\n{}", tree.trim_end()),

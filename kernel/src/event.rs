@@ -20,6 +20,7 @@ pub(crate) const BLOCKING_POLL: Duration = Duration::from_millis(50);
 pub struct Event {
     pub(crate) at: Duration,
     pub(crate) kind: EventKind,
+    pub(crate) key: Option<Arc<str>>,
 }
 
 impl Event {
@@ -33,6 +34,12 @@ impl Event {
         &self.kind
     }
 
+    /// The text of the key that it happened to, if any. A key has the events of its subsystems'
+    /// hooks, tasks and checks, and those of its own opening and closing.
+    pub fn key(&self) -> Option<&str> {
+        self.key.as_deref()
+    }
+
     /// Lets go of it, without running an error's destructor on this thread.
     pub(crate) fn discard(self) {
         match self.kind {
@@ -42,6 +49,7 @@ impl Event {
             | EventKind::Degraded { failure }
             | EventKind::Retrying { failure, .. }
             | EventKind::Restarting { failure, .. }
+            | EventKind::KeyClosed { failure: Some(failure), .. }
             | EventKind::Removed { reason: Removal::Failed(failure), .. } => {
                 failure.cause.discard();
             }
@@ -149,6 +157,12 @@ pub enum EventKind {
     /// A health check has a new answer: `problem` is `None` when it passes.
     #[non_exhaustive]
     CheckChanged { subsystem: &'static str, check: Arc<str>, problem: Option<String> },
+    /// The event's [key](Event::key) is open. `subsystem` is the name of its type.
+    #[non_exhaustive]
+    KeyOpened { subsystem: &'static str },
+    /// The event's key has closed, or did not open. `failure` is the first thing that went wrong.
+    #[non_exhaustive]
+    KeyClosed { subsystem: &'static str, failure: Option<Failure> },
     /// The boot is complete.
     Ready,
     /// The config was read again. `changed` and `refused` hold keys.

@@ -108,8 +108,8 @@ mod unwind;
 
 pub use anyhow::{Error, Result};
 pub use boot::{
-    App, Builder, Get, Handle, Init, Job, Kernel, Lifecycle, RepeatingTaskBuilder, Restart,
-    Spawner, Start, Stop, TaskBuilder,
+    App, Builder, Get, Handle, Init, Job, Kernel, KeyError, KeyName, Keyed, Lease, Lifecycle,
+    RepeatingTaskBuilder, Restart, Spawner, Start, Stop, TaskBuilder,
 };
 #[cfg(feature = "cron")]
 pub use boot::{Cron, CronError};
@@ -118,8 +118,8 @@ pub use error::{Cause, ErrorKind, Failure, KernelError, RecoveryError, Stage};
 pub use inject::{Collected, Function, Wanted};
 #[doc(inline)]
 pub use kernel_core::{
-    Declared, FailurePolicy, Input, Interface, LeftOut, NoProviders, Node, Of, Optional, Phase,
-    Plan, PlanError, PlannedSubsystem, Replacement, Schedule, Subsystem,
+    Declared, FailurePolicy, Input, Interface, Key, LeftOut, NoProviders, Node, Of, Optional,
+    PerKey, Phase, Plan, PlanError, PlannedSubsystem, Replacement, Schedule, Subsystem,
 };
 #[doc(inline)]
 pub use macros::attributes::{Providers, config, hooks, input, interface, subsystem};

@@ -68,7 +68,8 @@ pub enum Input<F> {
         stuck: bool,
     },
     Request(Request),
-    /// Begins the shutdown, or brings its end forward.
+    /// Something outside the graph that it depends on has failed. A shutdown comes with it.
+    CutOff(Tasks),
     Shutdown {
         cutoff: Instant,
     },

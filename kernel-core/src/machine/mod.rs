@@ -15,6 +15,7 @@
 mod backoff;
 mod boot;
 mod io;
+mod keys;
 mod part;
 mod requests;
 mod reserve;
@@ -31,6 +32,7 @@ pub use io::{
     Action, DownReason, Effect, Event, Failure, Hook, Input, Outcome, Refusal, Request, StopReason,
     Tasks,
 };
+pub use keys::{KeyEffect, KeyInput, KeyLimits, KeyRefusal, Keys, Usage};
 pub use part::{Cause, State, Status};
 pub use reserve::Reserve;
 pub use shape::{Edge, EdgeKind, Initialize, Shape, Spec};

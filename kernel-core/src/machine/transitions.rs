@@ -43,6 +43,11 @@ impl<F: Failure> Machine<F> {
                 self.end_turn_to_stop(index);
             }
             Input::Request(request) => self.accept(request),
+            Input::CutOff(tasks) => {
+                let present =
+                    self.shape.subsystems().filter(|&it| self.parts[it].state.is_present());
+                self.effects.extend(present.map(|index| Effect::Withdraw { index, tasks }));
+            }
             Input::Shutdown { cutoff } => self.shut_down(cutoff),
             Input::StopAll => self.progress = self.progress.max(Progress::Drained),
         }
@@ -494,8 +499,7 @@ impl<F: Failure> Machine<F> {
     }
 
     fn shut_down(&mut self, cutoff: Instant) {
-        if let Some(earlier) = &mut self.cutoff {
-            *earlier = cutoff.min(*earlier);
+        if self.is_shutting_down() {
             return;
         }
         self.cutoff = Some(cutoff);

@@ -34,6 +34,8 @@ pub(super) struct Candidate {
     pub depends_on: Vec<usize>,
     pub wants: Vec<usize>,
     pub collects: Vec<Group>,
+    /// The set of its key, which is planned whenever it is.
+    pub set: Option<usize>,
 }
 
 impl Candidate {
@@ -90,7 +92,13 @@ impl Candidates {
                 depends_on: edges.dependencies().map(index_of).collect(),
                 wants: edges.wanted().map(index_of).collect(),
                 collects: edges.collected().collect(),
+                set: descriptor.per.map(|set| index_of(set.get())),
             });
+        }
+        for member in 0..nodes.len() {
+            if let Some(set) = nodes[member].set {
+                nodes[set].depends_on.push(member);
+            }
         }
         let mut graph = Self { nodes, by_address, contributors, implementers };
         for interface in graph.open_interfaces().collect::<Vec<_>>() {
@@ -119,7 +127,11 @@ impl Candidates {
 
     /// The number of a node that the catalogue or the selection mentions.
     pub fn index_of(&self, descriptor: &Descriptor) -> usize {
-        self.by_address[&address(descriptor)]
+        self.index_at(address(descriptor))
+    }
+
+    pub fn index_at(&self, declared_address: usize) -> usize {
+        self.by_address[&declared_address]
     }
 
     /// The other subsystems that contribute to a group which `collector` collects.
@@ -153,6 +165,7 @@ fn reachable(catalogue: &[&'static Descriptor], selection: &Selection) -> Vec<&'
             all.push(descriptor);
             pending.extend(descriptor.dependencies().chain(descriptor.wanted()));
             pending.extend(descriptor.when.map(|when| when.config.get()));
+            pending.extend(descriptor.per.map(|set| set.get()));
         }
     }
     all.sort_by_key(|descriptor| (descriptor.name, descriptor.module));

@@ -12,11 +12,13 @@ mod names;
 mod order;
 mod rules;
 mod select;
+mod templates;
 mod text;
 mod view;
 
 use std::collections::{BTreeSet, HashMap};
 use std::fmt;
+use std::sync::Arc;
 
 pub use error::PlanError;
 pub use frontier::Frontier;
@@ -37,6 +39,8 @@ pub struct Plan {
     /// Each node's round within its phase, from 1, or 0 if it never starts.
     round: Vec<usize>,
     dependents: Vec<Vec<usize>>,
+    /// The plan that each key of a set runs, with the index of that set.
+    templates: Vec<(usize, Arc<Plan>)>,
     by_address: HashMap<usize, usize>,
     left_out: Vec<LeftOut>,
     selected: Vec<usize>,
@@ -131,28 +135,21 @@ impl Plan {
         let chosen = select::choose(&graph, selection)?;
         names::qualify(&mut graph, &chosen.included)?;
         interfaces::check(&graph, selection, &chosen.included)?;
-        let nodes = order::arrange(&graph, &chosen.included)?;
+        names::postpone_sets(&mut graph);
+        let mut nodes = order::arrange(&graph, &chosen.included)?;
+        let planned = |declared| address(graph.nodes[graph.index_at(declared)].descriptor);
+        let templates = templates::split(&mut nodes, planned).into_iter();
 
-        let mut dependents = vec![Vec::new(); nodes.len()];
-        for (index, node) in nodes.iter().enumerate() {
-            node.depends_on.iter().for_each(|&dependency| dependents[dependency].push(index));
-        }
         let all = graph.nodes.iter().map(|node| node.descriptor);
         let mut plan = Plan {
-            round: order::rounds(&nodes),
-            by_address: nodes.iter().enumerate().map(|(i, n)| (address(n.descriptor), i)).collect(),
             known_configs: all.filter(|descriptor| descriptor.kind == Kind::Config).collect(),
             left_out: chosen.left_out,
             known_subsystems: graph.subsystems().map(|(_, descriptor)| descriptor).collect(),
-            selected: Vec::new(),
-            dependents,
-            nodes,
+            templates: templates
+                .map(|(set, nodes)| (set, Arc::new(Plan::of(nodes, &graph))))
+                .collect(),
+            ..Plan::of(nodes, &graph)
         };
-        for node in graph.nodes.iter().filter(|node| !std::ptr::eq(node.declared, node.descriptor))
-        {
-            let index = plan.index_of(node.descriptor);
-            plan.by_address.extend(index.map(|index| (address(node.declared), index)));
-        }
         for interface in graph.open_interfaces() {
             let [from, to] =
                 [interface, graph.provider(interface)].map(|i| graph.nodes[i].descriptor);
@@ -163,6 +160,35 @@ impl Plan {
         plan.indices_of(&chosen.spare).into_iter().for_each(|i| plan.nodes[i].optional = true);
         plan.require(plan.indices_of(&chosen.required));
         Ok(plan)
+    }
+
+    fn of(nodes: Vec<PlanNode>, graph: &Candidates) -> Self {
+        let mut dependents = vec![Vec::new(); nodes.len()];
+        for (index, node) in nodes.iter().enumerate() {
+            node.depends_on.iter().for_each(|&dependency| dependents[dependency].push(index));
+        }
+        let mut plan = Plan {
+            round: order::rounds(&nodes),
+            by_address: nodes.iter().enumerate().map(|(i, n)| (address(n.descriptor), i)).collect(),
+            templates: Vec::new(),
+            left_out: Vec::new(),
+            selected: Vec::new(),
+            known_configs: Vec::new(),
+            known_subsystems: Vec::new(),
+            dependents,
+            nodes,
+        };
+        for node in graph.nodes.iter().filter(|node| !std::ptr::eq(node.declared, node.descriptor))
+        {
+            let index = plan.index_of(node.descriptor);
+            plan.by_address.extend(index.map(|index| (address(node.declared), index)));
+        }
+        plan
+    }
+
+    /// The plan that each key runs, if `index` is a key set. It holds the key and its subsystems.
+    pub fn template(&self, index: usize) -> Option<&Arc<Plan>> {
+        self.templates.iter().find(|(set, _)| *set == index).map(|(_, plan)| plan)
     }
 
     fn indices_of(&self, nodes: &[&'static Descriptor]) -> Vec<usize> {

@@ -1,4 +1,4 @@
-//! Gives each subsystem of a plan a name of its own.
+//! What a plan changes in a descriptor: a name that is not its own, and the phase of a key set.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::{Mutex, PoisonError};
@@ -21,13 +21,36 @@ pub(super) fn qualify(graph: &mut Candidates, included: &[bool]) -> Result<(), P
     Ok(())
 }
 
-/// A copy of `node` under its full path. Events and reports borrow names for `'static`, so the copy
-/// is leaked, once in a process.
+/// Moves the set of a key to the last phase, if one of the key's subsystems is there.
+pub(super) fn postpone_sets(graph: &mut Candidates) {
+    for index in 0..graph.nodes.len() {
+        let node = &graph.nodes[index];
+        if let Some(set) =
+            node.set.filter(|&set| node.descriptor.phase > graph.nodes[set].descriptor.phase)
+        {
+            let (phase, original) = (node.descriptor.phase, graph.nodes[set].descriptor);
+            graph.nodes[set].descriptor = copy(original, |copy| copy.phase = phase, "phase");
+        }
+    }
+}
+
 fn qualified(node: &'static Descriptor) -> &'static Descriptor {
-    static COPIES: Mutex<BTreeMap<usize, &'static Descriptor>> = Mutex::new(BTreeMap::new());
+    copy(node, |copy| copy.name = format!("{}::{}", node.module, node.name).leak(), "name")
+}
+
+/// Events and reports borrow descriptors for `'static`, so a copy is leaked, once in a process for
+/// each `field` that is changed.
+fn copy(
+    node: &'static Descriptor,
+    change: impl FnOnce(&mut Descriptor),
+    field: &'static str,
+) -> &'static Descriptor {
+    static COPIES: Mutex<BTreeMap<(usize, &str), &'static Descriptor>> =
+        Mutex::new(BTreeMap::new());
     let mut copies = COPIES.lock().unwrap_or_else(PoisonError::into_inner);
-    copies.entry(address(node)).or_insert_with(|| {
-        let name = format!("{}::{}", node.module, node.name).leak();
-        Box::leak(Box::new(Descriptor { name, ..node.clone() }))
+    copies.entry((address(node), field)).or_insert_with(|| {
+        let copy = Box::leak(Box::new(node.clone()));
+        change(copy);
+        copy
     })
 }

@@ -73,7 +73,7 @@ pub(super) fn rounds(nodes: &[PlanNode]) -> Vec<usize> {
 }
 
 /// Drops the edges to nodes that have no position.
-fn renumber(node: &mut PlanNode, position: &[usize]) {
+pub(super) fn renumber(node: &mut PlanNode, position: &[usize]) {
     for edges in [&mut node.depends_on, &mut node.wants, &mut node.collects_from] {
         edges.iter_mut().for_each(|edge| *edge = position[*edge]);
         edges.retain(|&edge| edge != usize::MAX);

@@ -24,7 +24,8 @@ pub(super) fn check_collectors(graph: &Candidates, members: &[usize]) -> Result<
 pub(super) fn check_inputs(nodes: &[PlanNode]) -> Result<(), Problem> {
     let mut missing = Vec::new();
     for (index, input) in nodes.iter().enumerate() {
-        if input.descriptor.kind == Kind::Input && !input.replaced {
+        if input.descriptor.kind == Kind::Input && !input.replaced && input.descriptor.per.is_none()
+        {
             let users = nodes.iter().filter(|node| node.after().any(|other| other == index));
             let needed_by = users.map(|node| node.descriptor.name).collect();
             missing.push(MissingInput { name: input.descriptor.name, needed_by });
@@ -50,6 +51,7 @@ pub(super) fn check_edges(nodes: &[PlanNode]) -> Result<(), Problem> {
             let has = |edges: &[usize]| nodes[other].runs() && edges.binary_search(&other).is_ok();
             if restarts[other]
                 && !from.may_be_rebuilt()
+                && from.per.is_none()
                 && (has(&node.depends_on) || (has(&node.collects_from) && !collects_live))
                 && let Some(edge) = edge()
             {

@@ -205,8 +205,10 @@ impl Roots {
         let whole = selection.roots.is_empty() && !selection.for_job;
         for (index, node) in graph.nodes.iter().enumerate() {
             // An input that nobody needs does not have to be supplied.
-            let by_default =
-                node.registered && !node.on_demand && node.descriptor.kind != Kind::Input;
+            let by_default = node.registered
+                && !node.on_demand
+                && node.descriptor.kind != Kind::Input
+                && node.set.is_none();
             if node.replaced {
                 roots.always.push(index);
             } else if by_default && whole {
@@ -237,7 +239,7 @@ fn closure(
         }
         included[index] = true;
         let node = &graph.nodes[index];
-        pending.extend(node.depends_on.iter().chain(&node.wants));
+        pending.extend(node.depends_on.iter().chain(&node.wants).chain(&node.set));
         pending.extend(graph.contributors_to(index).filter(|&other| !graph.nodes[other].on_demand));
     }
     included

@@ -52,6 +52,14 @@ impl fmt::Display for Plan {
                 let name = OneLine(subsystem.name()).to_string();
                 let line = format!("  {round:8}  {name:width$}  {}", traits(subsystem));
                 writeln!(f, "{}", line.trim_end())?;
+                for member in subsystem.per_key() {
+                    let (name, kind) = (
+                        OneLine(member.name()),
+                        if member.is_replaced() { "replaced" } else { "per key" },
+                    );
+                    let line = format!("    {kind:8}  {name}  {}", traits(member));
+                    writeln!(f, "{}", line.trim_end())?;
+                }
             }
         }
         if !self.left_out.is_empty() {

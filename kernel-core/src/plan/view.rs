@@ -67,6 +67,12 @@ impl<'a> PlannedSubsystem<'a> {
         self.node().runs() && self.node().descriptor.restart
     }
 
+    /// If it stands for the keys of a type, the subsystems that each key has, in their order. They
+    /// list only their edges to each other, and it lists those to the rest of the plan.
+    pub fn per_key(self) -> impl Iterator<Item = PlannedSubsystem<'a>> {
+        self.plan.template(self.index).into_iter().flat_map(|template| template.subsystems())
+    }
+
     /// The configs, inputs and subsystems that it cannot work without.
     pub fn depends_on(self) -> impl ExactSizeIterator<Item = &'static str> + 'a {
         self.names(&self.node().depends_on)

@@ -3,6 +3,7 @@
 mod builder;
 mod engine;
 mod journal;
+mod keys;
 mod process;
 mod state;
 mod subsystem;
@@ -41,6 +42,7 @@ pub(crate) use journal::subsystem_span;
 /// ```
 #[doc(inline)]
 pub use kernel_core::machine::Restart;
+pub use keys::{KeyError, KeyName, Keyed, Lease, key_set};
 pub use process::job::{Job, JobParameter, JobValues};
 pub use state::handle::Handle;
 #[cfg(feature = "http")]

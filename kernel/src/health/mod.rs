@@ -12,7 +12,7 @@ use std::sync::Arc;
 use kernel_core::OneLine;
 use serde::ser::{Serialize, SerializeStruct, Serializer};
 
-pub use subsystem::{CheckHealth, CheckState, SubsystemHealth, SubsystemState};
+pub use subsystem::{CheckHealth, CheckState, KeysHealth, SubsystemHealth, SubsystemState};
 
 /// Where a kernel is in its life.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]

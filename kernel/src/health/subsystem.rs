@@ -24,7 +24,7 @@ pub enum SubsystemState {
     /// It has started, and one of its checks fails.
     Unhealthy,
     /// It has started, and one of its tasks has failed: for good if it is optional, or until that
-    /// task runs again.
+    /// task runs again. Or it stands for the keys of a type, and one of them has failed.
     Degraded,
     /// One of its hooks or tasks failed. Final.
     Failed,
@@ -85,6 +85,7 @@ pub struct SubsystemHealth {
     pub(super) checks: Vec<CheckHealth>,
     /// Tasks that have failed and will run again, each with the reason.
     pub(super) failing_tasks: Vec<(Arc<str>, Arc<str>)>,
+    pub(super) keys: Option<Arc<KeysHealth>>,
     pub(super) generation: u64,
     pub(super) attempts: u32,
     /// The life whose checks and tasks are shown.
@@ -105,6 +106,7 @@ impl SubsystemHealth {
             last_restart: None,
             checks: Vec::new(),
             failing_tasks: Vec::new(),
+            keys: None,
             generation: 1,
             attempts: 0,
             life: None,
@@ -126,7 +128,9 @@ impl SubsystemHealth {
     pub fn state(&self) -> SubsystemState {
         match (self.state, self.first_problem()) {
             (SubsystemState::Running, Some(_)) => SubsystemState::Unhealthy,
-            (SubsystemState::Running, None) if !self.failing_tasks.is_empty() => {
+            (SubsystemState::Running, None)
+                if !self.failing_tasks.is_empty() || self.failed_key().is_some() =>
+            {
                 SubsystemState::Degraded
             }
             (state, _) => state,
@@ -136,7 +140,11 @@ impl SubsystemHealth {
     /// Why it failed, was skipped, is down, or became degraded or unhealthy.
     pub fn cause(&self) -> Option<&str> {
         let task = || self.failing_tasks.first().map(|(_, problem)| &**problem);
-        self.cause.as_deref().or_else(|| self.first_problem()).or_else(task)
+        self.cause
+            .as_deref()
+            .or_else(|| self.first_problem())
+            .or_else(task)
+            .or_else(|| self.failed_key())
     }
 
     /// Which of its generations this is, from 1. Only a `restart` subsystem has more than one.
@@ -163,6 +171,15 @@ impl SubsystemHealth {
     /// Its checks, in the order of registration. They are gone once it fails or begins to stop.
     pub fn checks(&self) -> &[CheckHealth] {
         &self.checks
+    }
+
+    /// If it stands for the keys of a type, how they are.
+    pub fn keys(&self) -> Option<&KeysHealth> {
+        self.keys.as_deref()
+    }
+
+    fn failed_key(&self) -> Option<&str> {
+        self.keys()?.causes.first().map(String::as_str)
     }
 
     fn first_problem(&self) -> Option<&str> {
@@ -195,6 +212,10 @@ impl fmt::Display for SubsystemHealth {
         if self.attempts > 1 {
             write!(f, "; attempts: {}", self.attempts)?;
         }
+        if let Some(keys) = self.keys() {
+            write!(f, "; keys: {} open, {} failed", keys.open, keys.failed)?;
+            keys.causes.iter().try_for_each(|cause| write!(f, "; {}", OneLine(cause)))?;
+        }
         for (_, problem) in &self.failing_tasks {
             write!(f, "; {}", OneLine(problem))?;
         }
@@ -215,7 +236,10 @@ impl Serialize for SubsystemHealth {
         // Left out until they say something, so a graph without recovery reads as it always has.
         let counts = [("generation", self.generation), ("attempts", self.attempts.into())];
         let counts: Vec<_> = counts.into_iter().filter(|&(_, count)| count > 1).collect();
-        let mut subsystem = serializer.serialize_struct("SubsystemHealth", 7 + counts.len())?;
+        let mut subsystem = serializer.serialize_struct(
+            "SubsystemHealth",
+            7 + counts.len() + usize::from(self.keys.is_some()),
+        )?;
         subsystem.serialize_field("name", self.name)?;
         subsystem.serialize_field("optional", &self.optional)?;
         subsystem.serialize_field("state", &self.state())?;
@@ -226,7 +250,35 @@ impl Serialize for SubsystemHealth {
         for (key, count) in counts {
             subsystem.serialize_field(key, &count)?;
         }
+        if let Some(keys) = self.keys() {
+            subsystem.serialize_field("keys", keys)?;
+        }
         subsystem.end()
+    }
+}
+
+/// The keys of one type at one moment. They have no say in readiness.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+pub struct KeysHealth {
+    pub(crate) open: usize,
+    pub(crate) failed: usize,
+    pub(crate) causes: Vec<String>,
+}
+
+impl KeysHealth {
+    /// How many are open.
+    pub fn open(&self) -> usize {
+        self.open
+    }
+
+    /// How many have failed and not opened since, or are open with a check or a task that fails.
+    pub fn failed(&self) -> usize {
+        self.failed
+    }
+
+    /// What is wrong with up to three of those.
+    pub fn causes(&self) -> &[String] {
+        &self.causes
     }
 }
 

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use kernel_core::machine::{Cause, Hook, Progress, State, Status};
 use kernel_core::{Kind, Plan};
 
-use super::{CheckHealth, CheckState, Health, KernelState, SubsystemHealth, SubsystemState};
+use super::{
+    CheckHealth, CheckState, Health, KernelState, KeysHealth, SubsystemHealth, SubsystemState,
+};
 use crate::error::Failure;
 use crate::event::{EventKind, Removal};
 
@@ -93,6 +95,16 @@ impl Health {
             (subsystem.generation, subsystem.attempts) = (status.generation, status.attempts);
             subsystem.hear_from(at_work.then_some(status.life));
         })
+    }
+
+    /// Shows the keys of the set at a plan index.
+    pub(crate) fn show_keys(&mut self, index: usize, keys: KeysHealth) -> bool {
+        let shown = &mut self.subsystems[index - self.first_subsystem].keys;
+        let changed = shown.as_deref() != Some(&keys);
+        if changed {
+            *shown = Some(Arc::new(keys));
+        }
+        changed
     }
 
     /// Takes in what a check or a task says, if it belongs to the life that is at work.

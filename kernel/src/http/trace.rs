@@ -26,7 +26,7 @@ impl<S: Service<R>, R> Service<R> for OwnTrace<S> {
     }
 
     fn call(&mut self, request: R) -> Self::Future {
-        let span = subsystem_span(self.subsystem);
+        let span = subsystem_span(self.subsystem, None);
         span.in_scope(|| self.service.call(request)).instrument(span)
     }
 }

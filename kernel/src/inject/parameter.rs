@@ -71,14 +71,8 @@ impl<'a, S, F, Form, T: Inject<'a, S, BuiltOnce, (Form, F)>> InjectFrom<'a, S, F
     }
 }
 
-/// The plan index and descriptor of what stands for `node`: itself, or its implementer.
-fn provider(env: &HookEnv, node: NodeRef) -> Option<(usize, &'static Descriptor)> {
-    let plan = &env.graph.plan;
-    plan.index_of(node.get()).map(|index| (index, plan.nodes()[index].descriptor))
-}
-
 fn dependency(env: &HookEnv, node: NodeRef) -> (&AnyValue, &'static Descriptor) {
-    let (index, provider) = provider(env, node).expect(RUNNING);
+    let (index, provider) = env.find(node.get()).expect(RUNNING);
     (env.pinned_at(index).expect(RUNNING), provider)
 }
 
@@ -113,7 +107,7 @@ where
         let live = |(index, provider)| {
             Wanted::live(cx.env.live_at(index), provider, |value, by| Arc::<T>::read(value, by))
         };
-        provider(&cx.env, Arc::<T>::NODE).map_or_else(Wanted::absent, live)
+        cx.env.find(Arc::<T>::NODE.get()).map_or_else(Wanted::absent, live)
     }
 }
 

@@ -1,6 +1,6 @@
 //! What the macros expand to. Not a stable API.
 
-pub use crate::boot::{Constructed, JobParameter, JobValues, StopFn, SubsystemHooks};
+pub use crate::boot::{Constructed, JobParameter, JobValues, StopFn, SubsystemHooks, key_set};
 pub use kernel_config::internal::{ConfigHooks, Entries, Lacking, Traits};
 pub use kernel_core::*;
 

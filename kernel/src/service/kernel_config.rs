@@ -42,6 +42,17 @@ struct KernelConfig {
     stop_timeout: Option<Duration>,
     /// The deadlines of single subsystems, by name.
     subsystems: BTreeMap<String, Deadlines>,
+    /// The limits on keys, by the name of their type.
+    keys: BTreeMap<String, KeysConfig>,
+}
+
+#[derive(Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+struct KeysConfig {
+    /// How long a key stays open with no lease, unless it is declared. For good, if this is not set.
+    idle_timeout: Option<Duration>,
+    /// How many keys may be open. 10,000, if this is not set.
+    max_open: Option<std::num::NonZeroUsize>,
 }
 
 impl KernelConfig {
@@ -61,7 +72,12 @@ impl KernelConfig {
             ];
             keys.map(|(key, limit)| ([&table[..], &[key]].concat(), limit))
         });
-        keys.chain([(vec!["shutdown_timeout"], self.shutdown_timeout)])
+        let idle = self
+            .keys
+            .iter()
+            .map(|(name, it)| (vec!["keys", name, "idle_timeout"], it.idle_timeout));
+        keys.chain(idle)
+            .chain([(vec!["shutdown_timeout"], self.shutdown_timeout)])
             .filter(|(_, limit)| *limit == Some(Duration::ZERO))
             .map(|(path, _)| Objection::new(&path, "must be longer than zero"))
             .collect()
@@ -107,13 +123,24 @@ fn subsystem_names(plan: &Plan) -> Vec<&'static str> {
     plan.known_subsystems().iter().map(|subsystem| subsystem.name).collect()
 }
 
+fn key_names(plan: &Plan) -> Vec<&'static str> {
+    plan.known_subsystems().iter().filter(|it| it.is_key_set).map(|set| set.name).collect()
+}
+
 fn check(builder: &Builder, plan: &Plan) -> Check {
     let names = subsystem_names(plan);
+    let keys = key_names(plan);
     let (delay, limit) = (builder.settings.drain_delay, builder.settings.shutdown_timeout);
     Check::new(move |config: &KernelConfig| {
         let unknown = config.subsystems.keys().filter(|key| named(key, &names).is_empty());
+        let unknown_keys = config.keys.keys().filter(|key| named(key, &keys).is_empty());
         unknown
             .map(|key| Objection::unknown(&["subsystems", key], "subsystem", names.iter().copied()))
+            .chain(
+                unknown_keys.map(|key| {
+                    Objection::unknown(&["keys", key], "key type", keys.iter().copied())
+                }),
+            )
             .chain(config.zero_deadlines())
             .chain(config.endless_drain(delay, limit))
             .chain(config.unusable_probes())
@@ -131,6 +158,13 @@ fn adjust(settings: &mut Settings, plan: &Plan, config: &dyn Any) {
         for name in named(key, &names) {
             let earlier = settings.configured_by_name.entry(name).or_default();
             *earlier = set.or(*earlier);
+        }
+    }
+    for (key, set) in &config.keys {
+        for name in named(key, &key_names(plan)) {
+            let limits = settings.key_limits.entry(name).or_default();
+            limits.max_open = set.max_open.map_or(limits.max_open, usize::from);
+            limits.idle_timeout = set.idle_timeout.or(limits.idle_timeout);
         }
     }
     // A job shares the service's config, but takes no traffic.

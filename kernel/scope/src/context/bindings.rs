@@ -120,7 +120,13 @@ impl fmt::Debug for Bindings {
 impl Slots {
     /// Bindings that hold what `viewer` may see, now and as slots are filled and closed.
     pub fn view(self: &Arc<Self>, viewer: Viewer) -> Bindings {
-        Bindings::from_parts(Box::default(), Some(Arc::new(View::new(self.clone(), viewer))))
+        self.view_within(viewer, &Bindings::new())
+    }
+
+    /// [`view`](Self::view), which falls back to the kernel's contexts in `outer`.
+    pub fn view_within(self: &Arc<Self>, viewer: Viewer, outer: &Bindings) -> Bindings {
+        let view = View::new(self.clone(), viewer, outer.view().cloned());
+        Bindings::from_parts(Box::default(), Some(Arc::new(view)))
     }
 
     /// Whose code is running, if it is this kernel's.

@@ -29,7 +29,7 @@ pub struct SlotSpec {
 }
 
 pub(super) struct Slot {
-    pub(super) spec: SlotSpec,
+    pub(super) spec: Arc<SlotSpec>,
     pub(super) gate: Gate,
     /// The previous slot with the same context type.
     pub(super) previous_of_type: Option<usize>,
@@ -38,6 +38,11 @@ pub(super) struct Slot {
 }
 
 impl Slot {
+    fn empty(previous_of_type: Option<usize>, spec: Arc<SlotSpec>) -> Self {
+        let (offered, value) = (AtomicBool::new(!spec.runs), RwLock::new(None));
+        Self { spec, gate: Gate::open(), previous_of_type, value, offered }
+    }
+
     pub(super) fn read(&self) -> Result<Value, Reason> {
         let value = self.value.read().unwrap_or_else(PoisonError::into_inner);
         self.gate.check()?;
@@ -48,27 +53,31 @@ impl Slot {
 /// One slot for each node of a plan.
 pub struct Slots {
     pub(super) slots: Box<[Slot]>,
-    pub(super) last_of_type: HashMap<TypeId, usize, BuildHasherDefault<TypeHasher>>,
+    pub(super) last_of_type: Arc<HashMap<TypeId, usize, BuildHasherDefault<TypeHasher>>>,
 }
 
 impl Slots {
     pub fn new(specs: Vec<SlotSpec>) -> Arc<Self> {
         let mut last_of_type = HashMap::with_capacity_and_hasher(specs.len(), Default::default());
-        let slots = specs.into_iter().enumerate().map(|(index, spec)| Slot {
-            previous_of_type: last_of_type.insert(spec.context, index),
-            offered: AtomicBool::new(!spec.runs),
-            value: RwLock::new(None),
-            gate: Gate::open(),
-            spec,
+        let slots = specs.into_iter().enumerate();
+        let slots = slots.map(|(index, spec)| {
+            Slot::empty(last_of_type.insert(spec.context, index), Arc::new(spec))
         });
-        Arc::new(Self { slots: slots.collect(), last_of_type })
+        Arc::new(Self { slots: slots.collect(), last_of_type: Arc::new(last_of_type) })
+    }
+
+    /// Empty slots for the same plan.
+    pub fn empty_copy(&self) -> Arc<Self> {
+        let slots =
+            self.slots.iter().map(|slot| Slot::empty(slot.previous_of_type, slot.spec.clone()));
+        Arc::new(Self { slots: slots.collect(), last_of_type: self.last_of_type.clone() })
     }
 
     /// # Panics
     /// If the slot is full.
     pub fn fill(&self, index: usize, value: Value) {
         let slot = &self.slots[index];
-        let SlotSpec { name, reclaimed, .. } = slot.spec;
+        let SlotSpec { name, reclaimed, .. } = *slot.spec;
         let mut cell = slot.value.write().unwrap_or_else(PoisonError::into_inner);
         assert!(cell.is_none(), "`{name}` got its context twice");
         *cell = Some(value);

@@ -41,6 +41,8 @@ pub(super) enum Found<'a> {
 pub(super) struct View {
     slots: Arc<Slots>,
     viewer: Viewer,
+    /// Around a key's slots, the kernel's: where a type that these do not have is looked for.
+    outer: Option<Arc<View>>,
     /// What has been lent, since a slot lets go of its value when its subsystem stops.
     pins: Pins,
     /// Computed on the first read past a direct edge. For every view up front, it would be
@@ -49,22 +51,26 @@ pub(super) struct View {
 }
 
 impl View {
-    pub(super) fn new(slots: Arc<Slots>, viewer: Viewer) -> Self {
-        Self { slots, viewer, pins: Pins::default(), reachable: OnceLock::new() }
+    pub(super) fn new(slots: Arc<Slots>, viewer: Viewer, outer: Option<Arc<View>>) -> Self {
+        Self { slots, viewer, outer, pins: Pins::default(), reachable: OnceLock::new() }
     }
 
     /// Who reads through this view, if it is one of `slots`.
     pub(super) fn viewer_of(&self, slots: &Arc<Slots>) -> Option<Viewer> {
-        Arc::ptr_eq(&self.slots, slots).then_some(self.viewer)
+        let own = Arc::ptr_eq(&self.slots, slots).then_some(self.viewer);
+        own.or_else(|| self.outer.as_ref()?.viewer_of(slots))
     }
 
     pub(super) fn has(&self, key: TypeId) -> bool {
         self.slots.last_of_type.contains_key(&key)
+            || self.outer.as_ref().is_some_and(|it| it.has(key))
     }
 
     pub(super) fn find(&self, key: TypeId) -> Result<Found<'_>, Reason> {
         let slots = &self.slots.slots;
-        let last = *self.slots.last_of_type.get(&key).ok_or(Reason::NotSelected)?;
+        let Some(&last) = self.slots.last_of_type.get(&key) else {
+            return self.outer.as_ref().ok_or(Reason::NotSelected)?.find(key);
+        };
         let mut candidates = iter::successors(Some(last), |&index| slots[index].previous_of_type);
         let Some(own) = self.viewer.subsystem() else {
             let open = candidates.find_map(|index| self.read(index).ok());

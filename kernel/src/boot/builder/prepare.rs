@@ -52,6 +52,7 @@ pub(super) fn prepare(
     handle.emit(EventKind::ConfigResolved);
 
     let graph = Graph::new(handle, builder.settings, plan.clone());
+    crate::boot::keys::add_sets(&graph, &builder.supplied);
     for (node, value) in configs.values.into_iter().chain(builder.supplied) {
         if let Some(index) = plan.index_of(node) {
             graph.slots.fill(index, value);

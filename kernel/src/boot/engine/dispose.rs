@@ -40,8 +40,8 @@ pub(super) async fn dispose(
     let spec = TaskSpec {
         name: "drop".into(),
         location: Location::caller(),
-        bindings: graph.slots.view(Viewer::Hook(step.index)),
-        span: crate::boot::subsystem_span(graph.name(step.index)),
+        bindings: graph.view(Viewer::Hook(step.index)),
+        span: graph.span(step.index),
     };
     let (sender, mut panic) = oneshot::channel();
     let done = move |end| {

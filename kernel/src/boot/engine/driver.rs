@@ -115,7 +115,8 @@ impl Driver {
         self.graph.inbox.receive(&mut self.messages, cx.waker());
         let (now, mut fed) = (Instant::now(), !self.messages.is_empty());
         // Before the messages, since a hook may have asked for it and then returned.
-        if self.machine.cutoff().is_none() && self.graph.handle.is_shutting_down() {
+        let is_kernel = self.graph.key.is_none();
+        if is_kernel && self.machine.cutoff().is_none() && self.graph.handle.is_shutting_down() {
             let cutoff = after(now, self.graph.settings.shutdown_timeout).into_std();
             self.machine.handle(now.into_std(), Input::Shutdown { cutoff });
             fed = true;
@@ -156,7 +157,14 @@ impl Driver {
         graph.present.store(machine.present(), Ordering::Relaxed);
         if let Some(cutoff) = machine.cutoff().filter(|_| !graph.cutoff.initialized()) {
             let _ = graph.cutoff.set(cutoff.into());
-            graph.handle.shutdown_began(cutoff.into());
+            if graph.key.is_none() {
+                graph.handle.shutdown_began(cutoff.into());
+                graph.key_sets().for_each(|(_, keys)| keys.end());
+            }
+        }
+        if graph.key.is_some() {
+            // Health shows a key only as a whole.
+            return while machine.next_changed().is_some() {};
         }
         let draining = graph.handle.shutdown_reason() != ShutdownReason::Failed;
         graph.handle.update_health(|health| {
@@ -179,6 +187,7 @@ impl Driver {
             Effect::Withdraw { index, tasks } => {
                 graph.slots.offer(index, false);
                 graph.unit(index).life().withdraw(tasks);
+                graph.key_set(index).into_iter().for_each(|keys| keys.cut_off(tasks));
             }
             Effect::Stop { index, reason, started, held } => {
                 graph.slots.offer(index, false);

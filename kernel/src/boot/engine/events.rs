@@ -12,6 +12,18 @@ use crate::event::{EventKind, HookOutcome, Removal};
 pub(super) fn emit(graph: &Graph, event: Event<SharedFailure>) {
     let (name, own) = (|index| graph.name(index), |failure: SharedFailure| failure.get().clone());
     graph.emit(match event {
+        // These would read as the kernel's own.
+        Event::PhaseBegan(_)
+        | Event::PhaseEnded(_)
+        | Event::RoundBegan { .. }
+        | Event::RoundEnded { .. }
+        | Event::BootEnded
+        | Event::Ready
+        | Event::ShutdownBegan
+            if graph.key.is_some() =>
+        {
+            return;
+        }
         Event::PhaseBegan(phase) => EventKind::PhaseBegan { phase },
         Event::PhaseEnded(phase) => EventKind::PhaseEnded { phase },
         Event::RoundBegan { phase, round, members } => EventKind::RoundBegan {
@@ -44,7 +56,7 @@ pub(super) fn emit(graph: &Graph, event: Event<SharedFailure>) {
                 attempts,
             }
         }
-        Event::Failed { failure, fatal } => return graph.handle.report(own(failure), fatal),
+        Event::Failed { failure, fatal } => return graph.report(own(failure), fatal),
         Event::Recoverable(failure) => EventKind::Failed { failure: own(failure), fatal: false },
         Event::Late(failure) => return graph.log_late(&failure),
         Event::Degraded(failure) => EventKind::Degraded { failure: own(failure) },

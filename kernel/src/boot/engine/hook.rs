@@ -55,8 +55,8 @@ pub(super) fn spawn(
     let spec = TaskSpec {
         name: stage.name().into(),
         location: Location::caller(),
-        bindings: env.graph.slots.view(viewer),
-        span: crate::boot::subsystem_span(subsystem),
+        bindings: env.graph.view(viewer),
+        span: env.graph.span(env.index),
     };
     let done = move |end| {
         let unmeasured =
@@ -110,6 +110,8 @@ async fn call(env: HookEnv, stage: Stage, value: Option<Value>) -> Result<()> {
     };
     if stage == Stage::Start {
         let (retry, restart) = (hooks.rules)();
+        // A key is rebuilt whole, and never in part.
+        let restart = restart.filter(|_| env.graph.key.is_none());
         if retry.is_some() || restart.is_some() {
             env.graph.send(Input::Rules { index: env.index, retry, restart });
         }

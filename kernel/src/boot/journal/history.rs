@@ -15,6 +15,8 @@ pub(super) struct History {
     steps: Vec<Event>,
     /// Each with the number of steps before it.
     recurring: VecDeque<(usize, Event)>,
+    /// Those of keys, apart, so that they push none of the kernel's own out.
+    of_keys: VecDeque<(usize, Event)>,
     /// Between the boot and the shutdown, where a hook belongs to a restart.
     pub(super) steady: bool,
     /// Each attempt of a constructor may add its checks anew.
@@ -26,15 +28,16 @@ pub(super) struct History {
 impl History {
     /// Returns the event that made room for this one.
     pub(super) fn keep(&mut self, event: Event) -> Option<Event> {
+        if event.key.is_some() && !self.keeps_everything {
+            return push(&mut self.of_keys, self.steps.len(), event);
+        }
         self.retried |= matches!(event.kind, EventKind::Retrying { .. });
         self.steady &= !matches!(event.kind, EventKind::ShutdownBegan { .. });
         if self.keeps_everything || !self.recurs(&event.kind) {
             self.steps.push(event);
             return None;
         }
-        self.recurring.push_back((self.steps.len(), event));
-        let full = self.recurring.len() > RECURRING_KEPT;
-        full.then(|| self.recurring.pop_front()).flatten().map(|(_, event)| event)
+        push(&mut self.recurring, self.steps.len(), event)
     }
 
     fn recurs(&self, kind: &EventKind) -> bool {
@@ -62,7 +65,9 @@ impl History {
     pub(super) fn events(&self) -> Vec<Event> {
         let mut events = Vec::with_capacity(self.steps.len() + self.recurring.len());
         let mut copied = 0;
-        for (steps_before, event) in &self.recurring {
+        let mut between: Vec<_> = self.recurring.iter().chain(&self.of_keys).collect();
+        between.sort_by_key(|(steps_before, event)| (*steps_before, event.at));
+        for (steps_before, event) in between {
             events.extend_from_slice(&self.steps[copied..*steps_before]);
             events.push(event.clone());
             copied = *steps_before;
@@ -72,9 +77,16 @@ impl History {
     }
 }
 
+fn push(latest: &mut VecDeque<(usize, Event)>, steps_before: usize, event: Event) -> Option<Event> {
+    let oldest = (latest.len() == RECURRING_KEPT).then(|| latest.pop_front()).flatten();
+    latest.push_back((steps_before, event));
+    oldest.map(|(_, event)| event)
+}
+
 impl Drop for History {
     fn drop(&mut self) {
-        let recurring = self.recurring.drain(..).map(|(_, event)| event);
+        let recurring =
+            self.recurring.drain(..).chain(self.of_keys.drain(..)).map(|(_, event)| event);
         self.steps.drain(..).chain(recurring).for_each(Event::discard);
     }
 }

@@ -44,18 +44,26 @@ fn has_log_logger() -> bool {
 
 /// The root of a new trace, for one hook, task, run or request. Its level is the highest, so that
 /// any line that passes the filter names its subsystem.
-pub(crate) fn subsystem_span(name: &'static str) -> Span {
+pub(crate) fn subsystem_span(name: &'static str, key: Option<&str>) -> Span {
     // With no subscriber, tracing may write a new span to the `log` crate, and on this thread.
     if tracing::dispatcher::get_default(is_absent) {
         return Span::none();
     }
-    let span = || error_span!(target: "kernel", parent: None, "subsystem", name = %name);
+    let span = || error_span!(target: "kernel", parent: None, "subsystem", name = %name, key);
     shielded(span).unwrap_or_else(Span::none)
 }
 
 #[cfg(feature = "service")]
 pub(crate) fn is_subsystem_span(metadata: &tracing::Metadata<'_>) -> bool {
     metadata.is_span() && metadata.name() == "subsystem" && metadata.target() == "kernel"
+}
+
+/// Around the lines about a key. It passes a filter as a subsystem's span does.
+fn key_span(key: &str) -> Span {
+    if tracing::dispatcher::get_default(is_absent) {
+        return Span::none();
+    }
+    error_span!(target: "kernel", parent: None, "subsystem", key)
 }
 
 /// A child of the current span, for one piece of work that has a name.
@@ -68,13 +76,15 @@ pub(crate) fn task_span(name: &str) -> Span {
 }
 
 /// A level that none of the event's lines is above. Only the frequent events need a tight one.
-pub(super) fn level(kind: &EventKind) -> Level {
+pub(super) fn level(kind: &EventKind, of_key: bool) -> Level {
     match kind {
         EventKind::HookBegan { .. }
         | EventKind::RoundEnded { .. }
         | EventKind::CheckAdded { .. } => Level::DEBUG,
         EventKind::HookEnded { longest_poll, .. } if *longest_poll >= BLOCKING_POLL => Level::WARN,
+        EventKind::HookEnded { .. } if of_key => Level::DEBUG,
         EventKind::HookEnded { .. } | EventKind::RoundBegan { .. } => Level::INFO,
+        EventKind::KeyOpened { .. } | EventKind::KeyClosed { .. } => Level::INFO,
         _ => Level::ERROR,
     }
 }
@@ -119,11 +129,17 @@ pub(super) struct Log(Mutex<Repeats>);
 
 impl Log {
     pub(super) fn write(&self, event: &Event) {
+        let _names_the_key = event.key().map(|key| key_span(key).entered());
         if let EventKind::HookEnded { subsystem, stage, longest_poll, .. } = event.kind
             && longest_poll >= BLOCKING_POLL
         {
             let held = human(longest_poll);
             problem!(WARN, subsystem = Some(subsystem), "{stage} blocked its thread for {held}");
+        }
+        if let (EventKind::HookEnded { subsystem, stage, elapsed, .. }, Some(_)) =
+            (&event.kind, &event.key)
+        {
+            return debug!(target: "kernel", subsystem, ?elapsed, "{stage} ended");
         }
         let verdict = lock(&self.0).judge(event);
         match verdict {
@@ -252,6 +268,14 @@ fn write(event: &Event, repeats: Option<u64>) {
         }
         EventKind::CheckChanged { subsystem, check, problem: None } => {
             info!(target: "kernel", subsystem, "check `{check}` passes");
+        }
+        EventKind::KeyOpened { subsystem } => {
+            info!(target: "kernel", "opened a key of {subsystem}")
+        }
+        // A failure has had its own line.
+        EventKind::KeyClosed { failure: Some(_), .. } => {}
+        EventKind::KeyClosed { subsystem, .. } => {
+            info!(target: "kernel", "closed a key of {subsystem}")
         }
         EventKind::Ready => info!(target: "kernel", elapsed = ?event.at, "ready"),
         EventKind::Reloaded { changed, refused } => {

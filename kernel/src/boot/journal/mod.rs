@@ -153,15 +153,15 @@ impl Journal {
         }
     }
 
-    pub(crate) fn record(&self, kind: EventKind) {
+    pub(crate) fn record(&self, kind: EventKind, key: Option<Arc<str>>) {
         let Some(opened) = self.opened.get() else { return };
-        let is_logged = log::is_wanted(log::level(&kind));
+        let is_logged = log::is_wanted(log::level(&kind, key.is_some()));
 
         let is_heard = is_logged || opened.dispatchers.len() > 1;
         let surroundings = is_heard.then(|| Surroundings::capture(&opened.runtime));
 
         let listeners = lock(&self.listeners);
-        let event = Event { at: opened.began.elapsed(), kind };
+        let event = Event { at: opened.began.elapsed(), kind, key };
         let delivery = surroundings
             .map(|surroundings| Arc::new(Delivery { event: Some(event.clone()), surroundings }));
         let forgotten = lock(&self.history).keep(event);

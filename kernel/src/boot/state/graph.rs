@@ -2,30 +2,52 @@
 
 use std::any::Any;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use kernel_core::machine::{Edge, EdgeKind, Initialize, Input, Reserve, Shape, Spec};
 use kernel_core::{FailurePolicy, Kind, Plan, PlanNode};
 use tokio::runtime;
 use tokio::sync::SetOnce;
 use tokio::time::Instant;
-use tracing::Level;
+use tracing::{Level, Span};
 
 use super::handle::Handle;
 use super::inbox::{Inbox, Message, SharedFailure};
+use super::key::{KeyOf, KeySet};
 use super::life::Access;
 use super::settings::Settings;
 use super::unit::Unit;
-use crate::boot::CANCEL_GRACE;
-use crate::context::{Closed, SlotSpec, Slots, Viewer};
-use crate::error::Stage;
+use crate::boot::{CANCEL_GRACE, lock, subsystem_span};
+use crate::context::{Bindings, Closed, SlotSpec, Slots, Viewer};
+use crate::error::{Failure, Stage};
 use crate::event::EventKind;
 use crate::scope::Owner;
 use crate::unwind::shielded;
 
+/// What all the graphs of one plan share.
+pub(crate) struct Template {
+    pub(crate) settings: Arc<Settings>,
+    plan: Arc<Plan>,
+    shape: Arc<Shape>,
+    slots: Arc<Slots>,
+}
+
+impl Template {
+    pub(crate) fn new(plan: Arc<Plan>, settings: Arc<Settings>) -> Self {
+        let nodes = plan.nodes();
+        let specs = nodes.iter().map(|node| spec_of(node, nodes, &settings)).collect();
+        let shape = Arc::new(Shape::new(specs, settings.schedule, settings.shutdown_timeout));
+        Self { slots: Slots::new(nodes.iter().map(slot_of).collect()), shape, plan, settings }
+    }
+}
+
+/// The kernel's own, or that of one key.
 pub(crate) struct Graph {
     pub(crate) handle: Handle,
-    pub(crate) settings: Settings,
+    pub(crate) key: Option<KeyOf>,
+    /// Each with its plan index.
+    pub(crate) key_sets: OnceLock<Vec<(usize, Arc<dyn KeySet>)>>,
+    pub(crate) settings: Arc<Settings>,
     pub(crate) plan: Arc<Plan>,
     pub(crate) shape: Arc<Shape>,
     pub(crate) slots: Arc<Slots>,
@@ -49,14 +71,39 @@ pub(crate) struct Graph {
 
 impl Graph {
     pub(crate) fn new(handle: Handle, settings: Settings, plan: Arc<Plan>) -> Arc<Self> {
-        let (nodes, root) = (plan.nodes(), handle.root().clone());
-        let specs = nodes.iter().map(|node| spec_of(node, nodes, &settings)).collect();
+        let (root, inbox) = (handle.root().clone(), handle.shared.inbox.clone());
+        Self::build(handle, Template::new(plan, Arc::new(settings)), root, inbox, None)
+    }
+
+    pub(crate) fn of_key(
+        template: &Template,
+        key: KeyOf,
+        root: Owner,
+        inbox: Arc<Inbox>,
+    ) -> Arc<Self> {
+        let Template { settings, plan, shape, slots } = template;
+        let (settings, plan, shape) = (settings.clone(), plan.clone(), shape.clone());
+        let template = Template { settings, plan, shape, slots: slots.empty_copy() };
+        Self::build(key.kernel.handle.clone(), template, root, inbox, Some(key))
+    }
+
+    fn build(
+        handle: Handle,
+        template: Template,
+        root: Owner,
+        inbox: Arc<Inbox>,
+        key: Option<KeyOf>,
+    ) -> Arc<Self> {
+        let Template { settings, plan, shape, slots } = template;
+        let nodes = plan.nodes();
         let unit_of = |node: &PlanNode| node.runs().then(|| Unit::new(node.descriptor, &root));
         Arc::new(Self {
-            shape: Arc::new(Shape::new(specs, settings.schedule, settings.shutdown_timeout)),
-            slots: Slots::new(nodes.iter().map(slot_of).collect()),
+            key,
+            key_sets: OnceLock::new(),
+            shape,
+            slots,
+            inbox,
             runtime: runtime::Handle::current(),
-            inbox: handle.shared.inbox.clone(),
             first_constructed: nodes.iter().position(is_constructed).unwrap_or(nodes.len()),
             leaked: AtomicBool::new(false),
             cutoff: SetOnce::new(),
@@ -82,8 +129,55 @@ impl Graph {
         self.plan.nodes()[index].descriptor.name
     }
 
-    pub(crate) fn emit(&self, kind: EventKind) {
-        self.handle.emit(kind);
+    /// The kernel's own graph.
+    pub(crate) fn kernel(&self) -> &Graph {
+        self.key.as_ref().map_or(self, |key| &key.kernel)
+    }
+
+    pub(crate) fn key_sets(&self) -> impl Iterator<Item = &(usize, Arc<dyn KeySet>)> {
+        self.key_sets.get().into_iter().flatten()
+    }
+
+    pub(crate) fn key_set(&self, index: usize) -> Option<&Arc<dyn KeySet>> {
+        self.key_sets().find(|(set, _)| *set == index).map(|(_, keys)| keys)
+    }
+
+    /// The contexts that `viewer` sees.
+    pub(crate) fn view(&self, viewer: Viewer) -> Bindings {
+        match &self.key {
+            Some(key) => self.slots.view_within(viewer, &key.outer),
+            None => self.slots.view(viewer),
+        }
+    }
+
+    /// The root of a new trace, for work of the subsystem at `index`.
+    pub(crate) fn span(&self, index: usize) -> Span {
+        subsystem_span(self.name(index), self.key.as_ref().map(|key| &*key.text))
+    }
+
+    pub(crate) fn emit(&self, mut kind: EventKind) {
+        if let EventKind::Failed { failure, .. } | EventKind::Retrying { failure, .. } = &mut kind {
+            failure.key = self.key_text();
+        }
+        self.handle.emit_for(self.key_text(), kind);
+    }
+
+    fn key_text(&self) -> Option<Arc<str>> {
+        self.key.as_ref().map(|key| key.text.clone())
+    }
+
+    /// Adds the key, if it has one, to a failure of this graph.
+    pub(crate) fn own(&self, failure: Failure) -> Failure {
+        Failure { key: self.key_text(), ..failure }
+    }
+
+    /// Records a failure. A `fatal` one is why this graph does not end cleanly.
+    pub(crate) fn report(&self, failure: Failure, fatal: bool) {
+        let Some(key) = &self.key else { return self.handle.report(failure, fatal) };
+        if fatal {
+            lock(&key.first_failure).get_or_insert_with(|| self.own(failure.clone()));
+        }
+        self.emit(EventKind::Failed { failure, fatal: false });
     }
 
     /// Tells the state machine. After its end, a failure can only be logged.
@@ -103,7 +197,8 @@ impl Graph {
 
     /// Tells of a failure that came after its code had been given up on.
     pub(crate) fn log_late(&self, failure: &SharedFailure) {
-        self.handle.log(Level::ERROR, format!("after its deadline, {}", failure.get()));
+        self.handle
+            .log(Level::ERROR, format!("after its deadline, {}", self.own(failure.get().clone())));
     }
 
     /// Whether only a request can bring back a subsystem whose stop has begun.
@@ -142,10 +237,10 @@ impl Graph {
         let life = self.unit(index).life();
         let (instance, contributions) = (life.take_instance(), life.take_contributions());
         if instance.is_some() || !contributions.is_empty() {
-            self.slots.view(Viewer::Hook(index)).enter_sync(|| drop((instance, contributions)));
+            self.view(Viewer::Hook(index)).enter_sync(|| drop((instance, contributions)));
         }
         if let Some(context) = self.slots.release(index, Closed::Stopped) {
-            self.slots.view(Viewer::Hook(index)).enter_sync(|| drop(context));
+            self.view(Viewer::Hook(index)).enter_sync(|| drop(context));
         }
     }
 }
@@ -166,7 +261,8 @@ fn is_constructed(node: &PlanNode) -> bool {
 
 fn spec_of(node: &PlanNode, nodes: &[PlanNode], settings: &Settings) -> Spec {
     let descriptor = node.descriptor;
-    let follows = descriptor.may_be_rebuilt();
+    // A key is rebuilt whole, and never in part.
+    let follows = descriptor.may_be_rebuilt() && descriptor.per.is_none();
     let collects = if follows { EdgeKind::Collects } else { EdgeKind::Wants };
     let lists = [
         (&node.depends_on, EdgeKind::Needs),

@@ -170,8 +170,15 @@ impl Handle {
     }
 
     pub(crate) fn emit(&self, kind: EventKind) {
-        let observed = self.shared.observer.get().map(|observe| (observe, kind.clone()));
-        self.shared.journal.record(kind);
+        self.emit_for(None, kind);
+    }
+
+    pub(crate) fn emit_for(&self, key: Option<Arc<str>>, kind: EventKind) {
+        // A gauge cannot stand for many keys, so only what is counted is observed for them.
+        let is_step = matches!(kind, EventKind::HookBegan { .. } | EventKind::HookEnded { .. });
+        let observer = self.shared.observer.get().filter(|_| key.is_none() || !is_step);
+        let observed = observer.map(|observe| (observe, kind.clone()));
+        self.shared.journal.record(kind, key);
         if let Some((observe, kind)) = observed {
             shielded(move || observe(self, &kind));
         }

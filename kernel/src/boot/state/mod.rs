@@ -4,6 +4,7 @@ pub(crate) mod after_reload;
 pub(crate) mod graph;
 pub(crate) mod handle;
 pub(crate) mod inbox;
+pub(crate) mod key;
 pub(crate) mod life;
 pub(crate) mod reports;
 pub(crate) mod requests;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kernel_core::Descriptor;
+use kernel_core::machine::KeyLimits;
 use tokio::time::Instant;
 
 use crate::boot::Running;
@@ -70,6 +71,8 @@ pub(crate) struct Settings {
     /// In place of the system's.
     #[cfg(feature = "cron")]
     pub(crate) wall_clock: Option<Arc<dyn Fn() -> std::time::SystemTime + Send + Sync>>,
+    /// By the name of the key's type.
+    pub(crate) key_limits: HashMap<&'static str, KeyLimits>,
     pub(crate) interceptors: Vec<Arc<dyn Interceptor>>,
 }
 
@@ -123,6 +126,7 @@ impl Default for Settings {
             configured_by_name: HashMap::new(),
             #[cfg(feature = "cron")]
             wall_clock: None,
+            key_limits: HashMap::new(),
             interceptors: Vec::new(),
         }
     }
@@ -135,11 +139,19 @@ impl Settings {
     pub(crate) fn limit(&self, subsystem: &Descriptor, stage: Stage) -> Duration {
         let injected = self.interceptors.iter().find_map(|i| i.deadline(subsystem.name, stage));
         let own = injected.or_else(|| self.own_limit(subsystem, stage));
+        // The stop of a set is the shutdown of each of its keys.
+        let own =
+            own.or((subsystem.is_key_set && stage == Stage::Stop).then_some(self.shutdown_timeout));
         own.or(self.configured.of(stage)).unwrap_or(match stage {
             Stage::Initialize => self.init_timeout,
             Stage::Start => self.start_timeout,
             _ => self.stop_timeout,
         })
+    }
+
+    /// How long the close of a key waits for its leases.
+    pub(crate) fn lease_timeout(&self) -> Duration {
+        self.configured.stop_timeout.unwrap_or(self.stop_timeout)
     }
 
     /// What is set for this subsystem alone: by its own key, or else by its attribute.

@@ -83,6 +83,7 @@ impl SubsystemHooks {
                 StopFn::Owned(_) | StopFn::Named(_) => StopTakes::Ownership,
             },
             needs_drop: needs_drop::<S::Value>(),
+            key_set: None,
             rules: || (S::retry(), S::restart()),
         }))
     }

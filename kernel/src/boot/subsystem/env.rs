@@ -1,10 +1,13 @@
 //! One subsystem's untyped view of its kernel.
 
-use std::any::{Any, type_name};
+use std::any::{Any, TypeId, type_name};
 use std::sync::{Arc, Mutex};
+
+use kernel_core::{Descriptor, PlanNode};
 
 use crate::boot::lock;
 use crate::boot::state::graph::Graph;
+use crate::boot::state::key::KeyOf;
 use crate::boot::state::life::{Access, Contribution, Life};
 use crate::boot::state::unit::Unit;
 use crate::context::{LiveSlot, Pins, Value};
@@ -50,8 +53,67 @@ impl HookEnv {
 
     /// Tells of this life's checks and tasks. Health is up to date when this returns.
     pub(crate) fn emit(&self, kind: EventKind) {
-        self.graph.handle.update_health(|health| health.note(self.index, self.life.number, &kind));
+        match &self.graph.key {
+            Some(key) => self.note_for_key(key, &kind),
+            None => {
+                self.graph.handle.update_health(|it| it.note(self.index, self.life.number, &kind))
+            }
+        }
         self.graph.emit(kind);
+    }
+
+    fn note_for_key(&self, key: &KeyOf, event: &EventKind) {
+        let (kind, name, problem) = match event {
+            EventKind::TaskChanged { task, problem, .. } => ("task", task, problem),
+            EventKind::CheckChanged { check, problem, .. } => ("check", check, problem),
+            _ => return,
+        };
+        if let Some(keys) = key.kernel.key_set(key.set) {
+            keys.set_problem(
+                key,
+                format!("{kind} `{name}` in `{}`", self.name()),
+                problem.as_deref(),
+            );
+        }
+    }
+
+    /// The index and the descriptor of what stands for `node`: itself, or its implementer. In a
+    /// key's graph, the indices of the kernel's nodes follow its own.
+    pub(crate) fn find(&self, node: &Descriptor) -> Option<(usize, &'static Descriptor)> {
+        let find = |graph: &Graph, first: usize| {
+            let index = graph.plan.index_of(node)?;
+            Some((first + index, graph.plan.nodes()[index].descriptor))
+        };
+        let outside = || find(&self.graph.key.as_ref()?.kernel, self.graph.plan.nodes().len());
+        find(&self.graph, 0).or_else(outside)
+    }
+
+    /// The graph that has the node at such an index, and its index there.
+    fn locate(&self, index: usize) -> (&Graph, usize) {
+        match index.checked_sub(self.graph.plan.nodes().len()) {
+            Some(index) => (self.graph.kernel(), index),
+            None => (&self.graph, index),
+        }
+    }
+
+    /// The context of type `context` at the end of one of its `edges`, or of its key set's.
+    pub(crate) fn follow(
+        &self,
+        edges: fn(&PlanNode) -> &[usize],
+        context: TypeId,
+    ) -> Option<&(dyn Any + Send + Sync)> {
+        let find = |graph: &Graph, from: usize| {
+            let nodes = graph.plan.nodes();
+            edges(&nodes[from])
+                .iter()
+                .copied()
+                .find(|&to| (nodes[to].descriptor.context)() == context)
+        };
+        let outside = || {
+            let key = self.graph.key.as_ref()?;
+            Some(self.graph.plan.nodes().len() + find(&key.kernel, key.set)?)
+        };
+        self.context_at(find(&self.graph, self.index).or_else(outside)?)
     }
 
     /// Lends the context at a plan index, unless it is absent or was removed.
@@ -65,11 +127,13 @@ impl HookEnv {
     }
 
     pub(crate) fn shared_at(&self, index: usize) -> Option<Value> {
-        self.graph.slots.get(index)
+        let (graph, index) = self.locate(index);
+        graph.slots.get(index)
     }
 
     pub(crate) fn live_at(&self, index: usize) -> LiveSlot {
-        self.graph.slots.live(index)
+        let (graph, index) = self.locate(index);
+        graph.slots.live(index)
     }
 
     /// Hands the kernel what a constructor built, unless it has given up on that constructor.

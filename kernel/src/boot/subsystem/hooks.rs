@@ -1,10 +1,13 @@
 //! A subsystem's code with its type erased: what its descriptor points to.
 
 use std::fmt;
+use std::sync::Arc;
 
 use kernel_core::Descriptor;
 
 use super::env::HookEnv;
+use crate::boot::state::graph::Graph;
+use crate::boot::state::key::KeySet;
 use crate::boot::state::life::Instance;
 use crate::boot::{BoxFuture, Running};
 use crate::context::Value;
@@ -34,7 +37,13 @@ pub(crate) struct ConstructedHooks {
     pub(crate) needs_drop: bool,
     /// Its `retry` and its `restart`.
     pub(crate) rules: fn() -> (Option<Restart>, Option<Restart>),
+    /// For a key set, makes its table from the kernel and its own plan index.
+    pub(crate) key_set: Option<NewKeySet>,
 }
+
+pub(crate) type NewKeySet = fn(&Arc<Graph>, usize, &Supplied) -> Arc<dyn KeySet>;
+/// The values that the builder was given.
+pub(crate) type Supplied = [(&'static Descriptor, Value)];
 
 /// How a `#[stop]` takes its subsystem.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -47,7 +47,7 @@ impl HookEnv {
 
     /// What this subsystem's tasks see.
     pub(crate) fn task_bindings(&self) -> Bindings {
-        self.graph.slots.view(Viewer::Task(self.index))
+        self.graph.view(Viewer::Task(self.index))
     }
 
     /// Above the work that comes to this generation from outside.
@@ -72,7 +72,7 @@ impl HookEnv {
             name: Cow::Borrowed(name),
             location: Location::caller(),
             bindings: self.task_bindings(),
-            span: crate::boot::subsystem_span(self.name()),
+            span: self.graph.span(self.index),
         };
         self.inbound().spawn_graceful(spec, task, drop);
     }

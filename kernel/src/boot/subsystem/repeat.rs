@@ -12,7 +12,7 @@ use super::task::Task;
 use super::timetable::Timetable;
 use crate::Result;
 use crate::boot::Running;
-use crate::boot::journal::{subsystem_span, task_span};
+use crate::boot::journal::task_span;
 use crate::error::{Cause, human};
 use crate::event::EventKind;
 use crate::scope::{Scope, Stopping};
@@ -78,7 +78,7 @@ impl Runs {
     async fn run_once(&mut self, call: &mut Call) -> Option<Result<(), Cause>> {
         let (task, stopping) = (self.task.clone(), self.stopping.clone());
         let periodic = self.timetable.is_some();
-        let mut span = subsystem_span(task.env.subsystem());
+        let mut span = task.env.span();
         if periodic {
             span = span.in_scope(|| task_span(&task.name));
         }

@@ -79,6 +79,6 @@ impl Task {
 
     pub(super) fn failure(&self, cause: Cause) -> Failure {
         let failure = Failure::new(self.env.subsystem(), Stage::Task, cause);
-        Failure { task: Some(self.name.clone()), ..failure }
+        self.env.own(Failure { task: Some(self.name.clone()), ..failure })
     }
 }

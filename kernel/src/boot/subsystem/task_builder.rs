@@ -16,7 +16,7 @@ use super::timetable::Timetable;
 use crate::Restart;
 use crate::Result;
 use crate::boot::Running;
-use crate::boot::journal::{subsystem_span, task_span};
+use crate::boot::journal::task_span;
 use crate::context::Bindings;
 use crate::scope::{Owner, Stopping, TaskSpec};
 
@@ -172,7 +172,7 @@ impl TaskBuilder {
         let env = home.upgrade()?;
         let on_other_runtime = runtime.is_some();
         let owner = env.owner(outlives_stop, runtime);
-        let (bindings, span) = (env.bindings(), subsystem_span(home.subsystem));
+        let (bindings, span) = (env.bindings(), env.span());
         let watcher = env.watcher(&name, location);
         let task = Task { env, name: Arc::from(&*name), on_other_runtime, watcher };
         Some((task, owner, TaskSpec { name, location, bindings, span }))

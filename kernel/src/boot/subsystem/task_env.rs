@@ -49,6 +49,15 @@ impl TaskEnv {
         self.0.name()
     }
 
+    pub(super) fn span(&self) -> tracing::Span {
+        self.0.graph.span(self.0.index)
+    }
+
+    /// Adds the key, if there is one, to a failure of this subsystem.
+    pub(super) fn own(&self, failure: Failure) -> Failure {
+        self.0.graph.own(failure)
+    }
+
     pub(super) fn handle(&self) -> &Handle {
         &self.0.graph.handle
     }
@@ -68,7 +77,7 @@ impl TaskEnv {
     }
 
     pub(super) fn bindings(&self) -> Bindings {
-        self.0.graph.slots.view(Viewer::Task(self.0.index))
+        self.0.graph.view(Viewer::Task(self.0.index))
     }
 
     /// Tells every interceptor of a new task, and gives the first that wants to wrap its runs.
@@ -99,7 +108,7 @@ impl TaskEnv {
 
     /// A failure that the kernel's final error lists, if there is one, but that does not cause one.
     pub(super) fn tolerate(&self, failure: Failure) {
-        self.handle().report(failure, false);
+        self.0.graph.report(failure, false);
     }
 
     /// Makes the subsystem degraded for as long as `task` has a problem.

@@ -26,16 +26,8 @@ mod sealed {
 }
 
 impl HookEnv {
-    /// Finds an edge by the type of its context, which generic code knows even where it cannot name
-    /// the node.
-    fn follow(&self, edges: &[usize], context: TypeId) -> Option<&(dyn Any + Send + Sync)> {
-        let nodes = self.graph.plan.nodes();
-        let index = edges.iter().find(|&&index| (nodes[index].descriptor.context)() == context)?;
-        self.context_at(*index)
-    }
-
     fn dependency(&self, context: TypeId) -> &(dyn Any + Send + Sync) {
-        self.follow(&self.graph.plan.nodes()[self.index].depends_on, context)
+        self.follow(|node| &node.depends_on, context)
             .expect("a dependency is initialized before its dependents and stops after them")
     }
 
@@ -124,8 +116,7 @@ impl<S> Start<S> {
     where
         S: Wants<D>,
     {
-        let wants = &self.env.graph.plan.nodes()[self.env.index].wants;
-        self.env.follow(wants, D::key())?.downcast_ref()
+        self.env.follow(|node| &node.wants, D::key())?.downcast_ref()
     }
 
     /// Adds `value` to the group of its type, which must be in `contributes`.

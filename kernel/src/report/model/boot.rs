@@ -221,7 +221,7 @@ fn active(timeline: &Timeline, removed: &[Removed]) -> usize {
 /// A phase or round with no closing event lasts until `end`.
 fn phases(events: &[Event], end: Duration) -> Vec<PhaseTiming> {
     let mut phases: Vec<PhaseTiming> = Vec::new();
-    for Event { at, kind } in events {
+    for Event { at, kind, .. } in events {
         let (began, elapsed) = (*at, end.saturating_sub(*at));
         if let EventKind::PhaseBegan { phase } = *kind {
             phases.push(PhaseTiming { phase, began, elapsed, rounds: Vec::new() });

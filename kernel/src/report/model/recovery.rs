@@ -78,7 +78,7 @@ impl Outage {
     /// The outages that begin among `events`. One that they do not end lasts until `end`.
     pub(super) fn find(events: &[Event], end: Duration) -> Vec<Self> {
         let (mut outages, mut open) = (Vec::<Self>::new(), HashMap::<_, usize>::new());
-        for Event { at, kind } in events {
+        for Event { at, kind, .. } in events {
             let (subsystem, reason) = match *kind {
                 // Before `Down`, which waits for the command in progress.
                 EventKind::Restarting { subsystem, .. } => (subsystem, DownReason::Failed),

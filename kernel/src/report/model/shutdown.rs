@@ -45,7 +45,8 @@ impl ShutdownReport {
     /// `None` if `events` hold no plan, or no shutdown.
     pub(crate) fn from_events(events: &[Event]) -> Option<Self> {
         let began = shutdown_position(events);
-        let Event { at, kind: EventKind::ShutdownBegan { reason } } = *events.get(began)? else {
+        let Event { at, kind: EventKind::ShutdownBegan { reason }, .. } = *events.get(began)?
+        else {
             return None;
         };
         let finished = events.iter().find(|event| matches!(event.kind, EventKind::Finished { .. }));

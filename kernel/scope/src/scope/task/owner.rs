@@ -81,8 +81,8 @@ impl Owner {
 
     /// Shows in snapshots until it is cancelled and has nothing left.
     #[track_caller]
-    pub fn subsystem(&self, name: &'static str) -> Self {
-        Self::new(Some(self), Label::new(Name::Static(name), Location::caller()), true)
+    pub fn subsystem(&self, name: impl Into<Cow<'static, str>>) -> Self {
+        Self::new(Some(self), Label::new(name.into().into(), Location::caller()), true)
     }
 
     /// A part of this owner that can be signalled, cancelled and awaited by itself.

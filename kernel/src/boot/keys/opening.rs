@@ -1,0 +1,173 @@
+//! One opening of a key: its graph, from the first constructor until nothing of it is left.
+
+use std::panic::Location;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use anyhow::anyhow;
+use kernel_core::Plan;
+use kernel_core::machine::{Input, Reserve};
+use tokio::sync::SetOnce;
+use tokio::time::{Instant, sleep_until};
+
+use crate::boot::engine::Driver;
+use crate::boot::lock;
+use crate::boot::state::graph::Graph;
+use crate::boot::state::inbox::{Inbox, Message, SharedFailure};
+use crate::boot::state::settings::after;
+use crate::context::{Bindings, Slots, Value};
+use crate::error::{Cause, Failure, Stage, human};
+use crate::event::EventKind;
+
+/// What others hold of an opening.
+#[derive(Default)]
+pub(super) struct Opening {
+    pub(super) inbox: Arc<Inbox>,
+    pub(super) closing: SetOnce<()>,
+    /// With the first failure since it was told to close.
+    pub(super) closed: SetOnce<Option<Failure>>,
+}
+
+impl Opening {
+    pub(super) fn send(&self, input: Input<SharedFailure>) {
+        let _unless_ended = self.inbox.send(Message::Input(input));
+    }
+}
+
+/// What the leases on an open key share.
+pub(super) struct Opened {
+    pub(super) opening: Arc<Opening>,
+    pub(super) text: Arc<str>,
+    pub(super) plan: Arc<Plan>,
+    pub(super) slots: Arc<Slots>,
+    pub(super) outer: Bindings,
+    /// By plan index. A lease lends them, so they cannot go while one is left.
+    pub(super) values: Box<[Option<Value>]>,
+    began: Instant,
+    /// When a lease last ended, in nanoseconds since then.
+    used: AtomicU64,
+}
+
+impl Opened {
+    fn note_use(&self) {
+        let nanos = self.began.elapsed().as_nanos().try_into().unwrap_or(u64::MAX);
+        self.used.store(nanos, Ordering::Relaxed);
+    }
+
+    pub(super) fn last_used(&self) -> Instant {
+        self.began + Duration::from_nanos(self.used.load(Ordering::Relaxed))
+    }
+}
+
+/// All the leases on one key that were taken at one place. Its `Arc` counts them.
+pub(super) struct Site {
+    pub(super) opened: Arc<Opened>,
+    pub(super) location: &'static Location<'static>,
+}
+
+/// A lease without its type.
+#[derive(Clone)]
+pub(super) struct Held(pub(super) Arc<Site>);
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        self.0.opened.note_use();
+    }
+}
+
+/// What an opening tells its table.
+pub(super) trait Report: Send + Sync {
+    fn opened(&self, opened: Opened);
+
+    /// It has begun to shut down, after `failure` if that was not asked for. Returns its leases.
+    fn closing(&self, failure: Option<Failure>) -> Vec<Arc<Site>>;
+
+    fn stuck(&self, failure: Failure);
+}
+
+/// Takes a key's graph through the same steps as a kernel's, with the leases in place of a drain.
+/// Returns the first failure since it was told to close.
+pub(super) async fn run(
+    graph: Arc<Graph>,
+    opening: &Arc<Opening>,
+    table: &impl Report,
+) -> Option<Failure> {
+    let key = graph.key.as_ref().expect("an opening runs the graph of a key");
+    let set = key.kernel.name(key.set);
+    let mut driver = Driver::new(graph.clone());
+    if driver.boot().await {
+        table.opened(Opened {
+            opening: opening.clone(),
+            text: key.text.clone(),
+            plan: graph.plan.clone(),
+            slots: graph.slots.clone(),
+            outer: key.outer.clone(),
+            values: (0..graph.plan.nodes().len()).map(|index| graph.slots.get(index)).collect(),
+            began: Instant::now(),
+            used: AtomicU64::new(0),
+        });
+        graph.emit(EventKind::KeyOpened { subsystem: set });
+        driver.serve().await;
+    }
+    // Boxed, so that a key that is open does not pay for what only its close needs.
+    Box::pin(close(&graph, driver, opening, table)).await
+}
+
+async fn close(
+    graph: &Arc<Graph>,
+    mut driver: Driver,
+    opening: &Opening,
+    table: &impl Report,
+) -> Option<Failure> {
+    let key = graph.key.as_ref().expect("an opening runs the graph of a key");
+    let set = key.kernel.name(key.set);
+    // After a request to close, a failure is the answer to that request rather than its cause.
+    let asked = opening.closing.initialized();
+    let cause = lock(&key.first_failure).take_if(|_| !asked);
+    let leases = table.closing(cause.clone());
+    if let Some(failure) = driver.alongside(wait_for_leases(graph, set, leases)).await {
+        graph.report(failure, true);
+    }
+    driver.stop_all().await;
+
+    let failure = lock(&key.first_failure).take();
+    graph.emit(EventKind::KeyClosed { subsystem: set, failure: cause.or(failure.clone()) });
+    graph.root.cancel();
+    if !graph.root.is_idle() {
+        let cause = Cause::error(anyhow!("its last generation has not ended"));
+        let stuck = Some(graph.root.tree().to_string().into());
+        table.stuck(graph.own(Failure { stuck, ..Failure::new(set, Stage::Start, cause) }));
+        let _ = opening.closed.set(failure.clone());
+        graph.root.drained().await;
+    }
+    failure
+}
+
+/// Returns the failure that names the leases which outlast the wait.
+async fn wait_for_leases(
+    graph: &Graph,
+    set: &'static str,
+    mut sites: Vec<Arc<Site>>,
+) -> Option<Failure> {
+    const LONGEST_PAUSE: Duration = Duration::from_millis(20);
+    let began = Instant::now();
+    let deadline = graph.fit(after(began, graph.settings.lease_timeout()), Reserve::pause_end);
+    loop {
+        // An `Arc` has no way to tell when it becomes unique, and a lease costs no more than one.
+        sites.retain(|site| Arc::strong_count(site) > 1);
+        let now = Instant::now();
+        if sites.is_empty() {
+            return None;
+        } else if now >= deadline {
+            break;
+        }
+        let pause = ((now - began) / 4).clamp(Duration::from_millis(1), LONGEST_PAUSE);
+        sleep_until(deadline.min(now + pause)).await;
+    }
+    let holders =
+        sites.iter().map(|site| format!("{} from {}", Arc::strong_count(site) - 1, site.location));
+    let (holders, waited) = (holders.collect::<Vec<_>>().join(", "), human(deadline - began));
+    let cause = Cause::error(anyhow!("leases were still held after {waited}: {holders}"));
+    Some(Failure::new(set, Stage::Stop, cause))
+}
