@@ -2,10 +2,7 @@
 //!
 //! The function's subsystem is an empty struct of the same name, its marker.
 
-use std::marker::PhantomData;
-use std::sync::Arc;
-
-use crate::{Builds, Injectable, Node, NodeRef};
+use crate::{Builds, Node, NodeRef};
 
 /// The marker of a function. Unlike [`Node`] it asks nothing of the value, so one that is not `Sync`
 /// is no error in its dependents.
@@ -49,45 +46,4 @@ pub trait Fallible {
 #[diagnostic::do_not_recommend]
 impl<T, E> Fallible for Result<T, E> {
     type Ok = T;
-}
-
-/// Tells whether a function may provide a `T`. The inherent constants shadow [`NoObjection`]'s.
-#[derive(Debug)]
-pub struct Provision<T>(PhantomData<T>);
-
-impl<T, E> Provision<Result<T, E>> {
-    /// Why it may not.
-    pub const OBJECTION: &'static str = "this function would provide a `Result`, and its error would fail nothing\n\
-         help: write the return type under a name that ends in `Result`, with the value as its first argument";
-}
-
-impl<T: Injectable> Provision<T> {
-    /// Why it may not.
-    pub const OBJECTION: &'static str = DECLARED;
-}
-
-impl<T: Injectable + ?Sized> Provision<Arc<T>> {
-    /// Why it may not.
-    pub const OBJECTION: &'static str = DECLARED;
-}
-
-const DECLARED: &str = "this type is already a subsystem, a config, an input or an interface\n\
-     help: remove the attribute from the type, or return another; for an interface, return the \
-     implementer and add `implements = [dyn Trait]`";
-
-/// A [`Provision`] that is allowed.
-pub trait NoObjection {
-    /// Empty.
-    const OBJECTION: &'static str = "";
-}
-
-impl<T> NoObjection for Provision<T> {}
-
-/// Fails the build with `objection`, unless it is empty.
-///
-/// # Panics
-/// If it is not.
-#[track_caller]
-pub const fn refuse(objection: &str) {
-    assert!(objection.is_empty(), "{}", objection);
 }

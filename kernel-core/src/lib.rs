@@ -21,10 +21,12 @@ mod search;
 mod share;
 mod wiring;
 
-pub use checks::{Edges, FAULTY, Site, require, verify};
+pub use checks::{
+    Edges, FAULTY, NoObjection, Provision, Site, Uninjected, refuse, require, verify,
+};
 pub use dependency::{Dependency, Of, Own, Shared, Taken};
 pub use descriptor::{Descriptor, Edge, Group, Kind, NodeRef, When, registered};
-pub use function::{ChooseWithFrom, Fallible, Marker, NoObjection, Provision, Same, refuse};
+pub use function::{ChooseWithFrom, Fallible, Marker, Same};
 pub use inventory;
 pub use key::{Key, PerKey};
 pub use nearest::{fold, nearest};

@@ -21,16 +21,19 @@ use crate::wiring::Form;
 use crate::{parameter, providers, tokens, wiring};
 
 /// What a function, an `impl` and a struct differ in.
+#[derive(Default)]
 pub(crate) struct Constructor {
     pub parameters: Vec<Entry>,
     /// What a function builds. A struct builds itself.
     pub value: Option<TokenStream>,
-    /// The body of `Constructed::construct`.
+    /// The body of `Constructor::call`.
     pub body: TokenStream,
     /// The items of `Constructed` that come from marks.
     pub marks: TokenStream,
     /// `Descriptor::contributed_by_marks`, over `Self`.
     pub groups: Option<TokenStream>,
+    /// Statements for rustc to evaluate, over `Self`.
+    pub checks: TokenStream,
 }
 
 pub(crate) fn expand_impl(args: TokenStream, block: &ImplBlock) -> TokenStream {
@@ -59,7 +62,7 @@ pub(crate) fn expand_impl(args: TokenStream, block: &ImplBlock) -> TokenStream {
     let marks = Marks::parse(block);
     let mut glue = common(&declaration);
     if declaration.is_faulty() || news().any(|new| new.signature.is_none()) {
-        glue.extend(stand_in(&declaration));
+        glue.extend(node::stand_in(&declaration));
     } else {
         for (cfg, new) in news().filter_map(|new| Some((&new.cfg, new.signature.as_ref()?))) {
             let nodes = register(&declaration, &from_signature(&declaration, new, &marks));
@@ -128,6 +131,7 @@ fn from_signature(declaration: &Declaration, new: &Signature, marks: &Marks) -> 
         body,
         marks: quote!(#stop #attach),
         groups: marks.groups(),
+        checks: quote!(),
     }
 }
 
@@ -143,7 +147,7 @@ pub(crate) fn injects(item: &DeriveInput) -> bool {
 
 pub(crate) fn expand_struct(args: TokenStream, mut item: DeriveInput) -> TokenStream {
     let mut declaration = Declaration::of_struct(Macro::Subsystem, true, args, &item);
-    let (mut parameters, mut values) = (Vec::new(), Vec::new());
+    let (mut parameters, mut values, mut checks) = (Vec::new(), Vec::new(), quote!());
     if let Data::Struct(data) = &mut item.data {
         for field in &mut data.fields {
             declaration.check(|_| validate_field(field));
@@ -154,6 +158,8 @@ pub(crate) fn expand_struct(args: TokenStream, mut item: DeriveInput) -> TokenSt
                 parameters.push(entry);
                 value
             } else {
+                let check = tokens::refuse(ty, "Uninjected");
+                checks.extend(quote!(#cfg #check));
                 quote!(<#ty as __k::Unmarked>::initial())
             };
             let name = field.ident.as_ref().map(|name| quote!(#name:));
@@ -176,6 +182,7 @@ pub(crate) fn expand_struct(args: TokenStream, mut item: DeriveInput) -> TokenSt
             }
         },
         groups: Some(quote!(<Self>::__HOOKS.groups)),
+        checks,
     };
     let mut glue = common(&declaration);
     let impls = Impls::new(&declaration.generics, declaration.ty.clone());
@@ -235,22 +242,7 @@ fn common(declaration: &Declaration) -> TokenStream {
     glue
 }
 
-/// What a declaration with a compile error implements, so that its uses add none.
-fn stand_in(declaration: &Declaration) -> TokenStream {
-    let construct = quote!(
-        fn construct(_: &__k::Start<Self>) -> __k::Building<'_, Self> {
-            __k::unreachable!()
-        }
-    );
-    let mut glue = node::stand_in(declaration);
-    glue.extend(Impls::on(declaration).of(quote!(), quote!(__k::Constructed), construct));
-    glue
-}
-
 fn register(declaration: &Declaration, constructor: &Constructor) -> TokenStream {
-    if declaration.is_faulty() {
-        return stand_in(declaration);
-    }
     node::register(declaration, |node| describe(declaration, constructor, node))
 }
 
@@ -259,7 +251,7 @@ pub(crate) fn describe(
     constructor: &Constructor,
     node: &Node,
 ) -> Description {
-    let Constructor { parameters, value, body, marks, groups } = constructor;
+    let Constructor { parameters, value, body, marks, groups, checks } = constructor;
     let (args, this) = (&declaration.args, &node.ty);
     let value = value.as_ref().unwrap_or(this);
     let mut fields = TokenStream::new();
@@ -270,25 +262,28 @@ pub(crate) fn describe(
     fields.extend(wiring::field("implements", &args.implements, |entry| implements(entry, value)));
     let groups = groups.as_ref().map(|groups| quote!(contributed_by_marks: #groups,));
     fields.extend(groups.map(|groups| tokens::replace_self(groups, this)));
-    let edges = tokens::replace_self(parameter::edges(declaration, parameters), this);
+    let edges = parameter::edges(declaration, parameters);
 
     let policies = [(quote!(retry), &args.retry), (quote!(restart), &args.restart)];
     let policies = policies.into_iter().filter_map(|(name, backoff)| {
         let backoff = backoff.as_ref().map(Backoff::to_token_stream)?;
         Some(quote!(fn #name() -> __k::Option<__k::Restart> { #backoff }))
     });
+    let checks = tokens::replace_self(checks.clone(), this);
     let items = quote! {
         impl __k::Constructed<#value> for #this {
-            fn construct(__cx: &__k::Start<Self>) -> __k::Building<'_, #value> { #body }
+            const CONSTRUCTOR: __k::Constructor<Self, #value> =
+                __k::Constructor { parameters: #edges, call: |__cx| #body };
             #marks
             #(#policies)*
         }
+        #checks
     };
     let (function, arguments) = match (&constructor.value, &declaration.provides) {
-        (None, _) => (quote!(constructed), edges),
+        (None, _) => (quote!(constructed), quote!()),
         (Some(_), provides) => {
             let provides = provides.as_ref().map_or_else(|| "()".into(), tokens::text);
-            (quote!(function), quote!(#edges, #provides))
+            (quote!(function), quote!(#provides))
         }
     };
     let form = Form { function, arguments, parameters, parts: Parts { fields, items } };

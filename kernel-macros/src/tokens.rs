@@ -32,6 +32,15 @@ pub(crate) fn path_at(place: &impl ToTokens, owner: &str, item: &str) -> TokenSt
     quote_spanned!(first=> __k::#owner::#item)
 }
 
+/// A statement that fails the build at `ty` if the probe of this name has an objection to it.
+pub(crate) fn refuse(ty: &Type, probe: &str) -> TokenStream {
+    let ((first, last), probe) = (ends(ty), syn::Ident::new(probe, Span::call_site()));
+    let objection = quote!(<__k::#probe<#ty>>::OBJECTION);
+    let (refuse, arguments) =
+        (quote_spanned!(first=> __k::refuse), quote_spanned!(last=> (#objection)));
+    quote!({ use __k::NoObjection as _; #refuse #arguments; })
+}
+
 /// The `#[cfg]`s among `attributes`.
 pub(crate) fn cfg(attributes: &[Attribute]) -> TokenStream {
     let cfgs = attributes.iter().filter(|attribute| attribute.path().is_ident("cfg"));

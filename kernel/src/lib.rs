@@ -2,13 +2,12 @@
 //!
 //! # A tour
 //!
-//! A [subsystem](macro@subsystem) is a type with a constructor, whose parameters are its
-//! dependencies: [configs](macro@config) and other subsystems. The compiler checks them.
-//! [Marks](mod@hooks) give it tasks, health checks and a way to stop. A [`Kernel`] builds everything in
-//! order, and stops it in reverse.
+//! A [subsystem](macro@subsystem) is a function, or a struct with a constructor, whose parameters are
+//! its dependencies: [configs](macro@config), and what other subsystems provide. The compiler checks
+//! them. [Marks](mod@hooks) add tasks and health checks. A [`Kernel`] builds everything in order, and
+//! stops it in reverse.
 //!
 //! ```standalone_crate
-//! use std::sync::Arc;
 //! use kernel::prelude::*;
 //!
 //! #[config(section = "ledger")]
@@ -21,29 +20,24 @@
 //!     currency: String,
 //! }
 //!
-//! #[subsystem]
 //! impl Ledger {
-//!     async fn new(config: &LedgerConfig) -> kernel::Result<Self> {
-//!         Ok(Self { currency: config.currency.clone() })
-//!     }
-//!
-//!     #[every("1h")]
-//!     async fn settle(&self) {}
-//!
-//!     #[stop] // after `Billing` has stopped
 //!     async fn close(&self) {}
 //! }
 //!
-//! #[subsystem] // with no constructor to write
-//! struct Billing {
-//!     #[inject]
-//!     ledger: Arc<Ledger>,
+//! #[subsystem(stop = Ledger::close)] // after `settle` has stopped
+//! async fn ledger(config: &LedgerConfig) -> kernel::Result<Ledger> {
+//!     Ok(Ledger { currency: config.currency.clone() })
+//! }
+//!
+//! #[kernel::every("1h")]
+//! async fn settle(ledger: &Ledger) {
+//!     println!("settling in {}", ledger.currency);
 //! }
 //!
 //! # #[tokio::main(flavor = "current_thread")]
 //! # async fn main() -> kernel::Result<()> {
 //! let kernel = Kernel::builder().set("ledger.currency", "EUR");
-//! let currency = kernel.run(async { Ok(Billing::current().ledger.currency.clone()) }).await?;
+//! let currency = kernel.run(async { Ok(ledger::current().currency.clone()) }).await?;
 //! assert_eq!(currency, "EUR");
 //! # Ok(()) }
 //! ```

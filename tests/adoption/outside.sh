@@ -22,7 +22,7 @@ boots() {
     kill -TERM "$pid"
     wait "$pid"
     cat log
-    grep -q 'stopped Store' log
+    grep -q 'stopped store' log
     test "$(cat visits.txt)" = 0
     rm visits.txt
 }

@@ -20,10 +20,8 @@ struct MailConfig {
 struct Console;
 
 #[subsystem(implements = [dyn Mailer], when = |mail: &MailConfig| !mail.discard)]
-impl Console {
-    fn new() -> Self {
-        Self
-    }
+fn console() -> Console {
+    Console
 }
 
 impl Mailer for Console {
@@ -35,10 +33,8 @@ impl Mailer for Console {
 struct Discard;
 
 #[subsystem(implements = [dyn Mailer], when = |mail: &MailConfig| mail.discard)]
-impl Discard {
-    fn new() -> Self {
-        Self
-    }
+fn discard() -> Discard {
+    Discard
 }
 
 impl Mailer for Discard {
@@ -47,13 +43,11 @@ impl Mailer for Discard {
 
 /// It names neither implementation.
 #[subsystem]
-struct Signup(#[inject] Arc<dyn Mailer>);
+fn welcome(mailer: Arc<dyn Mailer>) {
+    mailer.send("welcome");
+}
 
 #[tokio::main]
 async fn main() -> Result<(), kernel::KernelError> {
-    let greet = async {
-        Signup::current().0.send("welcome");
-        Ok(())
-    };
-    Kernel::builder().env_prefix("APP").run(greet).await
+    Kernel::builder().env_prefix("APP").run(async { Ok(()) }).await
 }

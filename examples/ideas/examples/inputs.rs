@@ -7,14 +7,10 @@ use kernel::prelude::*;
 #[kernel::input]
 struct Socket(TcpListener);
 
-struct Server;
-
 #[subsystem]
-impl Server {
-    fn new(socket: &Socket) -> kernel::Result<Self> {
-        println!("listening on {}", socket.0.local_addr()?);
-        Ok(Self)
-    }
+fn announce(socket: &Socket) -> std::io::Result<()> {
+    println!("listening on {}", socket.0.local_addr()?);
+    Ok(())
 }
 
 #[tokio::main]

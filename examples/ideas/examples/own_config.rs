@@ -24,14 +24,9 @@ struct Flags {
     name: Option<String>,
 }
 
-struct Greeter;
-
 #[subsystem]
-impl Greeter {
-    fn new(settings: &Settings) -> Self {
-        (0..settings.times).for_each(|_| println!("hello, {}", settings.name));
-        Self
-    }
+fn greet(settings: &Settings) {
+    (0..settings.times).for_each(|_| println!("hello, {}", settings.name));
 }
 
 #[tokio::main]

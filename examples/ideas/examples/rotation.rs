@@ -61,18 +61,9 @@ impl Payments {
 }
 
 /// Has no use for the key, and so is served throughout.
-struct Catalogue;
-
-#[subsystem]
-impl Catalogue {
-    fn new() -> Self {
-        Self
-    }
-
-    #[contribute]
-    fn routes(&self) -> Router {
-        Router::new().route("/products", get(async || "tea, coffee\n"))
-    }
+#[kernel::contribute]
+fn catalogue() -> Router {
+    Router::new().route("/products", get(async || "tea, coffee\n"))
 }
 
 fn shop(config: &Path) -> kernel::Builder {
@@ -109,7 +100,7 @@ mod tests {
         let write = |key: u32| std::fs::write(&file, format!("payments.api_key = 'key-{key}'"));
         write(0).unwrap();
         let app = shop(&file).set("http.addr", "127.0.0.1:0").boot().await.unwrap();
-        let address = app.enter(async { Web::current().local_addr() }).await.unwrap();
+        let address = app.get::<Web>().local_addr().unwrap();
 
         let mut served_while_down = 0;
         let browse = async {

@@ -16,34 +16,25 @@ struct Store {
     visits: AtomicU64,
 }
 
-#[subsystem]
-impl Store {
-    async fn new(config: &Config) -> kernel::Result<Self> {
-        let visits = match fs::read_to_string(&config.file).await {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => 0,
-            text => text?.trim().parse()?,
-        };
-        Ok(Self { file: config.file.clone(), visits: AtomicU64::new(visits) })
-    }
-
-    #[every("1s")]
-    #[stop]
-    async fn save(&self) -> io::Result<()> {
-        let draft = self.file.with_added_extension("new");
-        fs::write(&draft, self.visits.load(Relaxed).to_string()).await?;
-        fs::rename(draft, &self.file).await
-    }
+#[subsystem(stop = save)]
+async fn store(config: &Config) -> kernel::Result<Store> {
+    let visits = match fs::read_to_string(&config.file).await {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => 0,
+        text => text?.trim().parse()?,
+    };
+    Ok(Store { file: config.file.clone(), visits: AtomicU64::new(visits) })
 }
 
-#[subsystem]
-struct Api(#[inject] Arc<Store>);
+#[kernel::every("1s")]
+async fn save(store: &Store) -> io::Result<()> {
+    let draft = store.file.with_added_extension("new");
+    fs::write(&draft, store.visits.load(Relaxed).to_string()).await?;
+    fs::rename(draft, &store.file).await
+}
 
-#[kernel::hooks]
-impl Api {
-    #[contribute]
-    fn routes(&self) -> Router {
-        Router::new().route("/", post(visit)).with_state(self.0.clone())
-    }
+#[kernel::contribute]
+fn routes(store: Arc<Store>) -> Router {
+    Router::new().route("/", post(visit)).with_state(store)
 }
 
 async fn visit(State(store): State<Arc<Store>>, name: String) -> String {

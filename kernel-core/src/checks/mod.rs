@@ -3,9 +3,11 @@
 
 mod cycle;
 mod message;
+mod objection;
 mod verify;
 
 use self::message::Message;
+pub use self::objection::{NoObjection, Provision, Uninjected, refuse};
 pub use self::verify::verify;
 use crate::{Descriptor, Edge, Kind, NodeRef};
 

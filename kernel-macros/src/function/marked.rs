@@ -1,8 +1,8 @@
 //! A mark on a free function, which makes a subsystem that has that one mark.
 
-use proc_macro2::{TokenStream, TokenTree};
+use proc_macro2::{Ident, Span, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
-use syn::{Expr, parse_quote};
+use syn::parse_quote;
 
 use super::{Function, find_word, is_stopping};
 use crate::args::Macro;
@@ -77,8 +77,8 @@ fn contribute(declaration: &Declaration, function: &Function) -> syn::Result<Con
         parameters: function.parameters(),
         value: Some(quote!(())),
         body: quote_spanned!(span=> __k::build(#future, |__ended| __ended)),
-        marks: quote!(),
         groups: Some(quote!(&[#group])),
+        ..Constructor::default()
     })
 }
 
@@ -89,64 +89,45 @@ fn run(
     arguments: &[TokenStream],
 ) -> syn::Result<Constructor> {
     let name = format_ident!("{}", declaration.of.name());
-    let arguments =
-        arguments.iter().map(|argument| over_parameters(declaration, function, argument));
+    let bindings = bind_mentioned(declaration, function, &quote!(#(#arguments)*));
+    let mut callee = function.signature.ident.clone();
+    if !bindings.is_empty() {
+        // A parameter may have the function's name, and this span sees no local of the user's.
+        callee.set_span(Span::mixed_site().located_at(callee.span()));
+    }
     let marks = Marks::of(&[Method {
         cfg: quote!(),
         marks: vec![parse_quote!(#[#name(#(#arguments),*)])],
         is_new: false,
         signature: Some(function.signature.clone()),
         is_function: true,
-        call: Some(function.call(declaration, &quote!(&__this))),
+        call: Some(function.call_as(&callee, declaration, &quote!(&__this))),
     }]);
     marks.verdict()?;
     let attach = marks.attach();
     Ok(Constructor {
         parameters: function.parameters(),
         value: Some(quote!(())),
-        body: quote!(__k::returned((), __k::Ok)),
-        marks: quote! {
-            fn attach(_: &__k::Arc<()>, __cx: &__k::Start<Self>) -> __k::Result<()> {
-                let __this = &__k::arguments(__cx);
-                #attach
-            }
-        },
-        groups: None,
+        body: quote!(__k::marked(__cx, |__this, __cx| { #bindings #attach })),
+        ..Constructor::default()
     })
 }
 
-/// Binds the parameters that the value of an argument mentions, for that value alone.
-fn over_parameters(
+/// Binds the parameters that the mark's arguments mention.
+fn bind_mentioned(
     declaration: &Declaration,
     function: &Function,
-    argument: &TokenStream,
+    arguments: &TokenStream,
 ) -> TokenStream {
-    let (key, value) = match syn::parse2(argument.clone()) {
-        Ok(Expr::Assign(syn::ExprAssign { left, right, .. })) => (quote!(#left =), *right),
-        Ok(value) => (quote!(), value),
-        Err(_) => return argument.clone(),
-    };
-    // A key that stands alone is no expression, whatever the parameters are called.
-    if matches!(declaration.of, Macro::Mark(_, keys) if keys.contains(&&*argument.to_string())) {
-        return argument.clone();
-    }
-    let is_mentioned =
-        |name: &syn::Ident| find_word(value.to_token_stream(), &|word| word == name).is_some();
-    let used = parameter::typed(&function.signature).filter(|input| {
+    let is_mentioned = |name: &Ident| find_word(arguments.clone(), &|word| word == name).is_some();
+    let mentioned = parameter::typed(&function.signature).filter(|input| {
         !is_stopping(input) && find_word(input.pat.to_token_stream(), &is_mentioned).is_some()
     });
-    let bindings = used.map(|input| {
+    let bindings = mentioned.map(|input| {
         let entry = parameter::entry(&input.attrs, &input.ty);
         let (cfg, pattern) = (&entry.cfg, &input.pat);
-        let read = parameter::inject(declaration, &entry, &quote!(__cx));
-        quote!(#cfg #[allow(unused)] let #pattern = #read;)
+        let value = parameter::inject(declaration, &entry, &quote!(__cx));
+        quote!(#cfg #[allow(unused)] let #pattern = #value;)
     });
-    let bindings: TokenStream = bindings.collect();
-    if bindings.is_empty() {
-        return argument.clone();
-    }
-    // A schedule or a zone is usually a `String` in a borrowed config.
-    let value =
-        if declaration.of.name() == "cron" { quote!((#value).to_owned()) } else { quote!(#value) };
-    quote!(#key { #bindings let __value = #value; __value })
+    bindings.collect()
 }

@@ -120,6 +120,10 @@ impl Function {
 
     /// A call that reads each parameter from the `&Start` that `cx` gives.
     fn call(&self, declaration: &Declaration, cx: &TokenStream) -> TokenStream {
+        self.call_as(&self.signature.ident, declaration, cx)
+    }
+
+    fn call_as(&self, callee: &Ident, declaration: &Declaration, cx: &TokenStream) -> TokenStream {
         let arguments = parameter::typed(&self.signature).map(|input| {
             let entry @ Entry { cfg, ty, .. } = &parameter::entry(&input.attrs, &input.ty);
             let value = match is_stopping(input) {
@@ -128,8 +132,7 @@ impl Function {
             };
             quote!(#cfg #value)
         });
-        let name = &self.signature.ident;
-        quote::quote_spanned!(name.span()=> #name(#(#arguments),*))
+        quote::quote_spanned!(self.signature.ident.span()=> #callee(#(#arguments),*))
     }
 
     fn refuse_stopping(&self) -> syn::Result<()> {

@@ -71,7 +71,7 @@ pub(crate) fn expand(args: TokenStream, function: &Function) -> TokenStream {
             value: Some(value.clone()),
             body: quote_spanned!(name.span()=> __k::#wrap(#call, #built)),
             marks: declaration.args.stop.iter().map(|path| stop(path, &value)).collect(),
-            groups: None,
+            ..Constructor::default()
         }
     };
     function.emit(&declaration, &value, constructor, glue)
@@ -143,18 +143,11 @@ impl Visit<'_> for Borrows {
 /// Lets dependents find the function by the type of its value, and refuses a type that it may not
 /// provide.
 fn provide(declaration: &Declaration, value: &Type) -> TokenStream {
-    let (this, (first, last)) = (&declaration.ty, tokens::ends(value));
-    let objection = quote!(<__k::Provision<#value>>::OBJECTION);
-    let (refuse, arguments) =
-        (quote_spanned!(first=> __k::refuse), quote_spanned!(last=> (#objection)));
+    let (this, check) = (&declaration.ty, tokens::refuse(value, "Provision"));
     // rustc lists the impls when two functions provide one type, so each is at its function's name.
     let name = declaration.ident.span();
     let provided = quote_spanned!(name=> impl __k::ChooseWithFrom<#this> for #value {});
-    quote! {
-        use __k::NoObjection as _;
-        #provided
-        #refuse #arguments;
-    }
+    quote!(#provided #check)
 }
 
 fn stop(path: &syn::Expr, value: &TokenStream) -> TokenStream {

@@ -51,7 +51,7 @@ pub(crate) use state::requests::AlsoAwaitedBy;
 pub(crate) use state::settings::Interceptor;
 #[cfg(feature = "service")]
 pub(crate) use state::settings::{Deadlines, Settings};
-pub use subsystem::constructed::{Constructed, StopFn};
+pub use subsystem::constructed::{Constructed, Constructor, StopFn};
 pub(crate) use subsystem::constructed::{NamedStop, RunStop, take_back};
 #[cfg(feature = "cron")]
 pub use subsystem::cron::{Cron, CronError};

@@ -6,7 +6,9 @@ use std::{slice, vec};
 /// The values of type `T` that other subsystems contributed: in plan order, then in the order given.
 ///
 /// A constructor that takes one runs after the contributors have started. One that failed, was
-/// replaced or is absent gives nothing. A group has one collector.
+/// replaced or is absent gives nothing. A group has one collector, and selecting it selects the
+/// contributors that are not `on_demand`. One that may be built again gets the group each time, so `T`
+/// must then be `Clone`.
 ///
 /// ```
 /// use kernel::prelude::*;

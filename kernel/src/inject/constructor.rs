@@ -2,7 +2,7 @@
 
 use std::any::TypeId;
 
-use kernel_core::{Builds, Descriptor, Edge, Phase, SharedSubsystem, Site};
+use kernel_core::{Builds, Descriptor, Phase, SharedSubsystem, Site};
 
 use super::error::IntoError;
 use crate::Result;
@@ -37,8 +37,8 @@ impl<S, How, E: IntoError<How>> Built<S, (How,)> for Result<S, E> {
     }
 }
 
-/// What `Constructed::construct` returns.
-pub type Building<'a, S> = BoxFuture<'a, Result<S>>;
+/// What `Constructor::call` returns.
+pub(super) type Building<'a, S> = BoxFuture<'a, Result<S>>;
 
 /// Wraps the future of an `async fn new`.
 pub fn build<'a, S: 'a, R: 'a>(
@@ -59,14 +59,13 @@ pub const fn constructed<S: Builds + Constructed<S::Value>>(
     module: &'static str,
     phase: Phase,
     site: u128,
-    parameters: &'static [Edge],
 ) -> Descriptor {
     Descriptor {
         name,
         module,
         phase,
         site: Site::unpack(site),
-        parameters,
+        parameters: S::CONSTRUCTOR.parameters,
         constructed: true,
         context: TypeId::of::<S>,
         hooks: || const { &SubsystemHooks::constructed::<S>() },

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use kernel_core::{Builds, ChooseWithFrom, Descriptor, Edge, Node, Phase};
+use kernel_core::{Builds, ChooseWithFrom, Descriptor, Node, Phase};
 use kernel_scope::internal::current_under;
 
 use super::constructor::{Building, constructed};
+use super::parameter::arguments;
 use crate::Result;
-use crate::boot::Constructed;
+use crate::boot::{Constructed, Start};
 use crate::context::ContextError;
 
 /// A [`#[subsystem]`](macro@crate::subsystem) function that provides a value, named as a type. The
@@ -71,10 +72,9 @@ pub const fn function<F: Shareable>(
     module: &'static str,
     phase: Phase,
     site: u128,
-    parameters: &'static [Edge],
     provides: &'static str,
 ) -> Descriptor {
-    let mut descriptor = constructed::<F>(name, module, phase, site, parameters);
+    let mut descriptor = constructed::<F>(name, module, phase, site);
     descriptor.provides = Some(provides);
     descriptor
 }
@@ -82,4 +82,12 @@ pub const fn function<F: Shareable>(
 /// Wraps what a function that is not `async` returned.
 pub fn returned<'a, T: Send + 'a, R>(value: R, built: fn(R) -> Result<T>) -> Building<'a, T> {
     Box::pin(std::future::ready(built(value)))
+}
+
+/// The constructor of a marked function: it carries out the mark, and builds nothing.
+pub fn marked<F: Node>(
+    cx: &Start<F>,
+    attach: fn(&Arc<Start<F>>, &Start<F>) -> Result<()>,
+) -> Building<'_, ()> {
+    Box::pin(std::future::ready(attach(&arguments(cx), cx)))
 }

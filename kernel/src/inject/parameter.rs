@@ -159,7 +159,7 @@ impl<S, L> Inject<'_, S, L> for Spawner {
 
 /// What each run of a marked function reads its parameters from. It holds the dependencies from
 /// now on, because one that fails is withdrawn before the tasks that use it have ended.
-pub fn arguments<S: Node>(cx: &Start<S>) -> Arc<Start<S>> {
+pub(super) fn arguments<S: Node>(cx: &Start<S>) -> Arc<Start<S>> {
     let own = Start::new(cx.env.clone());
     for node in S::DESCRIPTOR.get().dependencies() {
         dependency(&own.env, NodeRef::new(node));

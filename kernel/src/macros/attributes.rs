@@ -2,6 +2,44 @@
 
 /// Declares a subsystem: a part of the program that the kernel builds, starts and stops.
 ///
+/// # On a function
+/// The function provides what it returns, and its parameters are its dependencies. It may be `async`,
+/// and runs after they have started.
+///
+/// ```no_run
+/// use std::fs::File;
+/// use std::io::Write;
+/// use kernel::prelude::*;
+///
+/// #[subsystem(stop = File::sync_all)]
+/// fn journal() -> std::io::Result<File> {
+///     File::create("journal.txt")
+/// }
+///
+/// #[subsystem]
+/// fn begin(mut journal: &File) -> std::io::Result<()> {
+///     writeln!(journal, "started")
+/// }
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> kernel::Result<()> {
+/// let app = Kernel::builder().select::<begin>().boot().await?;
+/// assert_eq!(app.get::<journal>().metadata()?.len(), 8);
+/// # Ok(app.shutdown().await?)
+/// # }
+/// ```
+///
+/// - A return type whose name ends in `Result` provides its first argument, or its `Ok` type if it
+///   has none. The error converts into [`Error`](crate::Error), or is a `Box<dyn Error>`.
+/// - The value is `Send + Sync + 'static`, and is not itself a `Result`, a subsystem, a config, an
+///   input or an interface. A function that provides `()` is a step, for others' `depends_on`.
+/// - `stop` names a function of `&T` or `T`, `async` or not, that returns `()` or a `Result`. For a
+///   returned `Arc<T>` it may take `&T`.
+/// - The function is not generic, and stays one that a test can call. Its name is also a
+///   [type](crate::Function) that the whole crate may name, and other crates too if the function is
+///   `pub`. A module of that name hides the type. The type would hide a crate, so the signature
+///   cannot begin a path with that name.
+///
 /// # On an `impl`
 /// `new` is the constructor, and its parameters are the dependencies. It may be `async`, and returns
 /// `Self` or a `Result`. It runs after its dependencies have started. Other methods may carry
@@ -37,14 +75,33 @@
 /// # }
 /// ```
 ///
-/// | Parameter or field | Gives |
+/// The value is `Send + Sync`, and is its own [context](crate::context), so `Ledger::current()` reads
+/// it. A generic type lists its `instances`. Each is a subsystem of its own, named as it is written.
+///
+/// # Parameters
+/// A parameter or an `#[inject]` field is recognised by its type, so aliases work. A field cannot be a
+/// reference.
+///
+/// | Type | Gives |
 /// |---|---|
-/// | `&T`, `Arc<T>` | A config, an input or a constructor-form subsystem. |
+/// | `&T`, `Arc<T>` | What a function provides, a config, an input or a constructor-form subsystem. |
+/// | `T` | A clone of what a function provides. A provided `Arc<T>` is also taken as `&T` or `Wanted<T>`. |
 /// | `&FooContext`, `Arc<FooContext>` | The context of a long-form subsystem. |
 /// | `Arc<dyn Trait>` | The implementer of an [interface](macro@crate::interface). |
 /// | [`Wanted<T>`](crate::Wanted) | A handle to a subsystem that may be absent or down. |
 /// | [`Collected<T>`](crate::Collected) | What other subsystems contributed. |
-/// | [`&Start<Self>`](crate::Start) | Tasks, checks and the kernel's handle. |
+/// | [`Handle`](crate::Handle), [`Spawner`](crate::Spawner) | The kernel's handle, and the means to spawn this subsystem's tasks. |
+/// | [`&Start<Self>`](crate::Start) | Both of those, and health checks. |
+///
+/// Where two functions provide one type, `#[from(replica)]` on the parameter or field says which.
+///
+/// # Names
+/// Subsystems that have one name and are in one plan go by their full paths, such as `mail::Client`.
+///
+/// # Limits
+/// The compile-time check for cycles covers the first 8,191 subsystems of a crate, and the plan checks
+/// them all. An edge that is spelled through an alias, or that `cfg` removes, has rustc search all that
+/// the subsystem reaches, which slows the build if hundreds do.
 ///
 /// # The long form
 /// A struct with no `#[inject]` field lists its dependencies in the attribute, and implements
@@ -82,6 +139,9 @@ pub use kernel_macros::hooks;
 /// The trait is `Send + Sync`, dyn-compatible and not generic. That a plan has exactly one
 /// implementer is checked when the plan is made; [`verify!`](crate::verify) makes a missing one a
 /// compile error. [`Builder::implement`](crate::Builder::implement) supplies one from outside.
+///
+/// Among several implementers, one that is planned anyway is taken first, then one that is not
+/// `on_demand`, then any. An `async fn` in the trait needs the `async-trait` crate.
 ///
 /// ```standalone_crate
 /// use std::sync::Arc;

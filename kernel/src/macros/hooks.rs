@@ -1,14 +1,39 @@
-//! The marks that go on a subsystem's methods.
+//! The marks: what a function or a method is run as.
 //!
-//! They go in the [`#[subsystem]`](macro@crate::subsystem) `impl`, or in a
-//! [`#[kernel::hooks]`](macro@crate::hooks) `impl` beside a struct with `#[inject]` fields, and need no
-//! import. A marked method takes `&self` or `self: Arc<Self>`. Unless it is a `#[contribute]`, it
-//! returns `()` or a `Result` whose error converts into [`Error`](crate::Error).
+//! Unless it is a `#[contribute]`, a marked function or method returns `()` or a `Result` whose error
+//! converts into [`Error`](crate::Error) or is a `Box<dyn Error>`. A duration is a literal such as
+//! `"500ms"` or `"1m 30s"`, or an expression that gives a [`Duration`](std::time::Duration). That is
+//! evaluated once, and zero fails the subsystem's start.
 //!
-//! A duration is a literal such as `"500ms"` or `"1m 30s"`, or an expression that gives a
-//! [`Duration`](std::time::Duration). That expression may use `self`, and is evaluated once.
+//! # On a free function
+//! Written as `#[kernel::task]`, a mark makes a subsystem that has that one mark. The parameters are
+//! its dependencies, as for [`#[subsystem]`](macro@crate::subsystem), and a
+//! [`Stopping`](crate::Stopping), under that name, where the mark allows one. The mark's own arguments
+//! may use the parameters, and a subsystem's keys may follow them. On a task, `restart` is the mark's.
+//!
+//! Nothing can depend on such a subsystem, so with no key it is rebuilt when what it uses restarts.
+//!
+//! ```
+//! use std::time::Duration;
+//! use kernel::prelude::*;
+//!
+//! #[config(section = "sessions")]
+//! #[derive(serde::Deserialize)]
+//! struct Sessions {
+//!     sweep_seconds: u64,
+//! }
+//!
+//! #[kernel::every(Duration::from_secs(config.sweep_seconds), optional)]
+//! async fn sweep(config: &Sessions) {}
+//! ```
+//!
+//! # On a method
+//! Marks go in the `#[subsystem] impl`, or in a [`#[kernel::hooks]`](macro@crate::hooks) `impl` beside
+//! a struct with `#[inject]` fields, and need no import. The method takes `&self` or
+//! `self: Arc<Self>`, and the mark's arguments may use `self`. A mark cannot be inside `cfg_attr`: put
+//! `#[cfg]` on the method.
 
-/// Spawns the method as a task, under its own name, once the value exists.
+/// Spawns the function or method as a task, under its own name.
 ///
 /// With a [`Stopping`](crate::Stopping) parameter, the task is asked to end and awaited. Without one,
 /// it is cancelled. If it fails, so does the subsystem, unless the mark says `restart`, which never
@@ -36,7 +61,7 @@
 /// ```
 pub use kernel_macros::task;
 
-/// Runs the method at once, and then on a period.
+/// Runs the function or method at once, and then on a period.
 ///
 /// Runs never overlap, and missed ticks are skipped. A failed run is logged, shown in health and
 /// followed by the next. A run in flight at shutdown is awaited, and may take a
@@ -67,11 +92,12 @@ pub use kernel_macros::task;
 /// ```
 pub use kernel_macros::every;
 
-/// Runs the method at the times of a cron expression, in UTC or in a `zone`. Needs the `cron`
-/// feature, whose `kernel::Cron` describes the syntax.
+/// Runs the function or method at the times of a cron expression, in UTC or in a `zone`. Needs the
+/// `cron` feature, whose `kernel::Cron` describes the syntax.
 ///
 /// A literal is checked by the compiler. Either argument may also be an expression over `self`, or
-/// over the parameters of a free function: a string, or for the schedule a `Cron`. Failures and the stop are as for [`macro@every`].
+/// over the parameters of a free function: a string, or for the schedule a `Cron`. Failures and the
+/// stop are as for [`macro@every`].
 ///
 /// ```
 /// # #[cfg(feature = "cron")] {
@@ -92,7 +118,7 @@ pub use kernel_macros::every;
 /// ```
 pub use kernel_macros::cron;
 
-/// Runs the method on a period as a health check, under its own name.
+/// Runs the function or method on a period as a health check, under its own name.
 ///
 /// A run fails if it returns an error or outlasts `timeout`, which defaults to the period. See
 /// [`Start::health_check`](crate::Start::health_check).
@@ -116,10 +142,10 @@ pub use kernel_macros::cron;
 /// ```
 pub use kernel_macros::check;
 
-/// Adds the method's value to the group of its type, for a [`Collected`](crate::Collected).
+/// Adds what the function or method returns to the group of its type, for a [`Collected`](crate::Collected).
 ///
-/// The method is not `async`, and runs once the value exists. If it returns a `Result`, the group is
-/// that of the `Ok` type, and an error fails the subsystem's start.
+/// A method is not `async`, and runs once the value exists; a free function may be `async`. If it returns
+/// a `Result`, the group is that of the `Ok` type, and an error fails the subsystem's start.
 ///
 /// ```
 /// use std::sync::Arc;

@@ -1,6 +1,8 @@
 //! What the macros expand to. Not a stable API.
 
-pub use crate::boot::{Constructed, JobParameter, JobValues, StopFn, SubsystemHooks, key_set};
+pub use crate::boot::{
+    Constructed, Constructor, JobParameter, JobValues, StopFn, SubsystemHooks, key_set,
+};
 pub use kernel_config::internal::{ConfigHooks, Entries, Lacking, Traits};
 pub use kernel_core::*;
 
@@ -24,13 +26,13 @@ pub use super::hooks as marks;
 pub use crate::Result;
 pub use crate::boot::{Restart, Start};
 pub use crate::context::Context;
-pub use crate::inject::constructor::{Building, Built, Unmarked, build, constructed, ready};
+pub use crate::inject::constructor::{Built, Unmarked, build, constructed, ready};
 #[cfg(feature = "cron")]
 pub use crate::inject::cron::cron_schedule;
-pub use crate::inject::function::{function, returned};
+pub use crate::inject::function::{function, marked, returned};
 pub use crate::inject::marks::{
     Attach, Contribution, Finished, HasHooks, Marks, PlainContribution, TakesHooks, TakesStopping,
     apply, only_stop, stopping,
 };
-pub use crate::inject::parameter::{BuiltOnce, Inject, InjectFrom, Rebuilt, arguments};
+pub use crate::inject::parameter::{BuiltOnce, Inject, InjectFrom, Rebuilt};
 pub use crate::inject::stop::named_stop;

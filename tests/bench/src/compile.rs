@@ -17,21 +17,25 @@ const MEMORY_LIMIT: u64 = 4 << 20;
 type Writer = fn(&Graph, Order) -> String;
 
 /// Each form's prefix in the names of crates, its name in the table, and its source.
-const FORMS: [(&str, &str, Writer); 2] = [
+const FORMS: [(&str, &str, Writer); 3] = [
     ("long", "long form", Graph::long_form),
     ("constructor", "constructor form", Graph::constructor_form),
+    ("function", "functions", Graph::function_form),
 ];
+
+const HUNDREDS: [&str; 4] = ["plain", "long-hundred", "constructor-hundred", "function-hundred"];
 
 pub fn run() -> Result<()> {
     let root = prepare()?;
-    let timers =
-        ["plain", "long-hundred", "constructor-hundred"].map(|name| timer(&root, name.into()));
-    let [plain, long, constructor] =
+    let timers = HUNDREDS.map(|name| timer(&root, name.into()));
+    let [plain, long, constructor, function] =
         take_turns(7, timers.each_ref().map(|timer| timer as Candidate));
     for (form, samples) in [("long form", &long), ("constructor form", &constructor)] {
         let work = format!("`cargo check`, 100 subsystems, {form}");
         table::ratio((&work, ""), samples, ("plain structs", &plain), &[]);
     }
+    let work = "`cargo check`, 100 subsystems, functions";
+    table::ratio((work, ""), &function, ("constructors", &constructor), &[]);
     Ok(())
 }
 
@@ -70,7 +74,7 @@ fn prepare() -> Result<PathBuf> {
         crates.extend(shapes.map(|(shape, source)| (format!("{prefix}-{shape}"), source)));
     }
     let root = write_workspace(&crates)?;
-    for name in ["plain", "long-hundred", "constructor-hundred"] {
+    for name in HUNDREDS {
         check(&root, name)?;
     }
     Ok(root)

@@ -2,12 +2,11 @@
 
 use std::any::TypeId;
 use std::hint::black_box;
-use std::pin::Pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use kernel::__private::{Constructed, Descriptor, SharedSubsystem, SubsystemHooks};
+use kernel::__private::{Constructed, Constructor, Descriptor, SharedSubsystem, SubsystemHooks};
 use kernel::prelude::*;
 use kernel::{App, Node};
 
@@ -88,14 +87,17 @@ struct Described<const SLEEPS: bool>;
 impl<const SLEEPS: bool> SharedSubsystem for Described<SLEEPS> {}
 
 impl<const SLEEPS: bool> Constructed for Described<SLEEPS> {
-    fn construct(cx: &Start<Self>) -> Pin<Box<dyn Future<Output = Result<Self>> + Send + '_>> {
-        Box::pin(async {
-            if SLEEPS {
-                tokio::time::sleep(nap(cx.name().parse()?)).await;
-            }
-            Ok(Self)
-        })
-    }
+    const CONSTRUCTOR: Constructor<Self> = Constructor {
+        parameters: &[],
+        call: |cx| {
+            Box::pin(async {
+                if SLEEPS {
+                    tokio::time::sleep(nap(cx.name().parse()?)).await;
+                }
+                Ok(Self)
+            })
+        },
+    };
 }
 
 pub fn constructors<const SLEEPS: bool>(graph: &Graph) -> Catalogue {

@@ -74,25 +74,47 @@ impl Lifecycle for S{name:03} {{
         self.constructors(order, "#[kernel::subsystem] ")
     }
 
+    /// The same structs, each returned by a `#[subsystem]` function.
+    pub fn function_form(&self, order: Order) -> String {
+        self.structs(order, |name, parameters, fields| {
+            format!(
+                "#[kernel::subsystem]
+pub async fn build{name:03}({parameters}) -> anyhow::Result<S{name:03}> {{
+    Ok(S{name:03} {{ {fields} }})
+}}"
+            )
+        })
+    }
+
     /// The same structs and async constructors, with nothing that calls them.
     pub fn plain(&self) -> String {
         self.constructors(Order::DependenciesFirst, "")
     }
 
     fn constructors(&self, order: Order, attribute: &str) -> String {
+        self.structs(order, |name, parameters, fields| {
+            format!(
+                "{attribute}impl S{name:03} {{
+    pub async fn new({parameters}) -> anyhow::Result<Self> {{
+        Ok(Self {{ {fields} }})
+    }}
+}}"
+            )
+        })
+    }
+
+    /// A struct for each node, and what `builder` writes from its name, parameters and field values.
+    fn structs(&self, order: Order, builder: impl Fn(usize, String, String) -> String) -> String {
         let mut source = String::new();
         for (name, edges) in &self.declared(order) {
             let fields = list(edges, |edge| format!("pub v{edge}: V{edge}"));
             let parameters = list(edges, |edge| format!("s{edge}: &S{edge:03}"));
             let values = list(edges, |edge| format!("v{edge}: s{edge}.own.clone()"));
+            let builder = builder(*name, parameters, format!("own: V{name}({name}), {values}"));
             source += &format!(
                 "#[derive(Clone)] pub struct V{name}(pub u32);
 pub struct S{name:03} {{ pub own: V{name}, {fields} }}
-{attribute}impl S{name:03} {{
-    pub async fn new({parameters}) -> anyhow::Result<Self> {{
-        Ok(Self {{ own: V{name}({name}), {values} }})
-    }}
-}}
+{builder}
 "
             );
         }

@@ -1,4 +1,4 @@
-//! Route groups. Each is one file with a subsystem that contributes an `axum::Router`, and names its
+//! Route groups. Each is one file with a function that contributes an `axum::Router`, and names its
 //! own dependencies. `Transport` knows none of them.
 
 mod orders;

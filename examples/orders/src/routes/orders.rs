@@ -8,7 +8,6 @@ use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use kernel::prelude::*;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -18,19 +17,13 @@ use crate::store::OrderStore;
 
 type Store = Arc<dyn OrderStore>;
 
-#[subsystem(phase = Runtime)]
-struct OrderRoutes(#[inject] Store);
-
-#[kernel::hooks]
-impl OrderRoutes {
-    #[contribute]
-    fn routes(&self) -> Router {
-        Router::new()
-            .route("/orders", post(place))
-            .route("/orders/{id}", get(show))
-            .route("/orders/{id}/history", get(history))
-            .with_state(self.0.clone())
-    }
+#[kernel::contribute(phase = Runtime)]
+fn order_routes(store: Store) -> Router {
+    Router::new()
+        .route("/orders", post(place))
+        .route("/orders/{id}", get(show))
+        .route("/orders/{id}/history", get(history))
+        .with_state(store)
 }
 
 fn no_such_order(id: OrderId) -> Problem {

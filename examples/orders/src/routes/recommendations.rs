@@ -6,7 +6,6 @@ use axum::http::StatusCode;
 use axum::routing::get;
 use axum::{Json, Router};
 use kernel::Wanted;
-use kernel::prelude::*;
 
 use crate::graph::Graph;
 use crate::index::Companion;
@@ -15,17 +14,9 @@ use crate::problem::Problem;
 const LIMIT: usize = 10;
 
 /// The graph is only `Wanted`, so that without one the route says 503 and not 404.
-#[subsystem(phase = Runtime)]
-struct RecommendationRoutes(#[inject] Wanted<Graph>);
-
-#[kernel::hooks]
-impl RecommendationRoutes {
-    #[contribute]
-    fn routes(&self) -> Router {
-        Router::new()
-            .route("/products/{sku}/bought-together", get(bought_together))
-            .with_state(self.0.clone())
-    }
+#[kernel::contribute(phase = Runtime)]
+fn recommendation_routes(graph: Wanted<Graph>) -> Router {
+    Router::new().route("/products/{sku}/bought-together", get(bought_together)).with_state(graph)
 }
 
 async fn bought_together(

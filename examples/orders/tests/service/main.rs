@@ -4,6 +4,7 @@
 
 mod api;
 mod failures;
+mod functions;
 mod harness;
 mod operations;
 mod rehearsal;

@@ -146,6 +146,33 @@ impl Outage {
 ///
 /// What it takes is mandatory, even if that is `optional`. If that goes down for a restart, the
 /// job is dropped and fails.
+///
+/// ```standalone_crate
+/// use kernel::Of;
+/// use kernel::prelude::*;
+///
+/// #[subsystem]
+/// fn first() -> u16 {
+///     8000
+/// }
+///
+/// #[subsystem]
+/// fn last() -> u16 {
+///     8010
+/// }
+///
+/// #[subsystem]
+/// fn host() -> String {
+///     "localhost".into()
+/// }
+///
+/// fn main() -> ExitCode {
+///     Kernel::builder().main_job(async |host: &String, from: Of<first>, to: Of<last>| {
+///         assert_eq!(format!("{host}:{}-{}", *from, *to), "localhost:8000-8010");
+///         Ok(())
+///     })
+/// }
+/// ```
 #[diagnostic::on_unimplemented(
     message = "this is not a job that the kernel can run",
     label = "expected an async closure such as `async |db: Arc<Db>| {{ ..; Ok(()) }}`",

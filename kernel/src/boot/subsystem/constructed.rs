@@ -5,7 +5,7 @@ use std::mem::needs_drop;
 use std::sync::Arc;
 
 use anyhow::{anyhow, ensure};
-use kernel_core::Builds;
+use kernel_core::{Builds, Edge};
 
 use super::env::HookEnv;
 use super::hook_context::Start;
@@ -41,14 +41,24 @@ pub trait RunStop<T> {
     fn run(&self, value: Arc<T>) -> BoxFuture<'static, Result<()>>;
 }
 
+/// A constructor and its parameters. They are one constant because rustc reports a wrong parameter
+/// once in each body that names it.
+#[derive(Debug)]
+pub struct Constructor<S, V = S> {
+    /// `Descriptor::parameters`.
+    pub parameters: &'static [Edge],
+    /// Reads the parameters and calls the user's function.
+    pub call: for<'a> fn(&'a Start<S>) -> BoxFuture<'a, Result<V>>,
+}
+
 /// A subsystem in the constructor form, or the marker of a function that provides a `V`.
 // As a supertrait, `SharedSubsystem` would repeat the error for a field that is not `Sync`.
 pub trait Constructed<V: 'static = Self>: Sized {
     /// Its `#[stop]`.
     const STOP: StopFn<V> = StopFn::None;
 
-    /// Reads the parameters and calls `new`.
-    fn construct(cx: &Start<Self>) -> BoxFuture<'_, Result<V>>;
+    /// How it is built.
+    const CONSTRUCTOR: Constructor<Self, V>;
 
     /// Carries out the marks.
     ///
@@ -92,7 +102,7 @@ impl SubsystemHooks {
 fn construct<S: Builds + Constructed<S::Value>>(env: HookEnv) -> Running {
     Box::pin(async move {
         let cx = Start::new(env);
-        let value = Arc::new(S::construct(&cx).await?);
+        let value = Arc::new((S::CONSTRUCTOR.call)(&cx).await?);
         ensure!(
             cx.env.install(value.clone()),
             "the constructor returned, and its value is dropped"

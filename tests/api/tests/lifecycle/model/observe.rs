@@ -6,9 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use futures_util::future::BoxFuture;
 use kernel::__private::{
-    Constructed, Descriptor, NodeRef, SharedSubsystem, StopFn, SubsystemHooks,
+    Constructed, Constructor, Descriptor, NodeRef, SharedSubsystem, StopFn, SubsystemHooks,
 };
 use kernel::event::EventKind;
 use kernel::prelude::*;
@@ -98,14 +97,17 @@ impl Constructed for Built {
     const STOP: StopFn<Self> =
         StopFn::Owned(|this| Box::pin(hook(this.0.0.name, Stage::Stop, this.0.0.stop)));
 
-    fn construct(cx: &Start<Self>) -> BoxFuture<'_, Result<Self>> {
-        Box::pin(async {
-            let part = part(cx.name());
-            hook(part.name, Stage::Start, part.start).await?;
-            with_run(|run| run.built.push(part.name));
-            Ok(Self(Generated(part)))
-        })
-    }
+    const CONSTRUCTOR: Constructor<Self> = Constructor {
+        parameters: &[],
+        call: |cx| {
+            Box::pin(async {
+                let part = part(cx.name());
+                hook(part.name, Stage::Start, part.start).await?;
+                with_run(|run| run.built.push(part.name));
+                Ok(Self(Generated(part)))
+            })
+        },
+    };
 
     fn attach(this: &Arc<Self>, cx: &Start<Self>) -> Result<()> {
         this.0.spawn(cx);

@@ -8,8 +8,8 @@ use anyhow::{Result, ensure};
 use fastrand::Rng;
 use futures_util::future::BoxFuture;
 use kernel::__private::{
-    Constructed, Contribution, Descriptor, Group, Inject, NodeRef, PlainContribution, Rebuilt,
-    SharedSubsystem, StopFn, SubsystemHooks,
+    Constructed, Constructor, Contribution, Descriptor, Group, Inject, NodeRef, PlainContribution,
+    Rebuilt, SharedSubsystem, StopFn, SubsystemHooks,
 };
 use kernel::prelude::*;
 use kernel::{Collected, Declared, Handle, Node, RecoveryError, Restart, Subsystem};
@@ -209,24 +209,31 @@ impl<const N: usize> Constructed for Built<N> {
         })
     };
 
-    fn construct(cx: &Start<Self>) -> BoxFuture<'_, Result<Self>> {
-        Box::pin(async {
-            let case = Case::current();
-            let _constructing = case.have(N, Thing::Constructor);
-            let part = &case.world.parts[N];
-            let constructed =
-                part.depends_on.iter().filter(|&&it| case.world.parts[it].constructed);
-            let held = constructed.map(|&it| (SHAPES[it].current)()).collect();
-            let tokens = <Collected<Token> as Inject<'_, Self, Rebuilt>>::inject(cx);
-            case.note(Note::Collected(N, tokens.iter().map(|token| token.0).collect()));
-            case.dead[N].store(false, Ordering::Relaxed);
-            case.spawn(N, cx, false);
-            case.act(N, 300).await?;
-            let collected = tokens.iter().map(|token| token.0);
-            part.depends_on.iter().copied().chain(collected).try_for_each(|it| case.rely_on(it))?;
-            Ok(Self { value: case.have(N, Thing::Value), _held: (held, tokens) })
-        })
-    }
+    const CONSTRUCTOR: Constructor<Self> = Constructor {
+        parameters: &[],
+        call: |cx| {
+            Box::pin(async {
+                let case = Case::current();
+                let _constructing = case.have(N, Thing::Constructor);
+                let part = &case.world.parts[N];
+                let constructed =
+                    part.depends_on.iter().filter(|&&it| case.world.parts[it].constructed);
+                let held = constructed.map(|&it| (SHAPES[it].current)()).collect();
+                let tokens = <Collected<Token> as Inject<'_, Self, Rebuilt>>::inject(cx);
+                case.note(Note::Collected(N, tokens.iter().map(|token| token.0).collect()));
+                case.dead[N].store(false, Ordering::Relaxed);
+                case.spawn(N, cx, false);
+                case.act(N, 300).await?;
+                let collected = tokens.iter().map(|token| token.0);
+                part.depends_on
+                    .iter()
+                    .copied()
+                    .chain(collected)
+                    .try_for_each(|it| case.rely_on(it))?;
+                Ok(Self { value: case.have(N, Thing::Value), _held: (held, tokens) })
+            })
+        },
+    };
 
     fn attach(this: &Arc<Self>, cx: &Start<Self>) -> Result<()> {
         let case = &this.value.0;

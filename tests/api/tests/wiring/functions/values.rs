@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex};
 
 use kernel::prelude::*;
 use kernel::{Handle, Of, Spawner, Wanted};
+use kernel_tests::library;
 use tokio::sync::mpsc;
 
 use crate::{Log, lifecycle, planned};
@@ -264,4 +265,19 @@ async fn a_function_may_be_a_role() {
         let builder = Kernel::builder().select::<role>().set("peer.address", address);
         assert_eq!(builder.run(async { Ok(*role::current()) }).await.unwrap(), expected);
     }
+}
+
+struct Shop(String);
+
+#[subsystem]
+fn shop(catalogue: &library::Catalogue, address: std::net::Ipv6Addr) -> Shop {
+    Shop(format!("{} at {address}", catalogue.0))
+}
+
+#[tokio::test]
+async fn a_provider_may_be_in_another_crate_and_private_to_it() {
+    let builder = Kernel::builder().select::<shop>();
+    let app =
+        builder.replace_with::<library::loopback>("::2".parse().unwrap()).boot().await.unwrap();
+    assert_eq!(app.get::<shop>().0, "tea at ::2");
 }
