@@ -280,10 +280,10 @@ pub(crate) fn describe(
         #checks
     };
     let (function, arguments) = match (&constructor.value, &declaration.provides) {
-        (None, _) => (quote!(constructed), quote!()),
+        (None, _) => (quote!(constructed::<#this>), quote!()),
         (Some(_), provides) => {
             let provides = provides.as_ref().map_or_else(|| "()".into(), tokens::text);
-            (quote!(function), quote!(#provides))
+            (quote!(function::<#this, #value>), quote!(#provides))
         }
     };
     let form = Form { function, arguments, parameters, parts: Parts { fields, items } };

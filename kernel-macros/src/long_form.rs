@@ -135,6 +135,6 @@ fn describe(declaration: &Declaration, provided: &[TokenStream], node: &Node) ->
         ));
     }
     let parts = Parts { fields: TokenStream::new(), items };
-    let form = Form { function: quote!(long_form), arguments, parameters: &[], parts };
+    let form = Form { function: quote!(long_form::<#this>), arguments, parameters: &[], parts };
     wiring::describe(declaration, node, form)
 }

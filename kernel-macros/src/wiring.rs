@@ -91,7 +91,7 @@ pub(crate) fn describe(declaration: &Declaration, node: &Node, form: Form) -> De
     items.extend(checks(edges()));
 
     let mut descriptor = quote! {
-        __k::#function::<#this>(#name, __k::module_path!(), __k::Phase::#phase, #site, #arguments)
+        __k::#function(#name, __k::module_path!(), __k::Phase::#phase, #site, #arguments)
     };
     if !fields.is_empty() {
         descriptor = quote!(__k::Descriptor { #fields ..#descriptor });

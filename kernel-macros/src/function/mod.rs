@@ -10,6 +10,7 @@ use proc_macro2::{Span, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote};
 use syn::ext::IdentExt;
 use syn::parse::{ParseStream, Parser};
+use syn::visit::{self, Visit};
 use syn::{Attribute, Error, Generics, Ident, PatType, Signature, Visibility};
 
 pub(crate) use self::marked::expand_mark;
@@ -29,6 +30,28 @@ pub(crate) struct Function {
     signature: Signature,
     /// Another attribute that would make a subsystem of it.
     second: Option<Attribute>,
+    paths: Paths,
+}
+
+/// What the paths of a signature begin with.
+struct Paths {
+    name: String,
+    has_self: bool,
+    /// Where one begins with the function's own name.
+    shadowed: Option<Span>,
+}
+
+impl Visit<'_> for Paths {
+    fn visit_path(&mut self, path: &syn::Path) {
+        if let (None, Some(first)) = (path.leading_colon, path.segments.first()) {
+            let word = first.ident.to_string();
+            self.has_self |= word == "Self";
+            if word == self.name && path.segments.len() > 1 {
+                self.shadowed.get_or_insert(first.ident.span());
+            }
+        }
+        visit::visit_path(self, path);
+    }
 }
 
 impl Function {
@@ -37,21 +60,31 @@ impl Function {
         let mut head: Vec<_> = item.clone().into_iter().collect();
         let body = head.pop().filter(is_block)?;
         let parts = |input: ParseStream| {
-            let attributes = Attribute::parse_outer(input)?;
-            let rest = input.cursor().token_stream();
-            Ok((attributes, rest, input.parse()?, input.parse()?))
+            Ok((Attribute::parse_outer(input)?, input.parse()?, input.parse()?))
         };
-        let (attributes, rest, vis, signature) = parts.parse2(head.into_iter().collect()).ok()?;
+        let (attributes, vis, signature): (_, _, Signature) =
+            parts.parse2(head.iter().cloned().collect()).ok()?;
+        let is_attribute = |pair: &&[TokenTree]| tokens::is_punct(pair.first(), '#');
+        let rest = head.chunks(2).skip_while(is_attribute).flatten();
         let (mut ours, others): (Vec<_>, Vec<_>) = attributes.into_iter().partition(declares);
-        let rest = rest.into_iter().map(|token| parameter::strip_from(&token).unwrap_or(token));
-        let tokens = quote!(#(#others)* #(#rest)* #body);
-        Some(Self { tokens, vis, signature, second: ours.pop() })
+        let has_from =
+            parameter::typed(&signature).flat_map(|one| &one.attrs).any(parameter::is_from);
+        let tokens = if has_from || !ours.is_empty() {
+            let rest =
+                rest.map(|token| parameter::strip_from(token).unwrap_or_else(|| token.clone()));
+            quote!(#(#others)* #(#rest)* #body)
+        } else {
+            item.clone()
+        };
+        let mut paths =
+            Paths { name: signature.ident.to_string(), has_self: false, shadowed: None };
+        paths.visit_signature(&signature);
+        Some(Self { tokens, vis, signature, second: ours.pop(), paths })
     }
 
     /// Whether it can only be in an `impl`, where no marker can stand beside it.
     fn is_associated(&self) -> bool {
-        self.signature.receiver().is_some()
-            || find_word(self.signature.to_token_stream(), &|word| word == "Self").is_some()
+        self.signature.receiver().is_some() || self.paths.has_self
     }
 
     fn module(&self) -> Ident {
@@ -84,7 +117,7 @@ impl Function {
             );
             return Err(Error::new_spanned(second, message));
         }
-        if let Some(shadowed) = self.shadowed() {
+        if let Some(shadowed) = self.paths.shadowed {
             let message = format!(
                 "the function `{name}` is also a type, which would hide this `{name}`\n\
                  help: rename the function, such as `open_{name}`; `name = \"{name}\"` keeps its name \
@@ -93,23 +126,6 @@ impl Function {
             return Err(Error::new(shadowed, message));
         }
         parameter::validate(&self.signature)
-    }
-
-    /// Where the signature begins a path with the function's own name.
-    fn shadowed(&self) -> Option<Span> {
-        struct Search<'a>(&'a Ident, Option<Span>);
-        impl syn::visit::Visit<'_> for Search<'_> {
-            fn visit_path(&mut self, path: &syn::Path) {
-                let first = path.segments.first().filter(|first| first.ident == *self.0);
-                if path.leading_colon.is_none() && path.segments.len() > 1 {
-                    self.1 = self.1.or(first.map(|first| first.ident.span()));
-                }
-                syn::visit::visit_path(self, path);
-            }
-        }
-        let mut search = Search(&self.signature.ident, None);
-        syn::visit::Visit::visit_signature(&mut search, &self.signature);
-        search.1
     }
 
     /// The dependencies.
@@ -176,9 +192,9 @@ impl Function {
             Visibility::Public(_) => quote!(pub),
             _ => quote!(pub(crate)),
         };
-        let import = self.shadowed().is_none().then(|| quote!(#vis use #module::*;));
+        let import = self.paths.shadowed.is_none().then(|| quote!(#vis use #module::*;));
         let expansion = declaration.emit(&self.tokens, &glue);
-        quote!(#expansion #[doc(hidden)] mod #module { #[doc(hidden)] pub struct #marker {} } #import)
+        quote!(#expansion mod #module { #[doc(hidden)] pub struct #marker {} } #import)
     }
 }
 

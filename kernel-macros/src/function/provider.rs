@@ -98,7 +98,7 @@ fn is_generic(value: &Type, signature: &Signature) -> bool {
         generics.type_params().any(|parameter| parameter.ident == *word)
             || generics.const_params().any(|parameter| parameter.ident == *word)
     };
-    find_word(value.to_token_stream(), &is_parameter).is_some()
+    !generics.params.is_empty() && find_word(value.to_token_stream(), &is_parameter).is_some()
 }
 
 fn validate_value(value: &Type) -> syn::Result<()> {

@@ -2,7 +2,7 @@
 
 use std::any::TypeId;
 
-use kernel_core::{Builds, Descriptor, Phase, SharedSubsystem, Site};
+use kernel_core::{Descriptor, Phase, SharedSubsystem, Site};
 
 use super::error::IntoError;
 use crate::Result;
@@ -54,7 +54,7 @@ pub fn ready<'a, S: SharedSubsystem, R>(value: R, built: fn(R) -> Result<S>) -> 
 }
 
 /// The descriptor of a constructor-form subsystem. Its attribute's other keys are laid over it.
-pub const fn constructed<S: Builds + Constructed<S::Value>>(
+pub const fn constructed<S: Constructed + SharedSubsystem>(
     name: &'static str,
     module: &'static str,
     phase: Phase,

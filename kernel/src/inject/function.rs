@@ -1,14 +1,15 @@
 //! Functions as subsystems: their descriptors, and reading their values by name.
 
+use std::any::{Any, TypeId};
 use std::sync::Arc;
 
-use kernel_core::{Builds, ChooseWithFrom, Descriptor, Node, Phase};
+use kernel_core::{ChooseWithFrom, Descriptor, Node, Phase, Site};
 use kernel_scope::internal::current_under;
 
-use super::constructor::{Building, constructed};
+use super::constructor::Building;
 use super::parameter::arguments;
 use crate::Result;
-use crate::boot::{Constructed, Start};
+use crate::boot::{Constructed, Start, SubsystemHooks};
 use crate::context::ContextError;
 
 /// A [`#[subsystem]`](macro@crate::subsystem) function that provides a value, named as a type. The
@@ -55,28 +56,44 @@ pub trait Function: Node + Sized {
 #[diagnostic::do_not_recommend]
 impl<F: Node<Context: ChooseWithFrom<F>>> Function for F {}
 
-/// What the marker of a function implements, under the one reason why it would not.
+/// `Send + Sync`, under a message about functions.
 #[diagnostic::on_unimplemented(
-    message = "what `{Self}` returns is not `Send + Sync`",
-    label = "its dependents share the value, on any thread",
+    message = "`{Self}` cannot be provided: it is not `Send + Sync`",
+    label = "its dependents share it, on any thread",
     note = "return it in a `Mutex` if it is not `Sync`, and use `Arc` for `Rc`"
 )]
-pub trait Shareable: Builds + Constructed<Self::Value> {}
+pub trait Shareable: Sized + 'static {
+    /// The hooks of the function `F`, which provides this type.
+    fn hooks<F: Constructed<Self> + 'static>() -> &'static (dyn Any + Send + Sync);
+}
 
 #[diagnostic::do_not_recommend]
-impl<F: Builds + Constructed<F::Value>> Shareable for F {}
+impl<V: Send + Sync + 'static> Shareable for V {
+    fn hooks<F: Constructed<V> + 'static>() -> &'static (dyn Any + Send + Sync) {
+        const { &SubsystemHooks::building::<F, V>() }
+    }
+}
 
-/// The descriptor of a `#[subsystem]` function. Its attribute's other keys are laid over it.
-pub const fn function<F: Shareable>(
+/// The descriptor of a function. Its attribute's other keys are laid over it.
+pub const fn function<F: Constructed<V> + 'static, V: Shareable>(
     name: &'static str,
     module: &'static str,
     phase: Phase,
     site: u128,
     provides: &'static str,
 ) -> Descriptor {
-    let mut descriptor = constructed::<F>(name, module, phase, site);
-    descriptor.provides = Some(provides);
-    descriptor
+    Descriptor {
+        name,
+        module,
+        phase,
+        site: Site::unpack(site),
+        parameters: F::CONSTRUCTOR.parameters,
+        provides: Some(provides),
+        constructed: true,
+        context: TypeId::of::<F>,
+        hooks: V::hooks::<F>,
+        ..Descriptor::BLANK
+    }
 }
 
 /// Wraps what a function that is not `async` returned.

@@ -5,7 +5,7 @@ use std::mem::needs_drop;
 use std::sync::Arc;
 
 use anyhow::{anyhow, ensure};
-use kernel_core::{Builds, Edge};
+use kernel_core::{Edge, SharedSubsystem};
 
 use super::env::HookEnv;
 use super::hook_context::Start;
@@ -81,10 +81,15 @@ pub trait Constructed<V: 'static = Self>: Sized {
 
 impl SubsystemHooks {
     /// The hooks of `S`.
-    pub const fn constructed<S: Builds + Constructed<S::Value>>() -> Self {
+    pub const fn constructed<S: SharedSubsystem + Constructed>() -> Self {
+        Self::building::<S, S>()
+    }
+
+    /// The hooks of `S`, which builds a `V`.
+    pub(crate) const fn building<S: Constructed<V> + 'static, V: Send + Sync + 'static>() -> Self {
         Self(Form::Constructed(ConstructedHooks {
-            construct: construct::<S>,
-            stop: stop::<S>,
+            construct: construct::<S, V>,
+            stop: stop::<S, V>,
             stop_takes: match S::STOP {
                 StopFn::None => StopTakes::Nothing,
                 StopFn::Shared(_) | StopFn::Named(NamedStop { owns: false, .. }) => {
@@ -92,14 +97,14 @@ impl SubsystemHooks {
                 }
                 StopFn::Owned(_) | StopFn::Named(_) => StopTakes::Ownership,
             },
-            needs_drop: needs_drop::<S::Value>(),
+            needs_drop: needs_drop::<V>(),
             key_set: None,
             rules: || (S::retry(), S::restart()),
         }))
     }
 }
 
-fn construct<S: Builds + Constructed<S::Value>>(env: HookEnv) -> Running {
+fn construct<S: Constructed<V> + 'static, V: Send + Sync + 'static>(env: HookEnv) -> Running {
     Box::pin(async move {
         let cx = Start::new(env);
         let value = Arc::new((S::CONSTRUCTOR.call)(&cx).await?);
@@ -111,8 +116,8 @@ fn construct<S: Builds + Constructed<S::Value>>(env: HookEnv) -> Running {
     })
 }
 
-fn stop<S: Builds + Constructed<S::Value>>(value: Value) -> Running {
-    let value = value.downcast::<S::Value>().expect("a slot holds a value of its own type");
+fn stop<S: Constructed<V> + 'static, V: Send + Sync + 'static>(value: Value) -> Running {
+    let value = value.downcast::<V>().expect("a slot holds a value of its own type");
     let ended = match S::STOP {
         StopFn::None => Ok(()),
         StopFn::Shared(stop) => return stop(value),
