@@ -9,9 +9,7 @@ use std::marker::PhantomData;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use crate::{
-    AnyValue, Builds, ChooseWithFrom, Descriptor, Injectable, Marker, NodeRef, Replacement,
-};
+use crate::{AnyValue, Builds, ChooseWithFrom, Descriptor, Injectable, Marker, NodeRef};
 
 const OWN_TYPE: &str = "a node holds a value of its own type";
 
@@ -89,8 +87,8 @@ pub enum Returned {}
 pub enum Pointee {}
 
 #[diagnostic::do_not_recommend]
-impl<T: Replacement> Dependency<(Shared<Declaration>, Own)> for &T {
-    const NODE: NodeRef = T::REPLACES;
+impl<T: Injectable> Dependency<(Shared<Declaration>, Own)> for &T {
+    const NODE: NodeRef = T::NODE;
 
     type Given<'a> = &'a T;
 

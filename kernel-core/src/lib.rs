@@ -22,7 +22,7 @@ mod share;
 mod wiring;
 
 pub use checks::{
-    Edges, FAULTY, NoObjection, Provision, Site, Uninjected, refuse, require, verify,
+    Edges, FAULTY, NoObjection, Provision, Site, Uninjected, check_member, refuse, require, verify,
 };
 pub use dependency::{Dependency, Of, Own, Shared, Taken};
 pub use descriptor::{Descriptor, Edge, Group, Kind, NodeRef, When, registered};
@@ -41,8 +41,8 @@ pub use provide::{
 };
 pub use search::shortest_cycle;
 pub use share::{
-    AnyValue, Builds, Dynamic, Implementation, Implements, Injectable, Interface, SharedSubsystem,
-    cast,
+    AnyValue, Builds, Concrete, Dynamic, Implementation, Implements, Injectable, Interface,
+    SharedSubsystem, cast, downcast,
 };
 pub use wiring::{
     Collects, Contributes, Declared, DependencyOf, Input, NoProviders, Node, Optional, Replacement,

@@ -73,7 +73,7 @@ pub trait Injectable: Send + Sync + 'static {
     }
 }
 
-/// The [`Injectable::Form`] of a context, a config or an input.
+/// The [`Injectable::Form`] of a context, a config, an input or a key.
 #[derive(Debug)]
 pub enum Concrete {}
 
@@ -88,8 +88,13 @@ impl<T: Replacement> Injectable for T {
     const NODE: NodeRef = T::REPLACES;
 
     fn share(value: AnyValue, _: &Descriptor) -> Arc<T> {
-        value.downcast().unwrap_or_else(|_| unreachable!("a node holds a value of its own type"))
+        downcast(value)
     }
+}
+
+/// The [`Injectable::share`] of a [`Concrete`] type.
+pub fn downcast<T: Any + Send + Sync>(value: AnyValue) -> Arc<T> {
+    value.downcast().unwrap_or_else(|_| unreachable!("a node holds a value of its own type"))
 }
 
 /// `dyn Trait`, for a trait marked `#[kernel::interface]`.

@@ -25,6 +25,7 @@ const SUBSYSTEM_KEYS: &[&str] = &[
     "on_demand",
     "name",
     "when",
+    "per",
     "retry",
     "restart",
     "start_timeout",
@@ -43,7 +44,8 @@ const VALUE_KEYS: &[&str] = &[
     "init_timeout",
 ];
 
-const CONFIG_KEYS: &[&str] = &["section", "validate", "on_demand", "name", "instances", "crate"];
+const CONFIG_KEYS: &[&str] =
+    &["section", "each", "validate", "on_demand", "name", "instances", "crate"];
 
 /// Which attribute is being expanded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,6 +55,7 @@ pub(crate) enum Macro {
     Mark(&'static str, &'static [&'static str]),
     Config,
     Input,
+    Key,
     Interface,
     Hooks,
 }
@@ -64,6 +67,7 @@ impl Macro {
             Macro::Mark(name, _) => name,
             Macro::Config => "config",
             Macro::Input => "input",
+            Macro::Key => "key",
             Macro::Interface => "interface",
             Macro::Hooks => "hooks",
         }
@@ -82,6 +86,7 @@ impl Macro {
             }
             Macro::Config => CONFIG_KEYS.to_vec(),
             Macro::Input => vec!["name", "instances", "crate"],
+            Macro::Key => vec!["name", "crate"],
             Macro::Interface | Macro::Hooks => vec!["crate"],
         }
     }
@@ -114,6 +119,8 @@ pub(crate) struct Args {
     pub restart: Option<Backoff>,
     pub cancel_dependents: bool,
     pub stop: Option<Expr>,
+    pub per: Option<syn::Type>,
+    pub each: Option<LitStr>,
     pub name: Option<LitStr>,
     pub section: Option<LitStr>,
     pub validate: Option<Expr>,
@@ -189,6 +196,8 @@ impl Args {
             "restart" => self.restart = Some(backoff(key, input)?),
             "cancel_dependents" => self.cancel_dependents = flag(key, input)?,
             "stop" => self.stop = Some(value(key, input, "Pool::close", |i| i.parse())?),
+            "per" => self.per = Some(value(key, input, "Tenant", |i| i.parse())?),
+            "each" => self.each = Some(section(key, input)?),
             "when" => self.when = Some(value(key, input, "MailConfig::is_on", |i| i.parse())?),
             "implements" => self.implements = list::entries(key, input)?,
             "phase" => self.phase = Some(phase(key, input)?),
@@ -221,7 +230,8 @@ fn phase(key: &Ident, input: ParseStream) -> Result<Ident> {
 fn section(key: &Ident, input: ParseStream) -> Result<LitStr> {
     let literal = text(key, input)?;
     if literal.value().split('.').any(str::is_empty) {
-        let message = "`section` has an empty part\nhelp: write it like \"db\" or \"db.replica\"";
+        let message =
+            format!("`{key}` has an empty part\nhelp: write it like \"db\" or \"db.replica\"");
         return Err(Error::new(literal.span(), message));
     }
     Ok(literal)

@@ -18,7 +18,7 @@ use crate::list::Entry;
 use crate::marks::Marks;
 use crate::node::{self, Description, Impls, Node, Parts};
 use crate::wiring::Form;
-use crate::{parameter, providers, tokens, wiring};
+use crate::{keys, parameter, providers, tokens, wiring};
 
 /// What a function, an `impl` and a struct differ in.
 #[derive(Default)]
@@ -270,7 +270,7 @@ pub(crate) fn describe(
         Some(quote!(fn #name() -> __k::Option<__k::Restart> { #backoff }))
     });
     let checks = tokens::replace_self(checks.clone(), this);
-    let items = quote! {
+    let mut items = quote! {
         impl __k::Constructed<#value> for #this {
             const CONSTRUCTOR: __k::Constructor<Self, #value> =
                 __k::Constructor { parameters: #edges, call: |__cx| #body };
@@ -279,6 +279,10 @@ pub(crate) fn describe(
         }
         #checks
     };
+    if let Some(per) = keys::per(declaration, node) {
+        fields.extend(per.fields);
+        items.extend(per.items);
+    }
     let (function, arguments) = match (&constructor.value, &declaration.provides) {
         (None, _) => (quote!(constructed::<#this>), quote!()),
         (Some(_), provides) => {

@@ -7,7 +7,7 @@ use syn::{Data, DeriveInput, Error, GenericArgument, GenericParam, Generics, Ide
 
 use crate::args::{Args, Macro};
 use crate::list::Entry;
-use crate::tokens;
+use crate::{keys, tokens};
 
 pub(crate) struct Declaration {
     pub of: Macro,
@@ -93,6 +93,7 @@ impl Declaration {
             Self::new(of, constructed, args, (ident.clone(), item.generics.clone(), ty));
         declaration.check(|_| match &item.data {
             Data::Struct(_) => Ok(()),
+            Data::Enum(_) if of == Macro::Key => Ok(()),
             Data::Enum(data) => Err(not_a_struct(of, data.enum_token.span)),
             Data::Union(data) => Err(not_a_struct(of, data.union_token.span)),
         });
@@ -130,8 +131,10 @@ impl Declaration {
 
     pub(crate) fn validate(&self) -> syn::Result<()> {
         self.validate_lifetimes()?;
+        keys::validate_key(self)?;
         self.validate_instances()?;
         if self.of.is_subsystem() {
+            keys::validate_per(self)?;
             self.validate_form()?;
             self.validate_phase()?;
             self.validate_lists()?;

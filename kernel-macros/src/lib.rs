@@ -15,6 +15,7 @@ mod function;
 mod impl_block;
 mod interface;
 mod key;
+mod keys;
 mod list;
 mod long_form;
 mod marks;
@@ -53,6 +54,7 @@ use crate::args::Macro;
 /// | `implements = [dyn Trait]` | The interfaces that it implements. |
 /// | `retry`, `retry = <a Restart>` | A failed constructor is called again, until `start_timeout`. |
 /// | `restart`, `restart = <a Restart>` | The kernel may rebuild it while it runs. |
+/// | `per = Tenant` | It exists once for each open key of that type. It then takes no `optional`, `when`, `on_demand`, `implements` or `cancel_dependents`, and has no part in a group. |
 /// | `cancel_dependents` | With `restart`, for a lease: when it fails, its dependents' tasks are cancelled at once rather than awaited. |
 /// | **Long form only** | |
 /// | `init_timeout` | Its own deadline for `initialize`. |
@@ -66,6 +68,7 @@ pub fn subsystem(args: TokenStream, item: TokenStream) -> TokenStream {
 /// | Key | Meaning |
 /// |---|---|
 /// | `section = "db"` | The table it is read from. Defaults to the whole file. |
+/// | `each = "sources"` | In place of `section`: it is read from each `[sources.NAME]`, and is a key that subsystems can be `per`. |
 /// | `validate = path` | A `fn(&Self) -> kernel::Result<()>` that every new value must pass. |
 /// | `on_demand` | It is planned only when selected or needed. |
 /// | `name = "db"` | Its name in plans and errors. Defaults to the type's. |
@@ -80,6 +83,12 @@ pub fn config(args: TokenStream, item: TokenStream) -> TokenStream {
 #[proc_macro_attribute]
 pub fn input(args: TokenStream, item: TokenStream) -> TokenStream {
     value::expand(Macro::Input, args.into(), item.into()).into()
+}
+
+/// Takes `name` and `crate`, as [`macro@config`] does.
+#[proc_macro_attribute]
+pub fn key(args: TokenStream, item: TokenStream) -> TokenStream {
+    value::expand(Macro::Key, args.into(), item.into()).into()
 }
 
 /// The context is `Clone`, `Debug` (without its values) and a `Context`. That of a generic struct is

@@ -10,7 +10,7 @@ use crate::{function, interface, marks, providers, subsystem, value};
 
 const KEYS: &str = "phase depends_on wants optional on_demand name contributes collects instances \
                     init_timeout start_timeout stop_timeout crate section validate when retry restart \
-                    implements stop timeout cancel_dependents r#phase fase";
+                    implements per each stop timeout cancel_dependents r#phase fase";
 const WORDS: &str = "= , :: < > # ! & * - ; : ? _ 'a Self self dyn impl fn A B S Services Foundation \
                      S<A> S<A,B> S<'a> #[cfg(x)] #[doc] 5 1.5 true \"\" \"5s\" \"0s\" \"a..b\" \"é\" \
                      \"99999999999999999999y\" b\"x\" r#type";
@@ -56,6 +56,8 @@ fn soup() -> impl Strategy<Value = String> {
 fn arguments() -> impl Strategy<Value = String> {
     let valid = [
         "optional",
+        "per = A",
+        "each = \"a\"",
         "retry, restart = Restart::new()",
         "when = A::b, implements = [dyn A]",
         "depends_on = [A, #[cfg(x)] b::B<u8>, Self]",
@@ -95,6 +97,7 @@ proptest! {
             function::expand_mark("task", args.clone(), item.clone()),
             function::expand_mark("check", quote!(a.period, #args), item.clone()),
             function::expand_mark("contribute", args.clone(), item.clone()),
+            value::expand(Macro::Key, args.clone(), item.clone()),
             marks::expand_hooks(args.clone(), item.clone()),
             interface::expand(args.clone(), item.clone()),
             providers::expand(quote!(#[subsystem(#args)] #item)),

@@ -1,4 +1,4 @@
-//! Expands `#[config]` and `#[input]`: the nodes that are their own context.
+//! Expands `#[config]`, `#[input]` and `#[key]`: the nodes that are their own context.
 
 use proc_macro2::{TokenStream, TokenTree};
 use quote::quote;
@@ -8,7 +8,7 @@ use syn::{Data, DeriveInput, Field};
 use crate::args::Macro;
 use crate::declaration::{self, Declaration};
 use crate::node::{self, Impls, Node, Parts};
-use crate::site;
+use crate::{keys, site};
 
 pub(crate) fn expand(of: Macro, args: TokenStream, item: TokenStream) -> TokenStream {
     let item = match declaration::parse_struct(of, item) {
@@ -35,7 +35,12 @@ fn glue(declaration: &Declaration, own_defaults: &[String]) -> TokenStream {
         ),
     );
     glue.extend(impls.of(quote!(), quote!(__k::Context), quote!()));
-    glue.extend(impls.when(quote!(), quote!(__k::Replacement), is_node.clone(), replaces));
+    if !keys::is_key(declaration) {
+        glue.extend(impls.when(quote!(), quote!(__k::Replacement), is_node.clone(), replaces));
+    } else {
+        glue.extend(keys::injectable(&impls, is_node.clone()));
+        glue.extend(declaration.is_faulty().then(|| keys::stand_in(declaration, &impls)));
+    }
     if declaration.of == Macro::Input {
         glue.extend(impls.when(quote!(), quote!(__k::Input), is_node, quote!()));
     }
@@ -44,6 +49,10 @@ fn glue(declaration: &Declaration, own_defaults: &[String]) -> TokenStream {
         let Parts { fields, items } = match declaration.of {
             Macro::Input => {
                 Parts { fields: quote!(kind: __k::Kind::Input, on_demand: true,), items: quote!() }
+            }
+            Macro::Key => keys::describe(declaration, node, None),
+            _ if keys::is_key(declaration) => {
+                keys::describe(declaration, node, Some(config(declaration, node, own_defaults)))
             }
             _ => config(declaration, node, own_defaults),
         };
@@ -57,7 +66,10 @@ fn config(
     Node { ty, section, .. }: &Node,
     own_defaults: &[String],
 ) -> Parts {
-    let on_demand = declaration.args.on_demand;
+    let each = declaration.args.each.as_ref();
+    // Entries are planned with the set of their keys.
+    let on_demand = declaration.args.on_demand || each.is_some();
+    let (section, each) = (each.or(*section), each.map(|_| quote!(.each::<#ty>())));
     let section = section.map_or_else(|| quote!(__k::None), |text| quote!(__k::Some(#text)));
     let validate = declaration.args.validate.as_ref();
     let validate = validate.map_or_else(
@@ -74,7 +86,7 @@ fn config(
                     __k::Traits::<#ty>::DEBUG,
                     __k::Traits::<#ty>::SCHEMA,
                     &[#(#own_defaults),*],
-                )
+                ) #each
             };
         },
     }

@@ -51,6 +51,7 @@ fn permit_all(impls: &Impls) -> TokenStream {
         quote!(__k::Wants<__T>),
         quote!(__k::Contributes<__T>),
         quote!(__k::Collects<__T>),
+        quote!(__k::PerKey<__T>),
     ];
     let mut glue = impls.of(quote!(), quote!(__k::Optional), quote!());
     glue.extend(permissions.map(|permission| impls.of(quote!(__T), permission, quote!())));

@@ -116,7 +116,7 @@ pub use kernel_core::{
     PerKey, Phase, Plan, PlanError, PlannedSubsystem, Replacement, Schedule, Subsystem,
 };
 #[doc(inline)]
-pub use macros::attributes::{Providers, config, hooks, input, interface, subsystem};
+pub use macros::attributes::{Providers, config, hooks, input, interface, key, subsystem};
 #[doc(inline)]
 pub use macros::hooks::{self, check, contribute, cron, every, task};
 #[doc(hidden)]

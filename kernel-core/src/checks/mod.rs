@@ -2,10 +2,12 @@
 //! restarts and cycles. A panic here is a compile error at the edge that the user wrote.
 
 mod cycle;
+mod keys;
 mod message;
 mod objection;
 mod verify;
 
+pub use self::keys::check_member;
 use self::message::Message;
 pub use self::objection::{NoObjection, Provision, Uninjected, refuse};
 pub use self::verify::verify;
@@ -91,6 +93,7 @@ impl Edges {
             Some(Edge::Wants(target)) => (target.get(), true),
             _ => return,
         };
+        keys::check_edge(node, target);
         if target.site.number == 0 {
             if wanted && !target.interface && !matches!(target.kind, Kind::Subsystem) {
                 always_present(node, target).fail();
@@ -110,7 +113,11 @@ impl Edges {
         if target.optional && !node.optional && !wanted {
             mandatory_on_optional(node, target, listed).fail();
         }
-        if target.restart && (if wanted { listed } else { !node.may_be_rebuilt() }) {
+        // A key is rebuilt whole.
+        if target.restart
+            && node.per.is_none()
+            && (if wanted { listed } else { !node.may_be_rebuilt() })
+        {
             would_outlive(node, target, wanted).fail();
         }
         if let Some(successor) = self.into_cycle
@@ -141,6 +148,7 @@ const fn is_plain(node: &Descriptor) -> bool {
             || target.optional
             || target.restart
             || target.follows
+            || target.per.is_some()
         {
             return false;
         }
@@ -205,7 +213,9 @@ const fn mandatory_on_optional(node: &Descriptor, target: &Descriptor, listed: b
     } else {
         message.push(&["\nhelp: take a `kernel::Wanted<", value_name(target), context, ">`"]);
     }
-    message.push(&[", or make `", node.name, "` optional too"]);
+    if node.per.is_none() {
+        message.push(&[", or make `", node.name, "` optional too"]);
+    }
     message
 }
 

@@ -28,7 +28,7 @@ impl<T: Injectable + ?Sized> Provision<Arc<T>> {
     pub const OBJECTION: &'static str = DECLARED;
 }
 
-const DECLARED: &str = "this type is already a subsystem, a config, an input or an interface\n\
+const DECLARED: &str = "this type is already a subsystem, a config, an input, a key or an interface\n\
      help: remove the attribute from the type, or return another; for an interface, return the \
      implementer and add `implements = [dyn Trait]`";
 

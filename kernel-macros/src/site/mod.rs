@@ -94,7 +94,9 @@ pub(crate) fn target_name(ty: &Type) -> Option<String> {
             let name = name.to_string();
             match (name.as_str(), &arguments[..]) {
                 ("Arc" | "Wanted" | "NoProviders", [GenericArgument::Type(ty)]) => target_name(ty),
-                ("Start" | "Collected", [_]) | ("Handle" | "Spawner", []) => None,
+                ("Start" | "Collected" | "Keyed", [_]) | ("Handle" | "Spawner" | "KeyName", []) => {
+                    None
+                }
                 _ => Some(name),
             }
         }

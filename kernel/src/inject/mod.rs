@@ -6,6 +6,7 @@ pub(crate) mod constructor;
 pub(crate) mod cron;
 mod error;
 pub(crate) mod function;
+mod keys;
 pub(crate) mod marks;
 pub(crate) mod parameter;
 pub(crate) mod stop;

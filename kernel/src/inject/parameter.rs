@@ -29,8 +29,8 @@ pub enum Rebuilt {}
     note = "return the type from a `#[subsystem] fn`; if that is in another crate, `use` the crate",
     note = "take a config, an input, a subsystem or a long-form `FooContext` as `&T` or `Arc<T>`, and \
             a `#[kernel::interface]` as `Arc<dyn Trait>`",
-    note = "the others are `Wanted<T>`, `Handle`, `Spawner`, `&Start<Self>` and `Collected<T>`, whose \
-            `T` must be `Clone` if `{S}` may be built again"
+    note = "the others are `Wanted<T>`, `Handle`, `Spawner`, `&Start<Self>`, `Keyed<K>`, `&KeyName` (with \
+            `per` a config) and `Collected<T>` (of a `Clone` type, if `{S}` may be built again)"
 )]
 pub trait Inject<'a, S, Life = BuiltOnce, How = Own>: Sized {
     /// What it means for the plan.

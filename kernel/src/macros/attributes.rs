@@ -90,6 +90,8 @@
 /// | `Arc<dyn Trait>` | The implementer of an [interface](macro@crate::interface). |
 /// | [`Wanted<T>`](crate::Wanted) | A handle to a subsystem that may be absent or down. |
 /// | [`Collected<T>`](crate::Collected) | What other subsystems contributed. |
+/// | [`Keyed<K>`](crate::Keyed) | The means to open [keys](macro@crate::key). |
+/// | `&K`, [`&KeyName`](crate::KeyName) | With `per = K`: the key, and its name if `K` is a config with `each`. |
 /// | [`Handle`](crate::Handle), [`Spawner`](crate::Spawner) | The kernel's handle, and the means to spawn this subsystem's tasks. |
 /// | [`&Start<Self>`](crate::Start) | Both of those, and health checks. |
 ///
@@ -218,6 +220,42 @@ pub use kernel_macros::config;
 /// ```
 ///
 pub use kernel_macros::input;
+
+/// Declares a struct or an enum as a key, such as a tenant or a shard. A subsystem with `per = ` that
+/// type exists once for each key that a [`Keyed`](crate::Keyed) has opened.
+///
+/// The type is also `Clone`, `Eq`, `Hash` and `Display`. A subsystem of the key may take the key itself,
+/// the key's other subsystems, and anything that has no `per`. It needs no `restart` to follow them.
+///
+/// ```standalone_crate
+/// use kernel::Keyed;
+/// use kernel::prelude::*;
+///
+/// #[kernel::key]
+/// #[derive(Clone, PartialEq, Eq, Hash)]
+/// struct Shard(u8);
+///
+/// impl std::fmt::Display for Shard {
+///     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+///         self.0.fmt(f)
+///     }
+/// }
+///
+/// #[subsystem(per = Shard)]
+/// fn file(shard: &Shard) -> std::path::PathBuf {
+///     format!("shard-{shard}.db").into()
+/// }
+///
+/// fn main() -> ExitCode {
+///     Kernel::builder().main_job(async |shards: Keyed<Shard>| {
+///         let lease = shards.open(Shard(7)).await?;
+///         assert_eq!(lease.get::<file>().to_str(), Some("shard-7.db"));
+///         Ok(())
+///     })
+/// }
+/// ```
+///
+pub use kernel_macros::key;
 
 /// Generates the context of a struct `Foo`: a `FooContext` with a public clone of each field that
 /// is marked `#[provide]`. Those fields must be `Clone + Send + Sync + 'static`.

@@ -24,7 +24,7 @@ pub use super::glue::{
 };
 pub use super::hooks as marks;
 pub use crate::Result;
-pub use crate::boot::{Restart, Start};
+pub use crate::boot::{KeyName, Restart, Start};
 pub use crate::context::Context;
 pub use crate::inject::constructor::{Built, Unmarked, build, constructed, ready};
 #[cfg(feature = "cron")]

@@ -6,10 +6,11 @@ use std::process::ExitCode;
 use std::sync::{Arc, Mutex, Weak};
 
 use anyhow::{Context as _, anyhow, bail};
-use kernel_core::{AnyValue, Dependency, Descriptor, NodeRef, Own, Plan, Taken};
+use kernel_core::{AnyValue, Dependency, Descriptor, Key, NodeRef, Own, Plan, Taken};
 use tokio::sync::oneshot;
 
 use super::{Ending, Purpose};
+use crate::boot::Keyed;
 use crate::boot::builder::Builder;
 use crate::boot::lock;
 use crate::boot::state::graph::Graph;
@@ -49,12 +50,23 @@ impl Builder {
     /// # Panics
     /// In async code, as `main` does.
     pub fn main_job<P, J: Job<P>>(mut self, job: J) -> ExitCode {
+        const { refuse_members(J::NODES) };
         let needed: Vec<_> = J::NODES.iter().flatten().map(|node| node.get()).collect();
         self.selection.for_job = true;
         self.settings.is_job = true;
         self.selection.needed.extend(&needed);
         let job = async |values: JobValues| job.call(&values).await;
         self.run_process(Purpose::Job, Box::new(|builder| Box::pin(run(builder, needed, job))))
+    }
+}
+
+const fn refuse_members(mut nodes: &[Option<NodeRef>]) {
+    while let [node, rest @ ..] = nodes {
+        assert!(
+            !matches!(node, Some(node) if node.get().per.is_some()),
+            "a job cannot take what exists for each key\nhelp: take a `kernel::Keyed` and open a key"
+        );
+        nodes = rest;
     }
 }
 
@@ -142,6 +154,7 @@ impl Outage {
 /// | `Arc<T>`, `&T`, `T` | what a `#[subsystem]` function provides |
 /// | [`Of<f>`](crate::Of) | what the function `f` provides, where another provides the same type |
 /// | `Arc<dyn Trait>` | the implementer of an interface |
+/// | [`Keyed<K>`](Keyed) | the means to open keys |
 /// | [`Handle`] | the kernel's handle |
 ///
 /// What it takes is mandatory, even if that is `optional`. If that goes down for a restart, the
@@ -214,6 +227,17 @@ where
     }
 }
 
+impl<K: Key> JobParameter<Own> for Keyed<K> {
+    const NODE: Option<NodeRef> = Some(K::SET);
+
+    type Given<'a> = Self;
+
+    fn read(values: &JobValues) -> Self {
+        let keyed = values.graph.upgrade().and_then(|graph| Self::of(&graph));
+        keyed.expect("the kernel outlives its job, and has planned what that takes")
+    }
+}
+
 impl JobParameter<Own> for Handle {
     const NODE: Option<NodeRef> = None;
 
@@ -263,6 +287,7 @@ jobs! {
 
 /// What the parameters of a job are read from. It is dropped with the job.
 pub struct JobValues {
+    graph: Weak<Graph>,
     handle: Handle,
     held: Vec<Held>,
 }
@@ -275,7 +300,11 @@ struct Held {
 }
 
 impl JobValues {
-    fn read(graph: &Graph, needed: &[&'static Descriptor], handle: &Handle) -> crate::Result<Self> {
+    fn read(
+        graph: &Arc<Graph>,
+        needed: &[&'static Descriptor],
+        handle: &Handle,
+    ) -> crate::Result<Self> {
         let hold = |&node: &&'static Descriptor| {
             let held = graph.plan.index_of(node).and_then(|index| {
                 let provider = graph.plan.nodes()[index].descriptor;
@@ -284,7 +313,7 @@ impl JobValues {
             held.with_context(|| format!("`{}` is not running", node.name))
         };
         let held = needed.iter().map(hold).collect::<crate::Result<_>>()?;
-        Ok(Self { handle: handle.clone(), held })
+        Ok(Self { graph: Arc::downgrade(graph), handle: handle.clone(), held })
     }
 
     fn of(&self, node: NodeRef) -> &Held {

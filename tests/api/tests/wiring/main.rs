@@ -10,6 +10,7 @@ mod interfaces;
 mod marks;
 mod mixed;
 mod names;
+mod per;
 mod plan;
 mod roles;
 mod service;

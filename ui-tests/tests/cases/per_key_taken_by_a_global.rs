@@ -1,0 +1,10 @@
+use kernel::prelude::*;
+
+#[config(each = "tenants")]
+#[derive(serde::Deserialize)]
+struct Tenant {}
+
+#[subsystem]
+fn greet(_tenant: &Tenant) {}
+
+fn main() {}

@@ -1,0 +1,4 @@
+#[kernel::task]
+async fn pull(_name: &kernel::KeyName) {}
+
+fn main() {}
