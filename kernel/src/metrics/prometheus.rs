@@ -50,7 +50,7 @@ impl Builder {
     /// recorder belongs to the process, so all its kernels share the series.
     ///
     /// The boot fails with [`ErrorKind::Platform`](crate::ErrorKind::Platform) if another recorder
-    /// is installed, or if there is no listener for probes. A job needs none.
+    /// is installed, or if nothing answers the probes. A job needs none.
     pub fn prometheus(self) -> Self {
         RECORDER.get_or_init(install);
         self.metrics().companion(COMPANION, |_| {
@@ -74,9 +74,9 @@ impl Builder {
              help: remove that one, or keep it and call `.metrics()` instead"
         );
         ensure!(
-            self.has_probes() || self.settings.is_job,
+            self.has_probes() || self.settings.probes_on_web || self.settings.is_job,
             "`prometheus` serves `/metrics` beside the probes, which have no address\n\
-             help: add `.probes(\"0.0.0.0:9090\")`, or under `Kernel::service` set `kernel.probes`"
+             help: add `.probes(\"0.0.0.0:9090\")`, or `.probes_on_web()`, or under `Kernel::service` set `kernel.probes`"
         );
         Ok(())
     }

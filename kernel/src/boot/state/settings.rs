@@ -65,6 +65,8 @@ pub(crate) struct Settings {
     pub(crate) owns_process: bool,
     /// The kernel runs under `main_job`.
     pub(crate) is_job: bool,
+    #[cfg(feature = "http")]
+    pub(crate) probes_on_web: bool,
     /// What the config sets for every subsystem, and for some by name.
     pub(crate) configured: Deadlines,
     pub(crate) configured_by_name: HashMap<&'static str, Deadlines>,
@@ -122,6 +124,8 @@ impl Default for Settings {
             has_drain_delay: false,
             owns_process: false,
             is_job: false,
+            #[cfg(feature = "http")]
+            probes_on_web: false,
             configured: Deadlines::default(),
             configured_by_name: HashMap::new(),
             #[cfg(feature = "cron")]

@@ -15,6 +15,7 @@ mod mount;
 mod outline;
 mod plan;
 mod route;
+mod probes;
 mod routing;
 #[cfg(feature = "websocket")]
 mod sessions;
@@ -32,6 +33,7 @@ pub use self::config::WebConfig;
 pub use self::layers::Layers;
 pub(crate) use self::plan::check_layers;
 pub use self::route::Route;
+use self::probes::ProbeRoutes;
 use self::routing::{Routed, Routing};
 #[cfg(feature = "websocket")]
 pub(super) use self::sessions::Sessions;
@@ -137,7 +139,9 @@ impl Web {
         cx: &Start<Self>,
     ) -> Result<Self> {
         let plan = &cx.env.graph.plan;
-        if plan::every_router_is_left_out(plan) {
+        let probes =
+            cx.env.graph.settings.probes_on_web.then(|| ProbeRoutes::new(cx.handle().clone()));
+        if probes.is_none() && plan::every_router_is_left_out(plan) {
             cx.handle().log_with(|| {
                 tracing::info!("not listening, since every subsystem with routes is left out")
             });
@@ -146,7 +150,7 @@ impl Web {
         #[cfg(feature = "prometheus")]
         metrics::describe();
         let sockets = sockets::open(&config.address()).await?;
-        let routing = Routing::new(config.clone(), plan::layers_from(plan), cx.stopping());
+        let routing = Routing::new(config.clone(), plan::layers_from(plan), probes, cx.stopping());
         cx.env.collect_live(&routing)?;
         let mut local_addr = None;
         for socket in sockets {

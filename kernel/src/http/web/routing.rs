@@ -25,6 +25,7 @@ use super::handling::Handling;
 use super::layers::Layers;
 use super::mount::{Down, Mount, SWEEP_PERIOD, StreamLimits};
 use super::outline::Label;
+use super::probes::ProbeRoutes;
 use super::table::{Contributed, Table};
 use crate::Result;
 use crate::boot::{HookEnv, LiveCollector};
@@ -35,6 +36,7 @@ pub(super) struct Routing {
     current: watch::Sender<Current>,
     /// The index in the plan of the contributor of `Layers`.
     layers_from: Option<usize>,
+    probes: Option<ProbeRoutes>,
     /// Contributors start in parallel, and each builds on the table that it finds.
     editing: Mutex<()>,
     stopping: Stopping,
@@ -52,6 +54,7 @@ impl Routing {
     pub(super) fn new(
         config: WebConfig,
         layers_from: Option<usize>,
+        probes: Option<ProbeRoutes>,
         stopping: Stopping,
     ) -> Arc<Self> {
         let (current, editing) = (watch::Sender::default(), Mutex::new(()));
@@ -59,6 +62,7 @@ impl Routing {
             config,
             current,
             layers_from,
+            probes,
             editing,
             stopping,
             this: this.clone(),
@@ -176,7 +180,9 @@ impl LiveCollector for Routing {
                 layers = Some(self.mount_layers(contributor)?);
             }
         }
-        self.publish(Table::new(routers, layers)?);
+        let table = Table::new(routers, layers)?;
+        self.probes.iter().try_for_each(|probes| probes.check(&table))?;
+        self.publish(table);
         Ok(())
     }
 }
@@ -259,6 +265,10 @@ impl Service<Request<Body>> for Routed {
     }
 
     fn call(&mut self, request: Request<Body>) -> Self::Future {
+        if let Some(probes) = self.0.probes.as_ref().and_then(|probes| probes.router_for(&request))
+        {
+            return probes.clone().call(request);
+        }
         // No code of a user's runs before the first poll.
         self.0.current.borrow().router.clone().call(request)
     }

@@ -7,6 +7,7 @@ mod grpc;
 mod layers;
 mod order;
 mod plans;
+mod probes;
 mod prometheus;
 mod restarts;
 mod routing;
