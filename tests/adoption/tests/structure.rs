@@ -11,8 +11,8 @@ fn every_page_with_rust_in_it_is_a_doctest() {
         let text = read_to_string(&page).unwrap();
         let name = page.file_name().unwrap().to_str().unwrap();
         assert!(!text.contains("```rust,ignore"), "{name} has a snippet that is not compiled");
-        // The tutorial's snippets are one program, which `outside.sh` builds and tests.
-        if text.contains("```rust") && name != "tutorial.md" {
+        // The snippets of each of these are one program, and a test compares them with it.
+        if text.contains("```rust") && !["adopting.md", "tutorial.md"].contains(&name) {
             assert!(doctests.contains(name), "add {name} to tests/api/src/manual.rs");
         }
     }

@@ -16,6 +16,7 @@ mod fork;
 mod generate;
 mod measure;
 mod memory;
+mod rebuild;
 mod serve;
 mod stack;
 mod table;
@@ -39,6 +40,7 @@ const SUITES: &[(&str, Suite)] = &[
     ("compile", compile::run),
     ("compile-large", compile::run_large),
     ("build", build::run),
+    ("rebuild", rebuild::run),
 ];
 
 fn main() -> ExitCode {

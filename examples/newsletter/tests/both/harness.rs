@@ -101,8 +101,8 @@ impl Deployment {
     /// Starts the program and waits until it is ready.
     pub async fn serve(&self, changes: &[(&str, Option<&str>)]) -> Service {
         let mut service = self.spawn(changes);
-        let rest = service.logged("listening on http://").await;
-        service.address = rest.split_whitespace().next().unwrap().to_owned();
+        let rest = service.logged("listening").await;
+        service.address = rest[rest.find("127.0.0.1:").unwrap()..].trim().to_owned();
         let is_ready = async || status(service.anonymous(Method::GET, "/readyz")).await == 200;
         eventually("readiness", async || is_ready().await.then_some(())).await;
         service

@@ -3,6 +3,7 @@
 #![cfg(unix)]
 
 mod cases;
+mod counts;
 mod harness;
 
 macro_rules! on_both {
@@ -13,6 +14,11 @@ macro_rules! on_both {
             #[tokio::test]
             async fn by_hand() {
                 cases::$case(Deployment::new(env!("CARGO_BIN_EXE_by-hand")).await).await;
+            }
+
+            #[tokio::test]
+            async fn with_kernel() {
+                cases::$case(Deployment::new(env!("CARGO_BIN_EXE_with-kernel")).await).await;
             }
         }
     )*};

@@ -8,6 +8,7 @@ mod jobs;
 mod logs;
 mod service;
 mod signals;
+mod signups;
 mod systemd;
 #[cfg(target_os = "linux")]
 mod threads;
