@@ -14,8 +14,8 @@ mod metrics;
 mod mount;
 mod outline;
 mod plan;
-mod route;
 mod probes;
+mod route;
 mod routing;
 #[cfg(feature = "websocket")]
 mod sessions;
@@ -32,8 +32,8 @@ use kernel_core::{Edge, Group};
 pub use self::config::WebConfig;
 pub use self::layers::Layers;
 pub(crate) use self::plan::check_layers;
-pub use self::route::Route;
 use self::probes::ProbeRoutes;
+pub use self::route::Route;
 use self::routing::{Routed, Routing};
 #[cfg(feature = "websocket")]
 pub(super) use self::sessions::Sessions;
