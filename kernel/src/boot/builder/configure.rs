@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use kernel_core::Node;
+use kernel_core::{Kind, Node};
 
 use super::Builder;
 use crate::config::FileKind;
@@ -170,6 +170,7 @@ impl Builder {
 
     /// Reads the config `C` from `section`, in place of the one that its attribute names. The name may
     /// be dotted, or empty for the top level. Variables, overrides and the reference follow it.
+    /// For a config with `each`, it names the table of entries.
     ///
     /// ```standalone_crate
     /// # use kernel::prelude::*;
@@ -183,7 +184,11 @@ impl Builder {
     /// assert!(builder.set("storage.postgres.pool", 8).check().is_ok());
     /// ```
     pub fn section<C: Node>(mut self, section: impl Into<String>) -> Self {
-        self.sources.sections.push((C::DESCRIPTOR.get(), section.into()));
+        let node = C::DESCRIPTOR.get();
+        // The table of an `each` config is the one dependency of its set of keys.
+        let set = node.per.filter(|_| node.kind == Kind::Input);
+        let table = set.and_then(|set| set.get().depends_on.first());
+        self.sources.sections.push((table.map_or(node, |table| table.get()), section.into()));
         self
     }
 

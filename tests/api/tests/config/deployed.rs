@@ -168,3 +168,21 @@ async fn a_config_can_be_moved_to_another_section() {
     assert_eq!(moved.strict_config().run(values).await.unwrap(), (1, 2));
     assert_eq!(wrong_keys(builder("port = 1\ndb.url = 'x'").strict_config()), ["a.b.url", "db"]);
 }
+
+#[test]
+fn so_can_a_table_of_entries() {
+    #[config(each = "feeds", on_demand)]
+    #[derive(serde::Deserialize)]
+    struct Feed {
+        url: String,
+    }
+    #[kernel::task(per = Feed)]
+    async fn pull(feed: &Feed) {
+        println!("{}", feed.url);
+    }
+    let builder = || only::<pull>(&[("APP_INPUTS__EU__URL", "x")]).section::<Feed>("inputs");
+    assert_eq!(builder().check().unwrap().get("inputs.eu.url"), Some("APP_INPUTS__EU__URL"));
+    assert!(builder().config_reference().to_string().contains("inputs.<name>.url\n"));
+    assert_eq!(wrong_keys(builder().set("feeds.eu.url", "x")), ["feeds"]);
+    assert!(problem(builder().section::<pull>("a")).message().ends_with("which `pull` is not"));
+}

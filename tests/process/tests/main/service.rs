@@ -34,6 +34,17 @@ fn a_named_file_replaces_its_own_and_the_log_says_which_were_read() {
 }
 
 #[test]
+fn rust_log_may_come_from_a_dotenv_file() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join(".env"), "RUST_LOG=warn").unwrap();
+    let logs_info = |command: &mut std::process::Command| {
+        serve_once(command.env("ENTRY", "dotenv").current_dir(&folder)).stderr.contains("booting")
+    };
+    assert!(!logs_info(shop(&[]).env_remove("RUST_LOG")));
+    assert!(logs_info(&mut shop(&[("RUST_LOG", "info")])));
+}
+
+#[test]
 fn it_has_the_command_line_unless_the_program_passes_its_own() {
     let ended = Process::spawn(shop(&[]).arg("--plan")).wait();
     assert!(ended.status.success() && ended.stdout.concat().contains("Front"), "{ended:#?}");

@@ -115,6 +115,7 @@ fn main() -> ExitCode {
     println!("pid {}", std::process::id());
     match std::env::var("ENTRY").as_deref().unwrap_or("main") {
         "main" => service().main(),
+        "dotenv" => service().env_file(".env").main(),
         "own-args" => service().args(kernel::cli::Args::default()).main(),
         "own-subscriber" => service().setup(own_subscriber).main(),
         "crash-reporter" => service().setup(crash_reporter).main(),
