@@ -37,6 +37,7 @@ mod events;
 mod hostile;
 mod independence;
 mod interruption;
+mod keys;
 mod listeners;
 mod logs;
 mod model;
