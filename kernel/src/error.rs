@@ -137,6 +137,9 @@ pub(crate) fn human(duration: Duration) -> humantime::FormattedDuration {
 }
 
 /// One thing that went wrong in one subsystem.
+///
+/// An error's text is read once, by the task that returned it. One whose `Display` panics is still the
+/// failure, under a stand-in text.
 #[derive(Clone, Debug)]
 pub struct Failure {
     pub(crate) subsystem: &'static str,
@@ -341,7 +344,8 @@ pub enum RecoveryError {
     /// A hook or a constructor asked. The kernel waits for those, so ask from a task.
     #[error("a hook or a constructor cannot wait for a restart; ask from a task")]
     FromHook,
-    /// The asking task's own subsystem began to stop before the request's turn, so it was withdrawn.
-    #[error("the request was withdrawn, because the subsystem that made it is stopping")]
+    /// The asking task's own subsystem began to stop for another reason. A request that had not been
+    /// taken up by then is withdrawn.
+    #[error("the subsystem that made the request is stopping, and cannot wait for it")]
     CallerStopping,
 }

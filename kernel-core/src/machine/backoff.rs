@@ -10,6 +10,27 @@ const REMEMBERED_WITHOUT_LIMIT: usize = 32;
 /// constructor with `retry`, or a subsystem with `restart`.
 ///
 /// By default it waits 100 ms, doubling up to 30 s, and may restart 5 times in any minute.
+///
+/// # `retry`
+/// A constructor that returns an error or panics is called again, after the tasks that it spawned have
+/// been cancelled and have ended. A task that fails before the constructor returns fails the attempt.
+/// All attempts share one `start_timeout`, and the last error is then the failure.
+///
+/// # `restart`
+/// When a task fails for good, the value is withdrawn. Its own and its dependents' tasks are signalled
+/// if they take a `Stopping` or are periodic, and dropped if not; a dependent's constructor is dropped
+/// too. With `cancel_dependents`, all its dependents' tasks are dropped. All stop in reverse, and after
+/// the backoff are built again, with the current value of each `Reloadable` setting.
+///
+/// A rebuild waits for what it needs, and for the mandatory subsystems that it wants or collects from.
+/// A collector is rebuilt when a contributor goes or comes, and goes on without one that is optional,
+/// held or disabled. `Web` is not rebuilt: it exchanges that contributor's routes and keeps its socket.
+///
+/// The boot waits for a mandatory subsystem that has started once and is being rebuilt, and leaves an
+/// optional one to rejoin later, under either failure policy. Past its limit, an optional subsystem
+/// under `Degrade` runs on as degraded, unless it has `cancel_dependents`: then it is removed.
+///
+/// # Example
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Restart {

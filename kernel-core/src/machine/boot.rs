@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use super::part::{Goal, Turn};
-use super::{Cause, DownReason, Event, Failure, Initialize, Machine, Progress, Shape, State};
+use super::{DownReason, Event, Failure, Initialize, Machine, Progress, Reason, Shape, State};
 use crate::{Phase, Schedule};
 
 pub(super) struct Boot {
@@ -49,12 +49,12 @@ impl<F: Failure> Machine<F> {
         self.boot.as_ref().is_some_and(|boot| boot.round.is_some())
     }
 
-    /// A turn is over when the subsystem has started, or will not without a rebuild.
+    /// A turn is over when the subsystem has started, or the boot can go on without it.
     pub(super) fn check_turn_to_start(&mut self, index: usize) {
         let ending = self.is_shutting_down();
         let (Some(boot), part) = (&mut self.boot, &mut self.parts[index]) else { return };
-        let lost = part.goal == Goal::Removed || part.outage.is_some();
-        let over = part.step.is_none() && (lost || ending || part.is_running());
+        let lost = part.goal == Goal::Removed || part.down && self.shape.specs[index].optional;
+        let over = part.step.is_none() && (lost || ending || part.has_started);
         match part.turn {
             Turn::Initialize if over || part.state == State::Initialized => part.turn = Turn::Later,
             Turn::Now if over => {
@@ -79,7 +79,7 @@ impl<F: Failure> Machine<F> {
             }
         }
         let is_awaited = |index: usize| {
-            let down = !self.shape.specs[index].optional && self.parts[index].outage.is_some();
+            let down = !self.shape.specs[index].optional && self.parts[index].down;
             down && !self.is_kept_down(index)
         };
         if self.progress == Progress::Booting && !self.shape.subsystems().any(is_awaited) {
@@ -159,19 +159,19 @@ impl<F: Failure> Machine<F> {
         }
     }
 
-    /// The boot does not wait for one whose dependency is down. It is built when that one is.
+    /// The boot does not wait for an optional one whose dependency is down. It is built when that one is.
     fn can_take_turn(&mut self, index: usize) -> bool {
         let part = &self.parts[index];
-        if part.goal == Goal::Removed || part.outage.is_some() {
+        if part.goal == Goal::Removed || part.down {
             return false;
         }
-        let Some(blocker) = self.blockers(index).next() else { return true };
+        let blocker = self.blockers(index).next().filter(|_| self.shape.specs[index].optional);
+        let Some(blocker) = blocker else { return true };
         let reason = match self.parts[blocker].cause {
-            Some(Cause::Down(reason @ DownReason::Following(_))) => reason,
+            Some(Reason::Down(reason @ DownReason::Following(_))) => reason,
             _ => DownReason::Following(self.shape.specs[blocker].name),
         };
-        let outage = self.parts[blocker].outage.unwrap_or_else(|| self.new_outage());
-        self.go_down(index, reason, outage);
+        self.go_down(index, reason);
         false
     }
 

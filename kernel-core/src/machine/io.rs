@@ -144,6 +144,7 @@ pub enum Effect<F> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Tasks {
     Keep,
+    /// Those that can hear a signal are asked to end, and the others are dropped.
     Signal,
     Cancel,
 }
@@ -242,10 +243,10 @@ pub enum Event<F> {
     /// A failure of a hook that had been given up on.
     Late(F),
     Degraded(F),
-    /// The kernel goes on without it, for the [`Cause`](super::Cause) given.
+    /// The kernel goes on without it, for the [`Reason`](super::Reason) given.
     Removed {
         index: usize,
-        cause: super::Cause<F>,
+        cause: super::Reason<F>,
     },
     Retrying {
         index: usize,

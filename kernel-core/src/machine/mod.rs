@@ -33,7 +33,7 @@ pub use io::{
     Tasks,
 };
 pub use keys::{KeyEffect, KeyInput, KeyLimits, KeyRefusal, Keys, Usage};
-pub use part::{Cause, State, Status};
+pub use part::{Reason, State, Status};
 pub use reserve::Reserve;
 pub use shape::{Edge, EdgeKind, Initialize, Shape, Spec};
 
@@ -84,7 +84,6 @@ pub struct Machine<F> {
     /// How many subsystems have yet to begin their stop, and how many are in it.
     present: usize,
     stopping: usize,
-    outages: u64,
     requests: Vec<Accepted<F>>,
     timers: BTreeSet<(Instant, usize)>,
     /// The subsystems that the scheduler has to look at.
@@ -107,7 +106,6 @@ impl<F: Failure> Machine<F> {
             under_way: BTreeSet::new(),
             present: shape.subsystems().count(),
             stopping: 0,
-            outages: 0,
             requests: Vec::new(),
             timers: BTreeSet::new(),
             dirty: Vec::new(),

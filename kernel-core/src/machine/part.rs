@@ -66,7 +66,7 @@ pub(super) enum Turn {
 
 /// Why a subsystem is not simply running.
 #[derive(Clone, Debug)]
-pub enum Cause<F> {
+pub enum Reason<F> {
     /// It failed for good.
     Failed(F),
     Disabled,
@@ -78,7 +78,7 @@ pub enum Cause<F> {
     Down(DownReason),
 }
 
-impl<F> Cause<F> {
+impl<F> Reason<F> {
     /// Such a cause outlasts the stop that follows it, so that it stays readable.
     pub(super) fn is_final(&self) -> bool {
         !matches!(self, Self::Recovering(_) | Self::Down(_))
@@ -124,9 +124,11 @@ pub(super) struct Part<F> {
     /// Whether any hook of it has been run, and whether it has ever started.
     pub(super) touched: bool,
     pub(super) has_started: bool,
-    /// From when it is taken down until it runs again. Those that went down together share a number.
-    pub(super) outage: Option<u64>,
-    pub(super) cause: Option<Cause<F>>,
+    /// From when it is taken down until it runs again.
+    pub(super) down: bool,
+    /// A hold took it down: its own, or that of something that it needs.
+    pub(super) held: bool,
+    pub(super) cause: Option<Reason<F>>,
     pub(super) step: Option<Box<Step<F>>>,
     /// `None` if it has neither `retry` nor `restart`.
     pub(super) rules: Option<Box<Rules>>,
@@ -140,7 +142,7 @@ pub struct Status<'a, F> {
     pub state: State,
     /// The hook that is running, or waits for its next attempt.
     pub hook: Option<Hook>,
-    pub cause: Option<&'a Cause<F>>,
+    pub cause: Option<&'a Reason<F>>,
     /// From when it is taken down until it runs again.
     pub down: bool,
     /// Whether any hook of it has been run.
@@ -161,7 +163,8 @@ impl<F> Part<F> {
             attempts: 0,
             touched: false,
             has_started: false,
-            outage: None,
+            down: false,
+            held: false,
             cause: None,
             step: None,
             rules: None,
@@ -172,16 +175,7 @@ impl<F> Part<F> {
     pub(super) fn status(&self) -> Status<'_, F> {
         let &Self { state, touched, life, generation, attempts, .. } = self;
         let (hook, cause) = (self.step.as_ref().map(|step| step.hook), self.cause.as_ref());
-        Status {
-            state,
-            hook,
-            cause,
-            down: self.outage.is_some(),
-            touched,
-            life,
-            generation,
-            attempts,
-        }
+        Status { state, hook, cause, down: self.down, touched, life, generation, attempts }
     }
 
     pub(super) fn is_running(&self) -> bool {
@@ -208,8 +202,8 @@ impl<F> Part<F> {
         self.rules.as_mut()?.restarts.as_mut()
     }
 
-    pub(super) fn explain(&mut self, cause: Cause<F>) {
-        if !self.cause.as_ref().is_some_and(Cause::is_final) {
+    pub(super) fn explain(&mut self, cause: Reason<F>) {
+        if !self.cause.as_ref().is_some_and(Reason::is_final) {
             self.cause = Some(cause);
         }
     }

@@ -82,14 +82,14 @@ impl<F: Failure> Machine<F> {
             part.restarts().into_iter().for_each(|budget| budget.reset());
         }
         if action == Action::Stop {
-            self.take_down(index, DownReason::Held, None);
+            self.take_down(index, DownReason::Held);
             self.set_goal(index, Goal::Held);
             return Ok(true);
         }
         if part.is_in_service() {
-            self.take_down(index, DownReason::Restarted, None);
-        } else if part.outage.is_none() {
-            self.parts[index].outage = Some(self.new_outage());
+            self.take_down(index, DownReason::Restarted);
+        } else {
+            part.down = true;
         }
         self.set_goal(index, Goal::Up);
         Ok(true)
@@ -106,7 +106,7 @@ impl<F: Failure> Machine<F> {
             if index == subject && action != Action::Stop && is_down {
                 let Some(blocker) = self.blockers(index).next() else { continue };
                 let reason = DownReason::Following(self.shape.specs[blocker].name);
-                self.part_mut(index).explain(super::Cause::Down(reason));
+                self.part_mut(index).explain(super::Reason::Down(reason));
                 self.emit(Event::Down { index, reason });
                 self.requests[place]
                     .refusal
@@ -136,7 +136,8 @@ impl<F: Failure> Machine<F> {
                 return true;
             }
             *answered = true;
-            let result = if awaited.is_some() { Ok(()) } else { Err(Refusal::CallerStopping) };
+            let stops_it = awaited.as_ref().is_some_and(|awaited| awaited.contains(&index));
+            let result = if stops_it { Ok(()) } else { Err(Refusal::CallerStopping) };
             effects.push_back(Effect::Answer { id: request.id, result });
             awaited.is_some()
         });

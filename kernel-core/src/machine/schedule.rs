@@ -4,7 +4,7 @@
 use super::part::{Goal, Step, Turn};
 use super::shape::reach;
 use super::{
-    Cause, Edge, EdgeKind, Effect, Event, Failure, Hook, Initialize, Machine, Progress,
+    Edge, EdgeKind, Effect, Event, Failure, Hook, Initialize, Machine, Progress, Reason,
     SLOW_NOTICE_PERIOD, State, StopReason,
 };
 
@@ -72,20 +72,24 @@ impl<F: Failure> Machine<F> {
         if !idle || part.goal != Goal::Up || self.is_shutting_down() {
             return false;
         }
-        // What went down with it starts first, as in the boot, if it can start at all.
-        let goes_first = |edge: &Edge| {
-            part.outage.is_some()
-                && self.parts[edge.index].outage == part.outage
-                && self.is_coming(edge.index)
-        };
         match part.turn {
             Turn::Later => false,
             Turn::Initialize => part.state == State::Pending,
             Turn::Now | Turn::Past => {
-                self.blockers(index).next().is_none()
-                    && (part.is_retrying() || !self.shape.specs[index].edges.iter().any(goes_first))
+                self.blockers(index).next().is_none() && !(part.down && self.gives_way(index))
             }
         }
+    }
+
+    /// Whether a rebuild is better put off for a moment.
+    fn gives_way(&self, index: usize) -> bool {
+        let specs = &self.shape.specs;
+        // The service is not ready without that one anyway, so it goes first, as in the boot.
+        let is_first = |edge: &Edge| !specs[edge.index].optional && self.is_coming(edge.index);
+        // Its start would make that one begin again, and an optional one must not starve it.
+        let is_collecting = |edge: Edge| self.parts[edge.index].state == State::Starting;
+        specs[index].edges.iter().any(is_first)
+            || specs[index].optional && self.shape.followers(index).any(is_collecting)
     }
 
     /// What keeps a subsystem from being built: a dependency that is not running, or a mandatory
@@ -181,9 +185,7 @@ impl<F: Failure> Machine<F> {
             }
             (Progress::Booting | Progress::Ready, State::Withdrawn { started }) => {
                 let goes_first = |edge: &Edge| {
-                    let other = &self.parts[edge.index];
-                    let related = edge.kind != EdgeKind::Wants || other.outage == part.outage;
-                    related && other.is_leaving() && !self.stop_order.contains(&edge.index)
+                    self.parts[edge.index].is_leaving() && !self.stop_order.contains(&edge.index)
                 };
                 if self.stop_order.contains(&index) {
                     is_last() && !self.is_in_round()
@@ -202,10 +204,10 @@ impl<F: Failure> Machine<F> {
             _ if self.is_shutting_down() => StopReason::Shutdown,
             _ if part.step.is_some() => StopReason::Retry,
             _ if started => StopReason::Restart,
-            Some(Cause::Disabled | Cause::DependencyDisabled(_)) => StopReason::Disabled,
+            Some(Reason::Disabled | Reason::DependencyDisabled(_)) => StopReason::Disabled,
             _ => StopReason::Failed,
         };
-        let held = reason == StopReason::Restart && self.is_kept_down(index);
+        let held = part.down && part.held;
         self.set_state(index, State::Stopping { reason, turn_end: None });
         // Only now, so that the reserve no longer counts it among those that wait.
         let turn_end = self.reserve().and_then(|reserve| reserve.turn_end());

@@ -1,14 +1,18 @@
 //! What each input does to states and goals. Nothing here starts or stops a subsystem: that is left
 //! to the scheduler.
+//!
+//! A subsystem leaves service in one of three ways. `take_down` is for one that comes back, and takes
+//! its followers along; `cut_off` adds to that when its value is dead. `remove` is for one that the
+//! kernel goes on without. A shutdown needs neither, since it stops everything in order.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use super::part::{Goal, Rules, Step, Turn};
 use super::shape::reach;
 use super::{
-    Budget, CANCEL_GRACE, Cause, DownReason, EdgeKind, Effect, Event, Failure, Hook, Input,
-    Machine, Outcome, Progress, SLOW_NOTICE_PERIOD, State, StopReason, Tasks, after,
+    Budget, CANCEL_GRACE, DownReason, Edge, EdgeKind, Effect, Event, Failure, Hook, Input, Machine,
+    Outcome, Progress, Reason, SLOW_NOTICE_PERIOD, Spec, State, StopReason, Tasks, after,
 };
 
 impl<F: Failure> Machine<F> {
@@ -136,11 +140,17 @@ impl<F: Failure> Machine<F> {
     }
 
     fn hook_ended(&mut self, index: usize, outcome: Outcome<F>, has_value: bool) {
-        let repeatable = self.parts[index].rules.is_some();
+        let rules = self.parts[index].rules.as_ref();
+        let (repeatable, retries) = (rules.is_some(), rules.is_some_and(|it| it.retry.is_some()));
         let step = self.step_mut(index);
         let (hook, task_failure) = (step.hook, step.task_failure.take());
         step.give_up_at = None;
-        if let Some(reason) = step.taken_down {
+        let taken_down = step.taken_down;
+        // A contributor may have been giving way to it.
+        let edges = self.shape.specs[index].edges.iter();
+        self.dirty
+            .extend(edges.filter(|edge| edge.kind == EdgeKind::Collects).map(|edge| edge.index));
+        if let Some(reason) = taken_down {
             // It is built again anyway, and whatever failed may have failed for that same reason.
             let started = matches!(outcome, Outcome::Succeeded) && hook == Hook::Start;
             let own =
@@ -156,6 +166,9 @@ impl<F: Failure> Machine<F> {
             (Outcome::Succeeded, _) if hook == Hook::Initialize => {
                 self.end_step(index, Outcome::Succeeded);
                 self.set_state(index, State::Initialized);
+            }
+            (Outcome::Succeeded, Some(failure)) if retries => {
+                self.attempt_failed(index, failure, false)
             }
             (Outcome::Succeeded, task_failure) => {
                 self.end_step(index, Outcome::Succeeded);
@@ -176,7 +189,7 @@ impl<F: Failure> Machine<F> {
             }
             (Outcome::Cancelled, Some(failure)) => {
                 self.end_step(index, Outcome::Cancelled);
-                self.remove(index, Cause::Failed(failure));
+                self.remove(index, Reason::Failed(failure));
             }
             (Outcome::Cancelled, None) => {
                 self.end_step(index, Outcome::Cancelled);
@@ -186,7 +199,7 @@ impl<F: Failure> Machine<F> {
             }
             (Outcome::Disabled, _) => {
                 self.end_step(index, Outcome::Disabled);
-                self.remove(index, Cause::Disabled);
+                self.remove(index, Reason::Disabled);
             }
         }
     }
@@ -204,15 +217,19 @@ impl<F: Failure> Machine<F> {
     fn started(&mut self, index: usize) {
         self.set_state(index, State::Running);
         let part = self.part_mut(index);
-        (part.has_started, part.cause) = (true, None);
-        let outage = part.outage.take();
+        (part.has_started, part.down) = (true, false);
+        part.cause.take_if(|cause| !cause.is_final());
+        if self.is_shutting_down() {
+            // Nothing starts any more, and it may have been cut off.
+            return;
+        }
         self.effects.push_back(Effect::Offer { index });
         let shape = self.shape.clone();
         self.dirty.extend(shape.dependents[index].iter().map(|edge| edge.index));
         // A collector that went on without it has to be built again to collect.
         for collector in shape.followers(index).map(|edge| edge.index) {
-            if self.parts[collector].is_in_service() && !self.is_shutting_down() {
-                self.take_down(collector, DownReason::Following(shape.specs[index].name), outage);
+            if self.parts[collector].is_in_service() {
+                self.take_down(collector, DownReason::Following(shape.specs[index].name));
             }
         }
     }
@@ -243,7 +260,7 @@ impl<F: Failure> Machine<F> {
         self.withdraw(index, false);
         let part = self.part_mut(index);
         part.goal = Goal::BackOff(next);
-        part.explain(Cause::Recovering(failure.clone()));
+        part.explain(Reason::Recovering(failure.clone()));
         if next < deadline {
             self.emit(Event::Retrying { index, attempt, delay, failure });
         }
@@ -272,7 +289,7 @@ impl<F: Failure> Machine<F> {
         let part = self.part_mut(index);
         part.goal = Goal::Up;
         // A service that has never worked should say so and exit. `retry` is how to wait.
-        let after_boot = part.outage.is_some() && !booting;
+        let after_boot = part.down && !booting;
         if (optional || part.has_started || after_boot) && part.restarts().is_some() {
             if self.is_shutting_down() {
                 return self.emit(Event::Recoverable(failure));
@@ -283,51 +300,65 @@ impl<F: Failure> Machine<F> {
         }
         self.report(index, failure.clone(), !tolerated);
         if tolerated {
-            self.remove(index, Cause::Failed(failure));
+            self.remove(index, Reason::Failed(failure));
         }
     }
 
     fn task_failed(&mut self, index: usize, failure: F) {
-        let (tolerated, shutting_down) =
-            (self.shape.specs[index].tolerated, self.is_shutting_down());
+        let (tolerated, ending) = (self.shape.specs[index].tolerated, self.is_shutting_down());
         let part = self.part_mut(index);
-        let (repeatable, restarts) = (part.rules.is_some(), part.restarts().is_some());
-        let (state, goes_down) = (part.state, part.outage.is_some() && !part.is_in_service());
-        if restarts && !part.is_in_service() || restarts && shutting_down {
+        let (state, in_service) = (part.state, part.is_in_service());
+        let runs_again = part.rules.is_some() || part.down;
+        if part.restarts().is_some() && (ending || !in_service) {
             // It was on its way down in good order, and now its value is dead.
             self.cut_off(index);
         }
         match state {
             // Nothing is left to degrade, and lost work must reach the exit code.
-            _ if shutting_down => self.report(index, failure, true),
-            State::Starting if !goes_down => {
-                if !repeatable {
-                    self.report(index, failure.clone(), !tolerated);
-                }
-                // It is judged with the hook, which may be waiting for this very task.
-                if self.step_mut(index).task_failure.is_some() && repeatable {
-                    self.emit(Event::Recoverable(failure));
-                } else if repeatable || tolerated {
-                    self.step_mut(index).task_failure.get_or_insert(failure);
-                    self.interrupt(index);
-                }
-            }
-            State::Running if self.back_off(index, &failure) => {}
-            State::Running => {
-                self.report(index, failure.clone(), !tolerated);
-                if tolerated {
-                    self.degrade(index, failure);
-                } else if restarts {
-                    self.cut_off(index);
-                }
-            }
-            _ if repeatable || goes_down => {
-                if let State::Stopping { .. } = state {
-                    self.tell_requests(index, &failure, true);
-                }
+            _ if ending => self.report(index, failure, true),
+            State::Starting if in_service => self.failed_while_starting(index, failure),
+            State::Running => self.failed_while_running(index, failure),
+            State::Stopping { .. } if runs_again => {
+                self.tell_requests(index, &failure, true);
                 self.emit(Event::Recoverable(failure));
             }
+            _ if runs_again => self.emit(Event::Recoverable(failure)),
             _ => self.report(index, failure, !tolerated),
+        }
+    }
+
+    /// The failure is judged with the hook, which may be waiting for this very task.
+    fn failed_while_starting(&mut self, index: usize, failure: F) {
+        if self.parts[index].rules.is_none() {
+            let fatal = !self.shape.specs[index].tolerated;
+            self.report(index, failure.clone(), fatal);
+            if fatal {
+                return;
+            }
+        } else if self.step_mut(index).task_failure.is_some() {
+            return self.emit(Event::Recoverable(failure));
+        }
+        self.step_mut(index).task_failure.get_or_insert(failure);
+        self.interrupt(index);
+    }
+
+    fn failed_while_running(&mut self, index: usize, failure: F) {
+        if self.back_off(index, &failure) {
+            return;
+        }
+        let Spec { tolerated, cancel_dependents, .. } = self.shape.specs[index];
+        self.report(index, failure.clone(), !tolerated);
+        if !tolerated {
+            if self.parts[index].restarts().is_some() {
+                self.cut_off(index);
+            }
+        } else if cancel_dependents {
+            // A lease that is lost cannot run on.
+            self.take_down(index, DownReason::Failed);
+            self.cut_off(index);
+            self.remove(index, Reason::Failed(failure));
+        } else {
+            self.degrade(index, failure);
         }
     }
 
@@ -339,8 +370,8 @@ impl<F: Failure> Machine<F> {
             return self.emit(Event::Recoverable(failure));
         }
         self.tell_requests(index, &failure, true);
-        if self.parts[index].outage.is_none() {
-            self.part_mut(index).explain(Cause::Failed(failure.clone()));
+        if !self.parts[index].down {
+            self.part_mut(index).explain(Reason::Failed(failure.clone()));
         }
         let had_run = matches!(reason, StopReason::Shutdown | StopReason::Restart);
         self.report(index, failure, had_run && self.is_shutting_down());
@@ -350,14 +381,14 @@ impl<F: Failure> Machine<F> {
     fn report(&mut self, index: usize, failure: F, fatal: bool) {
         self.emit(Event::Failed { failure: failure.clone(), fatal });
         if fatal {
-            self.part_mut(index).explain(Cause::Failed(failure));
+            self.part_mut(index).explain(Reason::Failed(failure));
             self.shut_down(after(self.now, self.shape.shutdown_timeout));
         }
     }
 
     /// Others hold its context, so it runs on.
     fn degrade(&mut self, index: usize, failure: F) {
-        self.part_mut(index).explain(Cause::Recovering(failure.clone()));
+        self.part_mut(index).explain(Reason::Recovering(failure.clone()));
         self.emit(Event::Degraded(failure));
     }
 
@@ -366,44 +397,34 @@ impl<F: Failure> Machine<F> {
         let (now, random) = (self.now, self.random.f64());
         let delay = self.parts[index].restarts().and_then(|budget| budget.spend(now, random));
         let Some(delay) = delay else { return false };
-        // The effects that protect others come before the events, which may wait for a listener.
-        let first = self.effects.len();
         self.emit(Event::Recoverable(failure.clone()));
         self.emit(Event::Restarting { index, delay, failure: failure.clone() });
-        self.take_down(index, DownReason::Failed, None);
+        self.take_down(index, DownReason::Failed);
         self.cut_off(index);
-        self.effects.make_contiguous()[first..].sort_by_key(|it| matches!(it, Effect::Emit(_)));
         self.set_goal(index, Goal::BackOff(after(now, delay)));
-        self.part_mut(index).explain(Cause::Recovering(failure.clone()));
+        self.part_mut(index).explain(Reason::Recovering(failure.clone()));
         true
     }
 
-    /// Takes `origin` out of service, with all that holds a value of it. They come back together.
-    pub(super) fn take_down(&mut self, origin: usize, reason: DownReason, outage: Option<u64>) {
+    /// Takes `origin` out of service, with all that holds a value of it.
+    pub(super) fn take_down(&mut self, origin: usize, reason: DownReason) {
         let shape = self.shape.clone();
-        let outage = outage.unwrap_or_else(|| self.new_outage());
-        let mut pending = BTreeMap::from([(origin, outage)]);
-        while let Some((index, outage)) = pending.pop_first() {
+        // Each with whether it is held: a collector goes on without a contributor that is.
+        let mut pending = BTreeMap::from([(origin, reason == DownReason::Held)]);
+        while let Some((index, held)) = pending.pop_first() {
             // Nobody holds a value of one that is not running.
-            for edge in shape
-                .followers(index)
-                .filter(|_| self.parts[index].is_running())
-                .collect::<Vec<_>>()
-            {
-                if self.parts[edge.index].is_in_service() {
-                    // A collector does not wait for an optional contributor that has failed.
-                    let goes_on = edge.kind == EdgeKind::Collects && shape.specs[index].optional;
-                    let apart = goes_on && reason == DownReason::Failed;
-                    let outage = if apart { self.new_outage() } else { outage };
-                    pending.entry(edge.index).or_insert(outage);
-                }
+            let is_holder =
+                |it: &Edge| self.parts[index].is_running() && self.parts[it.index].is_in_service();
+            for edge in shape.followers(index).filter(is_holder) {
+                *pending.entry(edge.index).or_default() |= held && edge.kind == EdgeKind::Needs;
             }
             let following = DownReason::Following(shape.specs[origin].name);
-            self.go_down(index, if index == origin { reason } else { following }, outage);
+            self.go_down(index, if index == origin { reason } else { following });
+            self.parts[index].held = held;
         }
     }
 
-    pub(super) fn go_down(&mut self, index: usize, reason: DownReason, outage: u64) {
+    pub(super) fn go_down(&mut self, index: usize, reason: DownReason) {
         if self.parts[index].state.is_in_hook() {
             self.step_mut(index).taken_down = Some(reason);
             self.interrupt(index);
@@ -413,15 +434,10 @@ impl<F: Failure> Machine<F> {
             self.withdraw(index, self.parts[index].is_running());
         }
         let part = self.part_mut(index);
-        part.outage = Some(outage);
-        part.explain(Cause::Down(reason));
+        part.down = true;
+        part.explain(Reason::Down(reason));
         self.emit(Event::Down { index, reason });
         self.wake_waiters(index);
-    }
-
-    pub(super) fn new_outage(&mut self) -> u64 {
-        self.outages += 1;
-        self.outages
     }
 
     /// Ends the use of a dead value at once, ahead of each holder's turn to stop.
@@ -431,26 +447,32 @@ impl<F: Failure> Machine<F> {
             |&index: &usize| parts[index].is_leaving() || ending && parts[index].is_in_service();
         let holders =
             reach(origin, |index| shape.followers(index).map(|it| it.index).filter(holds));
-        for index in holders {
-            let cancel = index != origin && shape.specs[origin].cancel_dependents;
-            let tasks = if cancel { Tasks::Cancel } else { Tasks::Signal };
+        // A lease is lost with its own dependency too.
+        let mut cancelled = BTreeSet::new();
+        for &index in &holders {
+            if cancelled.contains(&index) || shape.specs[index].cancel_dependents {
+                cancelled.extend(shape.followers(index).map(|edge| edge.index));
+            }
+        }
+        for index in holders.into_iter().rev() {
+            let tasks = if cancelled.contains(&index) { Tasks::Cancel } else { Tasks::Signal };
             self.effects.push_back(Effect::Withdraw { index, tasks });
         }
     }
 
     /// Nobody gets its value from now on, and it stops when its turn comes.
     fn withdraw(&mut self, index: usize, started: bool) {
-        if self.parts[index].state.is_present() {
+        let state = self.parts[index].state;
+        if state.is_present() && !matches!(state, State::Withdrawn { .. }) {
             self.set_state(index, State::Withdrawn { started });
             self.effects.push_back(Effect::Withdraw { index, tasks: Tasks::Keep });
         }
     }
 
     /// Goes on without `origin`, and without all that needs it.
-    fn remove(&mut self, origin: usize, cause: Cause<F>) {
+    fn remove(&mut self, origin: usize, cause: Reason<F>) {
         let shape = self.shape.clone();
         let (name, revivable) = (shape.specs[origin].name, shape.specs[origin].follows);
-        let outage = revivable.then(|| self.new_outage());
         let needing = |index: usize| {
             shape.dependents[index]
                 .iter()
@@ -460,8 +482,8 @@ impl<F: Failure> Machine<F> {
         for index in reach(origin, needing) {
             let cause = match &cause {
                 _ if index == origin => cause.clone(),
-                Cause::Disabled => Cause::DependencyDisabled(name),
-                _ => Cause::DependencyFailed(name),
+                Reason::Disabled => Reason::DependencyDisabled(name),
+                _ => Reason::DependencyFailed(name),
             };
             // The dependents of one that a request can revive only wait for it.
             if index == origin || !revivable {
@@ -476,7 +498,7 @@ impl<F: Failure> Machine<F> {
                 self.stop_order.insert(index);
             }
             let part = self.part_mut(index);
-            part.outage = outage;
+            part.down = revivable;
             part.explain(cause.clone());
             self.emit(Event::Removed { index, cause });
         }

@@ -189,7 +189,7 @@ impl World {
             (0 | 1, Some(number)) => self.handle(number, KeyInput::Close),
             (2, Some(number)) => self.handle(number, KeyInput::Rebuild),
             (3 | 4, Some(number)) => {
-                let failure = Input::TaskFailed { index: 1, life: 1, failure: Failure };
+                let failure = Input::TaskFailed { index: 1, life: 1, failure: Failure(0) };
                 self.entries[&number]
                     .opening
                     .into_iter()
@@ -356,7 +356,7 @@ impl World {
                 match effect {
                     Effect::Run { index, life, .. } => {
                         let outcome =
-                            if fails { Outcome::Failed(Failure) } else { Outcome::Succeeded };
+                            if fails { Outcome::Failed(Failure(0)) } else { Outcome::Succeeded };
                         Input::HookEnded {
                             index,
                             life,
@@ -377,7 +377,7 @@ impl World {
                 (opening.published, opening.used) = (true, now);
                 Some(KeyInput::Opened)
             }
-            Progress::Draining if opening.closing.is_none() => Some(KeyInput::Failed(Failure)),
+            Progress::Draining if opening.closing.is_none() => Some(KeyInput::Failed(Failure(0))),
             Progress::Draining
                 if opening.leases == 0 && !std::mem::replace(&mut opening.draining, true) =>
             {

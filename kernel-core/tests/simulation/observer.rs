@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use kernel_core::machine::{
-    Action, Cause, DownReason, EdgeKind, Effect, Event, Hook, Input, Machine, Outcome, Progress,
-    Refusal, Request, Shape, State, Tasks,
+    Action, DownReason, Edge, EdgeKind, Effect, Event, Hook, Input, Machine, Outcome, Progress,
+    Reason, Refusal, Request, Shape, State, Tasks,
 };
 
 use crate::graph::Rules;
@@ -53,6 +53,8 @@ struct Seen {
     waits_until: Option<Instant>,
     held: bool,
     removed: bool,
+    /// When its step must end, unless its hook has been interrupted.
+    deadline: Option<Instant>,
 }
 
 pub struct Observer {
@@ -64,15 +66,36 @@ pub struct Observer {
     /// What health was last told of each subsystem.
     shown: Vec<Option<Summary>>,
     open_requests: BTreeMap<u64, Request>,
+    answered_early: Vec<Request>,
     booting: bool,
+    started_once: BTreeSet<usize>,
+    /// The failures that went in, and that no event has told of yet.
+    untold: BTreeSet<u64>,
+    /// The subsystem of each failure that went in.
+    failed: BTreeMap<u64, usize>,
+    shutting_down: bool,
     kinds: BTreeSet<&'static str>,
 }
 
 impl Observer {
     pub fn new(shape: Arc<Shape>, rules: Vec<Rules>, ordered: bool) -> Self {
         let (seen, shown) = (vec![Seen::default(); rules.len()], vec![None; rules.len()]);
-        let (open_requests, kinds) = Default::default();
-        Self { shape, rules, ordered, seen, shown, open_requests, booting: true, kinds }
+        let (open_requests, kinds, started_once, untold, failed) = Default::default();
+        Self {
+            shape,
+            rules,
+            ordered,
+            seen,
+            shown,
+            open_requests,
+            answered_early: Vec::new(),
+            booting: true,
+            started_once,
+            untold,
+            failed,
+            shutting_down: false,
+            kinds,
+        }
     }
 
     pub fn life(&self, index: usize) -> u64 {
@@ -95,12 +118,20 @@ impl Observer {
     }
 
     pub fn before(&mut self, input: &Input<Failure>) {
+        if let Input::TaskFailed { index, failure: Failure(id), .. }
+        | Input::StopFailed { index, failure: Failure(id) }
+        | Input::HookEnded { index, outcome: Outcome::Failed(Failure(id)), .. } = *input
+        {
+            self.untold.insert(id);
+            self.failed.insert(id, index);
+        }
+        self.shutting_down |= matches!(input, Input::Shutdown { .. });
         match *input {
             Input::TaskFailed { index, .. } if self.rules[index].restart.is_some() => {
                 self.seen[index].dead = true;
             }
             Input::HookEnded { index, life, .. } if self.seen[index].life == life => {
-                self.seen[index].in_hook = false;
+                (self.seen[index].in_hook, self.seen[index].deadline) = (false, None);
             }
             Input::Stopped { index, stuck } => {
                 let seen = &mut self.seen[index];
@@ -114,9 +145,15 @@ impl Observer {
 
     pub fn effect(&mut self, effect: &Effect<Failure>, now: Instant) {
         match *effect {
-            Effect::Run { index, life, hook } => self.run(index, life, hook),
-            Effect::Interrupt { index } => assert!(self.seen[index].in_hook, "{index} has no hook"),
-            Effect::Offer { index } => self.seen[index].offered = true,
+            Effect::Run { index, life, hook } => self.run(index, life, hook, now),
+            Effect::Interrupt { index } => {
+                assert!(self.seen[index].in_hook, "{index} has no hook");
+                self.seen[index].deadline = None;
+            }
+            Effect::Offer { index } => {
+                self.seen[index].offered = true;
+                self.started_once.insert(index);
+            }
             Effect::Withdraw { index, tasks } => {
                 let seen = &mut self.seen[index];
                 (seen.offered, seen.tasks) = (false, seen.tasks.max(Some(tasks)));
@@ -126,6 +163,7 @@ impl Observer {
             Effect::Stop { index, started, .. } => self.stop(index, started),
             Effect::Answer { id, ref result } => {
                 let request = self.open_requests.remove(&id).expect("it was answered twice");
+                self.answered_early.extend(request.caller.map(|_| request));
                 let lifts = matches!(
                     result,
                     Ok(()) | Err(Refusal::Failed(_) | Refusal::DependencyDown { .. })
@@ -143,12 +181,28 @@ impl Observer {
         }
     }
 
-    fn run(&mut self, index: usize, life: u64, hook: Hook) {
+    fn run(&mut self, index: usize, life: u64, hook: Hook, now: Instant) {
         let last = &self.seen[index];
         assert!(!last.in_hook && !last.stopping, "{index} has two things running");
         assert!(!last.alive || last.life == life, "two lives of {index} overlap");
         assert!(last.stopped_life < Some(life), "{index} runs in a life that was stopped");
+        let (specs, asked) = (self.shape.specs(), |action| self.is_asked(index, action));
+        assert!(!last.held || asked(Action::Start), "{index} runs while it is held");
+        let is_early = last.waits_until.is_some_and(|until| now < until);
+        assert!(
+            !is_early || asked(Action::Start) || asked(Action::Restart),
+            "{index} did not back off"
+        );
+        let limit = if hook == Hook::Start {
+            specs[index].start_timeout
+        } else {
+            specs[index].init_timeout
+        };
         if hook == Hook::Start {
+            let is_awaited =
+                |&it: &usize| specs[it].phase < specs[index].phase && !specs[it].optional;
+            let missing = (0..index).filter(is_awaited).find(|it| !self.started_once.contains(it));
+            assert!(missing.is_none(), "{index} starts before {missing:?}, of an earlier phase");
             for needed in self.edges(index, EdgeKind::Needs) {
                 let it = &self.seen[needed];
                 assert!(
@@ -168,11 +222,23 @@ impl Observer {
             has_tasks: hook == Hook::Start,
             collected: running.map(|it| (it, self.seen[it].life)).collect(),
             stopped_life: self.seen[index].stopped_life,
+            deadline: Some(now + limit),
             ..Seen::default()
         };
     }
 
+    /// Whether a request that has not been answered, or was answered early, may be at work.
+    fn is_asked(&self, index: usize, action: Action) -> bool {
+        self.open_requests
+            .values()
+            .chain(&self.answered_early)
+            .any(|it| (it.index, it.action) == (index, action))
+    }
+
     fn stop(&mut self, index: usize, started: bool) {
+        let waiting =
+            self.open_requests.values().find(|it| it.caller.is_some_and(|it| it.0 == index));
+        assert!(waiting.is_none(), "the kernel and {waiting:?} wait for each other");
         let holders =
             (0..self.seen.len()).filter(|&it| self.seen[it].alive && self.seen[it].has_tasks);
         let holder = holders.into_iter().find(|&it| self.held_by(it).any(|held| held == index));
@@ -186,10 +252,23 @@ impl Observer {
     }
 
     fn event(&mut self, event: &Event<Failure>, now: Instant) {
+        if let Event::Failed { failure: Failure(id), .. }
+        | Event::Recoverable(Failure(id))
+        | Event::Late(Failure(id))
+        | Event::Retrying { failure: Failure(id), .. } = *event
+        {
+            self.untold.remove(&id);
+        }
+        if let Event::Failed { failure: Failure(id), fatal: true } = *event {
+            let is_tolerated =
+                self.failed.get(&id).is_some_and(|&it| self.shape.specs()[it].tolerated);
+            assert!(self.shutting_down || !is_tolerated, "a tolerated failure ends the kernel");
+            self.shutting_down = true;
+        }
         let kind = match *event {
             Event::HookEnded { index, ref outcome, .. } => {
                 let seen = &mut self.seen[index];
-                (seen.in_hook, seen.waits_until) = (false, None);
+                (seen.in_hook, seen.waits_until, seen.deadline) = (false, None, None);
                 // A task's failure fails the attempt, if the hook does not return first.
                 seen.dead &= matches!(outcome, Outcome::Succeeded);
                 return;
@@ -199,6 +278,7 @@ impl Observer {
                 "retried"
             }
             Event::Restarting { index, delay, .. } => {
+                assert!(delay >= Duration::from_millis(50));
                 self.seen[index].waits_until = Some(now + delay);
                 if self.booting { "failed in the boot" } else { return }
             }
@@ -239,6 +319,7 @@ impl Observer {
             );
         }
         for (index, seen) in self.seen.iter().enumerate() {
+            assert!(seen.deadline.is_none_or(|at| now <= at), "{index} runs past its deadline");
             assert!(!(seen.offered && seen.dead), "a reader of `Wanted` finds {index} dead");
             for held in self.held_by(index).filter(|_| seen.alive && seen.has_tasks) {
                 let (it, cancels) = (&self.seen[held], self.shape.specs()[held].cancel_dependents);
@@ -281,7 +362,15 @@ impl Observer {
                 let last_attempt = status.hook.is_some() && seen.waits_until.is_none();
                 let excused =
                     seen.held || seen.removed || last_attempt || seen.waits_until >= Some(now);
-                let waits = specs[index].edges.iter().any(|edge| is_down(edge.index));
+                let needs =
+                    |edge: &Edge| edge.kind == EdgeKind::Needs || !specs[edge.index].optional;
+                let collects = |it: usize| {
+                    self.seen[it].in_hook
+                        && self.edges(it, EdgeKind::Collects).any(|it| it == index)
+                };
+                let waits =
+                    specs[index].edges.iter().any(|edge| needs(edge) && is_down(edge.index))
+                        || specs[index].optional && (0..specs.len()).any(collects);
                 assert!(excused || waits, "nothing keeps {index} from starting");
             }
             _ => {}
@@ -305,6 +394,7 @@ impl Observer {
     pub fn finish(self, machine: &Machine<Failure>, now: Instant) -> BTreeSet<&'static str> {
         assert!(self.open_requests.is_empty(), "unanswered: {:?}", self.open_requests);
         assert!(self.seen.iter().all(|seen| !seen.alive && !seen.offered), "{:?}", self.seen);
+        assert!(self.untold.is_empty(), "failures that no event told of: {:?}", self.untold);
         // A stop that was under way has its own `stop_timeout` here, which is under ten seconds.
         let overrun = now.saturating_duration_since(machine.cutoff().unwrap());
         assert!(overrun <= Duration::from_secs(10), "the shutdown ended {overrun:?} late");
@@ -313,7 +403,7 @@ impl Observer {
 }
 
 type Summary =
-    (Discriminant<State>, Option<Discriminant<Cause<Failure>>>, Option<Hook>, bool, u64, u32);
+    (Discriminant<State>, Option<Discriminant<Reason<Failure>>>, Option<Hook>, bool, u64, u32);
 
 fn summary(machine: &Machine<Failure>, index: usize) -> Summary {
     let it = machine.status(index);

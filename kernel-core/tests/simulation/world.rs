@@ -13,12 +13,13 @@ use kernel_core::machine::{
 use crate::graph::{self, Rules};
 use crate::observer::Observer;
 
+/// With a number of its own, or 0 for a timeout.
 #[derive(Clone, Debug)]
-pub struct Failure;
+pub struct Failure(pub u64);
 
 impl machine::Failure for Failure {
     fn timeout(_: &'static str, _: Hook, _: Duration) -> Self {
-        Self
+        Self(0)
     }
 }
 
@@ -148,7 +149,8 @@ impl World {
             // Mostly where it can be recovered from, or few schedules would get far.
             let recovers = self.rules[index].restart.is_some() || self.rng.u8(..8) == 0;
             if let Some(life) = self.observer.life_with_tasks(index).filter(|_| recovers) {
-                self.feed(Input::TaskFailed { index, life, failure: Failure });
+                let failure = Failure(self.rng.u64(1..));
+                self.feed(Input::TaskFailed { index, life, failure });
             }
         } else {
             let action = [Action::Restart, Action::Stop, Action::Start][self.rng.usize(..3)];
@@ -196,10 +198,13 @@ impl World {
                         1 | 2 => delay = Duration::from_secs(200),
                         3 => (delay, yields) = (Duration::from_secs(self.rng.u64(..200)), false),
                         4 => {
-                            (delay, yields, outcome) =
-                                (Duration::from_secs(30), false, Outcome::Failed(Failure))
+                            (delay, yields, outcome) = (
+                                Duration::from_secs(30),
+                                false,
+                                Outcome::Failed(Failure(self.rng.u64(1..))),
+                            )
                         }
-                        _ => outcome = Outcome::Failed(Failure),
+                        _ => outcome = Outcome::Failed(Failure(self.rng.u64(1..))),
                     }
                 }
                 self.hooks.insert((index, life), yields);
@@ -224,7 +229,8 @@ impl World {
                     |cutoff: Instant| (cutoff + CANCEL_GRACE).saturating_duration_since(self.now);
                 delay = self.machine.cutoff().map_or(delay, |cutoff| delay.min(left(cutoff)));
                 if stuck {
-                    self.schedule(delay, Due::Input(Input::StopFailed { index, failure: Failure }));
+                    let failure = Failure(self.rng.u64(1..));
+                    self.schedule(delay, Due::Input(Input::StopFailed { index, failure }));
                 }
                 let stuck = stuck && self.rng.bool();
                 self.schedule(delay, Due::Input(Input::Stopped { index, stuck }));

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use kernel_core::machine::{Cause, Hook, Progress, State, Status};
+use kernel_core::machine::{Hook, Progress, Reason, State, Status};
 use kernel_core::{Kind, Plan};
 
 use super::{
@@ -81,11 +81,11 @@ impl Health {
     ) -> bool {
         let state = state_of(status);
         let cause = status.cause.map(|cause| match cause {
-            Cause::Failed(it) | Cause::Recovering(it) => failure(it).to_string(),
-            Cause::Disabled => String::new(),
-            Cause::DependencyFailed(name) => Removal::DependencyFailed(name).to_string(),
-            Cause::DependencyDisabled(name) => Removal::DependencyDisabled(name).to_string(),
-            Cause::Down(reason) => reason.to_string(),
+            Reason::Failed(it) | Reason::Recovering(it) => failure(it).to_string(),
+            Reason::Disabled => String::new(),
+            Reason::DependencyFailed(name) => Removal::DependencyFailed(name).to_string(),
+            Reason::DependencyDisabled(name) => Removal::DependencyDisabled(name).to_string(),
+            Reason::Down(reason) => reason.to_string(),
         });
         let at_work = matches!(status.state, State::Starting | State::Running) && !state.is_final();
         self.update(index - self.first_subsystem, |subsystem| {
@@ -166,9 +166,9 @@ impl SubsystemHealth {
 
 fn state_of<F>(status: &Status<'_, F>) -> SubsystemState {
     match (status.cause, status.hook, status.state) {
-        (Some(Cause::Failed(_)), ..) => SubsystemState::Failed,
-        (Some(Cause::Disabled), ..) => SubsystemState::Disabled,
-        (Some(Cause::DependencyFailed(_) | Cause::DependencyDisabled(_)), ..) => {
+        (Some(Reason::Failed(_)), ..) => SubsystemState::Failed,
+        (Some(Reason::Disabled), ..) => SubsystemState::Disabled,
+        (Some(Reason::DependencyFailed(_) | Reason::DependencyDisabled(_)), ..) => {
             SubsystemState::Skipped
         }
         (_, Some(Hook::Initialize), _) => SubsystemState::Initializing,

@@ -13,6 +13,7 @@ pages! {
     context = "docs/context.md",
     deployment = "docs/deployment.md",
     http = "docs/http.md",
+    keys = "docs/keys.md",
     lifecycle = "docs/lifecycle.md",
     long_form = "docs/long-form.md",
     recovery = "docs/recovery.md",

@@ -4,7 +4,7 @@ use std::fmt;
 use std::panic::{AssertUnwindSafe, Location, catch_unwind, resume_unwind};
 
 use super::Builder;
-use super::driver::{self, Booted};
+use super::launch::{Booted, launch};
 use crate::boot::state::handle::Handle;
 use crate::context::{Bound, Viewer};
 use crate::error::{ErrorKind, KernelError};
@@ -25,7 +25,7 @@ impl Builder {
     /// Dropping this future rolls the boot back in the background.
     pub async fn boot(self) -> Result<App, KernelError> {
         let running = Running(self.handle());
-        match driver::launch(self).await {
+        match launch(self).await {
             Ok(booted) => Ok(App { booted, running }),
             Err(_) => Err(running.0.wait().await.err().unwrap_or_else(KernelError::interrupted)),
         }

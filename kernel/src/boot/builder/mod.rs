@@ -3,8 +3,8 @@
 pub(crate) mod app;
 mod configure;
 mod deadlines;
-mod driver;
 mod implement;
+mod launch;
 pub(crate) mod load;
 pub(crate) mod main_options;
 mod prepare;
@@ -157,6 +157,30 @@ impl Builder {
 
     /// The deadline of the whole shutdown, drain delay included. It cuts every other deadline
     /// short, and hooks that it leaves no time for are reported and not run. Default: 25 s.
+    ///
+    /// # Time that is kept back
+    /// Subsystems that hang cannot use up the time of those after them. A *share* is 500 ms, or a
+    /// fifth of a timeout under 2.5 s.
+    ///
+    /// - One share is kept back for each subsystem that has yet to stop, up to a fifth of the
+    ///   timeout; that cap is no less than 2.5 shares and no more than 10. The drain delay and every
+    ///   wait before end early enough to leave it.
+    /// - Each wait for tasks and each last hook gets at least one share, up to the very end.
+    /// - If so many hang that the shares no longer fit one after another, the next subsystem begins
+    ///   to stop before the last has finished. By default that can happen only in the last three
+    ///   seconds.
+    ///
+    /// Code that never yields gets up to one more second, is reported, and is left behind. That needs
+    /// a free worker thread; only `main` also ends the process when there is none.
+    ///
+    /// # Values
+    /// A clone of a subsystem's `Arc` that is still held in its turn to stop is waited for, and then
+    /// reported as [`Leaked`](crate::event::EventKind::Leaked). The wait is 100 ms, or up to a second
+    /// for a restart or a `stop` that takes `self`; that `stop` then fails.
+    ///
+    /// Constructed values, contributions and contexts are dropped off the runtime's workers, and a
+    /// destructor that panics or outlasts the deadline is a failure. So are configs and inputs, unless
+    /// an `App` still holds them. A destructor that is stuck keeps only its own thread.
     pub fn shutdown_timeout(mut self, limit: Duration) -> Self {
         self.settings.shutdown_timeout = limit;
         self
@@ -210,7 +234,9 @@ impl Builder {
 
     /// Calls `listener` with every event, in order. It runs on a thread of its own, and the kernel
     /// waits for it only briefly: one that is slow falls behind, and past 16,384 events
-    /// [misses the oldest](Handle::dropped_events).
+    /// [misses the oldest](Handle::dropped_events). The wait is up to 100 ms, which keeps a prompt
+    /// listener in step, and up to a second at readiness and at the end. The kernel's own log lines
+    /// are written likewise. A line that a hook or a task logs is written there.
     ///
     /// ```no_run
     /// # use kernel::prelude::*;

@@ -1,7 +1,7 @@
 //! Owns one state machine: gives it messages and the time, and carries out its effects.
 //!
-//! It runs none of users' code, and never waits for any, so nothing that they do can keep it from
-//! the next failure, request or deadline.
+//! Users' hooks, tasks and destructors run elsewhere, and it waits only briefly for a listener, so
+//! none of them can keep it from the next failure, request or deadline.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::future::poll_fn;
@@ -13,17 +13,16 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use anyhow::anyhow;
-use kernel_core::machine::{Effect, Hook, Input, Machine, Outcome, Progress, Request};
+use kernel_core::machine::{Effect, Hook, Input, Machine, Outcome, Progress, Request, after};
 use tokio::time::{Instant, Sleep, sleep_until};
 use tracing::Span;
 
-use super::stop::Stopping;
+use super::stop::Teardown;
 use super::{events, hook};
 use crate::boot::BoxFuture;
 use crate::boot::state::graph::Graph;
 use crate::boot::state::inbox::{Answer, Message, SharedFailure};
 use crate::boot::state::life::Access;
-use crate::boot::state::settings::after;
 use crate::context::Bindings;
 use crate::error::{Cause, Failure};
 use crate::event::ShutdownReason;
@@ -97,10 +96,6 @@ impl Driver {
                 return Poll::Ready(());
             }
             let fed = self.feed(cx);
-            self.publish();
-            while let Some(effect) = self.machine.next_effect() {
-                self.carry_out(effect);
-            }
             let stopped = self.stop.take_if(|stop| stop.as_mut().poll(cx).is_ready()).is_some();
             if !fed && !stopped && self.poll_timer(cx).is_pending() {
                 return Poll::Pending;
@@ -113,30 +108,40 @@ impl Driver {
     /// Returns whether there was any input.
     fn feed(&mut self, cx: &Context<'_>) -> bool {
         self.graph.inbox.receive(&mut self.messages, cx.waker());
-        let (now, mut fed) = (Instant::now(), !self.messages.is_empty());
-        // Before the messages, since a hook may have asked for it and then returned.
-        let is_kernel = self.graph.key.is_none();
-        if is_kernel && self.machine.cutoff().is_none() && self.graph.handle.is_shutting_down() {
-            let cutoff = after(now, self.graph.settings.shutdown_timeout).into_std();
-            self.machine.handle(now.into_std(), Input::Shutdown { cutoff });
-            fed = true;
-        }
+        let (now, mut fed) = (Instant::now().into_std(), !self.messages.is_empty());
         while let Some(message) = self.messages.pop_front() {
             let input = match message {
                 Message::Input(input) => input,
+                Message::Shutdown => {
+                    Input::Shutdown { cutoff: after(now, self.graph.settings.shutdown_timeout) }
+                }
                 Message::Request { index, action, caller, answer } => {
                     self.requests += 1;
                     self.answers.insert(self.requests, answer);
                     Input::Request(Request { id: self.requests, index, action, caller })
                 }
             };
-            self.machine.handle(now.into_std(), input);
+            self.step(now, input);
         }
-        if self.machine.next_timer().is_some_and(|at| at <= now.into_std()) {
-            self.machine.handle(now.into_std(), Input::Timer);
+        if self.machine.next_timer().is_some_and(|at| at <= now) {
+            self.step(now, Input::Timer);
             fed = true;
         }
         fed
+    }
+
+    /// Who gets a value changes first, then health, and then the rest happens in the machine's order.
+    fn step(&mut self, now: std::time::Instant, input: Input<SharedFailure>) {
+        self.machine.handle(now, input);
+        let mut rest = Vec::new();
+        while let Some(effect) = self.machine.next_effect() {
+            match effect {
+                Effect::Offer { .. } | Effect::Withdraw { .. } => self.carry_out(effect),
+                _ => rest.push(effect),
+            }
+        }
+        self.publish();
+        rest.into_iter().for_each(|effect| self.carry_out(effect));
     }
 
     fn poll_timer(&mut self, cx: &mut Context<'_>) -> Poll<()> {
@@ -193,7 +198,7 @@ impl Driver {
                 graph.slots.offer(index, false);
                 graph.unit(index).life().advance(Access::Closed { held });
                 let generation = self.machine.status(index).generation;
-                let stop = Box::pin(Stopping::new(graph, index, generation, reason, started).run());
+                let stop = Box::pin(Teardown::new(graph, index, generation, reason, started).run());
                 if self.stop.is_none() {
                     self.stop = Some(stop);
                     return;

@@ -1,6 +1,6 @@
 //! Puts the machine's events and refusals into the form that users see.
 
-use kernel_core::machine::{Cause, Event, Outcome, Refusal};
+use kernel_core::machine::{Event, Outcome, Reason, Refusal};
 use tracing::Level;
 
 use crate::boot::lock;
@@ -62,12 +62,12 @@ pub(super) fn emit(graph: &Graph, event: Event<SharedFailure>) {
         Event::Degraded(failure) => EventKind::Degraded { failure: own(failure) },
         Event::Removed { index, cause } => {
             let reason = match cause {
-                Cause::Failed(failure) | Cause::Recovering(failure) => {
+                Reason::Failed(failure) | Reason::Recovering(failure) => {
                     Removal::Failed(own(failure))
                 }
-                Cause::DependencyFailed(other) => Removal::DependencyFailed(other),
-                Cause::DependencyDisabled(other) => Removal::DependencyDisabled(other),
-                Cause::Disabled | Cause::Down(_) => Removal::Disabled,
+                Reason::DependencyFailed(other) => Removal::DependencyFailed(other),
+                Reason::DependencyDisabled(other) => Removal::DependencyDisabled(other),
+                Reason::Disabled | Reason::Down(_) => Removal::Disabled,
             };
             EventKind::Removed { subsystem: name(index), reason }
         }

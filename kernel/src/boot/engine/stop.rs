@@ -25,7 +25,7 @@ use crate::scope::Owner;
 /// order of destructors is at stake.
 const LINGER: Duration = Duration::from_millis(100);
 
-pub(super) struct Stopping {
+pub(super) struct Teardown {
     graph: Arc<Graph>,
     index: usize,
     life: Arc<Life>,
@@ -36,7 +36,7 @@ pub(super) struct Stopping {
     stuck: bool,
 }
 
-impl Stopping {
+impl Teardown {
     pub(super) fn new(
         graph: &Arc<Graph>,
         index: usize,
@@ -61,13 +61,10 @@ impl Stopping {
         if life.tasks.get().is_some() || !life.work.is_idle() {
             // The tasks of a constructor that failed have nothing to wind up for.
             let graceful = matches!(form, Form::Long(_)) || life.has_value();
-            // The attempts of a constructor are all within one `start`.
-            let announced = self.reason != StopReason::Retry;
-            let begin = if announced { Step::begin } else { Step::unannounced };
-            let mut step = begin(&graph, index, Stage::Drain);
+            let mut step = self.begin(Stage::Drain);
             let failure = self.drain(&mut step, life.tasks(), &life.work, graceful).await;
             self.stuck = failure.is_some() && !life.work.is_idle();
-            if announced { self.end(&step, failure) } else { self.report(failure) }
+            self.end(&step, failure);
         }
         match form {
             Form::Constructed(hooks) if life.has_value() => self.stop_constructed(hooks).await,
@@ -92,8 +89,16 @@ impl Stopping {
         }
     }
 
+    /// The attempts of a constructor are all within one `start`, so clearing one away has no events.
+    fn begin(&self, stage: Stage) -> Step {
+        let begin = if self.reason == StopReason::Retry { Step::unannounced } else { Step::begin };
+        begin(&self.graph, self.index, stage)
+    }
+
     fn end(&self, step: &Step, failure: Option<Failure>) {
-        step.end(self.generation, failure.as_ref());
+        if self.reason != StopReason::Retry {
+            step.end(self.generation, failure.as_ref());
+        }
         self.report(failure);
     }
 
@@ -198,7 +203,7 @@ impl Stopping {
         let had_value = life.has_value();
         let mut step = None;
         if had_value {
-            let step = step.insert(Step::begin(&graph, index, stage));
+            let step = step.insert(self.begin(stage));
             let failure = self.last_hook(step, &mut None).await;
             self.end(step, failure);
             self.wait_for_hook().await;
@@ -226,7 +231,7 @@ impl Stopping {
 
     async fn stop_constructed(&mut self, hooks: &ConstructedHooks) {
         let (graph, life, index) = (self.graph.clone(), self.life.clone(), self.index);
-        let mut step = Step::begin(&graph, index, Stage::Stop);
+        let mut step = self.begin(Stage::Stop);
         let mut failures = Vec::new();
         let owned = hooks.stop_takes == StopTakes::Ownership;
         if !owned

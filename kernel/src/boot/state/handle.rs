@@ -8,7 +8,7 @@ use tokio::sync::{SetOnce, watch};
 use tokio::time::Instant;
 
 use super::graph::Graph;
-use super::inbox::Inbox;
+use super::inbox::{Inbox, Message};
 use crate::boot::journal::Journal;
 use crate::boot::lock;
 use crate::config::{ConfigError, Reloaded, Reloader};
@@ -201,8 +201,9 @@ impl Handle {
 
     pub(crate) fn shut_down(&self, reason: ShutdownReason) {
         // Only the first reason counts.
-        let _ = self.shared.shutdown.set(reason);
-        self.shared.inbox.wake();
+        if self.shared.shutdown.set(reason).is_ok() {
+            let _unless_ended = self.shared.inbox.send(Message::Shutdown);
+        }
     }
 
     /// The machine has begun to shut down. If nobody asked it to, something has failed.

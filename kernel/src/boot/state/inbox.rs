@@ -13,7 +13,14 @@ use crate::error::{Cause, Failure, RecoveryError};
 
 pub(crate) enum Message {
     Input(Input<SharedFailure>),
-    Request { index: usize, action: Action, caller: Option<(usize, u64)>, answer: Answer },
+    /// Through the queue, so that it keeps its place among failures.
+    Shutdown,
+    Request {
+        index: usize,
+        action: Action,
+        caller: Option<(usize, u64)>,
+        answer: Answer,
+    },
 }
 
 pub(crate) type Answer = oneshot::Sender<Result<(), RecoveryError>>;
@@ -40,11 +47,6 @@ impl Inbox {
         drop(queue);
         driver.into_iter().for_each(Waker::wake);
         Ok(())
-    }
-
-    pub(crate) fn wake(&self) {
-        let driver = lock(&self.0).driver.take();
-        driver.into_iter().for_each(Waker::wake);
     }
 
     /// Exchanges the messages for the `empty` queue, and wakes `driver` at the next one.

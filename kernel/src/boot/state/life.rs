@@ -44,6 +44,8 @@ pub(crate) struct Life {
     pub(crate) work: Owner,
     /// Above those tasks, once it has any.
     pub(crate) tasks: OnceLock<Owner>,
+    /// Above those of them that hear no signal.
+    plain: OnceLock<Owner>,
     /// Above the requests that a live collector runs for it. They end before its tasks.
     pub(crate) inbound: OnceLock<Owner>,
     /// Above the tasks that end after its `stop`, once it has any.
@@ -79,6 +81,7 @@ impl Life {
             work: owner.group(),
             owner,
             tasks: OnceLock::new(),
+            plain: OnceLock::new(),
             inbound: OnceLock::new(),
             lasting: OnceLock::new(),
             held: Mutex::new(held),
@@ -103,6 +106,7 @@ impl Life {
         }
         if tasks != Tasks::Keep {
             self.inbound().signal();
+            self.plain.get().into_iter().for_each(Owner::cancel);
             self.tasks.get().into_iter().for_each(Owner::signal);
         }
     }
@@ -130,6 +134,10 @@ impl Life {
 
     pub(crate) fn tasks(&self) -> &Owner {
         self.tasks.get_or_init(|| self.work.group())
+    }
+
+    pub(crate) fn plain_tasks(&self) -> &Owner {
+        self.plain.get_or_init(|| self.tasks().group())
     }
 
     pub(crate) fn inbound(&self) -> &Owner {

@@ -14,7 +14,17 @@ use crate::boot::state::life::Instance;
 ///
 /// Implement the methods as `async fn`, without `#[async_trait]`. Each hook runs as a task of its
 /// own, inside the subsystem's span and contexts, and has a deadline. An error, a panic and a missed
-/// deadline are all failures.
+/// deadline are all failures, and a hook that blocks its thread and returns `Ok` too late has timed out.
+///
+/// | Hook | Runs | Deadline |
+/// |---|---|---|
+/// | `initialize` | One at a time in plan order, before anything starts. If it depends on a constructor, directly or not, just before its own `start`. | `init_timeout`, 90 s |
+/// | `start` | When a constructor would. Events and errors call a constructor `start` too. | `start_timeout`, 90 s |
+/// | `stop` | In its turn to stop, if `start` succeeded. | `stop_timeout`, 10 s |
+/// | `discard` | In place of `stop`, if `start` never ran, failed or was cancelled. | `stop_timeout`, 10 s |
+///
+/// The boot begins no new `start` while a removed subsystem is being discarded, so that whatever
+/// `wants` it finds it gone. The value is dropped inside its last hook.
 // `#[subsystem]` requires `Send + 'static`. As supertraits they would repeat each of its errors.
 pub trait Lifecycle: Subsystem {
     /// Builds the value. Every `initialize` runs, one at a time, before any `start`.

@@ -118,7 +118,7 @@ impl TaskBuilder {
     }
 
     fn spawn_boxed(self, task: Running) {
-        let Some((this, owner, spec)) = self.prepare() else { return };
+        let Some((this, owner, spec)) = self.prepare(true) else { return };
         owner.spawn(spec, timed(this.run(false, task), this.poll_watch()), this.on_end());
     }
 
@@ -132,7 +132,7 @@ impl TaskBuilder {
     }
 
     fn spawn_graceful_boxed(self, task: Box<dyn FnOnce(Stopping) -> Running + Send>) {
-        let Some((this, owner, spec)) = self.prepare() else { return };
+        let Some((this, owner, spec)) = self.prepare(false) else { return };
         let (watch, on_end) = (this.poll_watch(), this.on_end());
         let task = |stopping| timed(async move { this.run(false, task(stopping)).await }, watch);
         owner.spawn_graceful(spec, task, on_end);
@@ -141,7 +141,7 @@ impl TaskBuilder {
     /// Runs `work` on the blocking pool. It cannot be dropped, so it should poll
     /// [`Stopping::is_requested`]. Work that outlasts the `stop_timeout` is a failure.
     pub fn spawn_blocking(self, work: impl FnOnce(Stopping) -> Result<()> + Send + 'static) {
-        let Some((this, owner, spec)) = self.prepare() else { return };
+        let Some((this, owner, spec)) = self.prepare(false) else { return };
         if this.watcher.is_some() {
             // No fault can reach into a thread, so a task of the same name fails in its place.
             let (name, location) = (spec.name.clone(), spec.location);
@@ -159,7 +159,7 @@ impl TaskBuilder {
             let subsystem = home.subsystem;
             return tracing::error!(target: "kernel", "`{subsystem}` has stopped, so `{name}` was dropped");
         };
-        let owner = env.owner(false, None);
+        let owner = env.owner(false, false, None);
         let this = Task { env, name: Arc::from(&*name), on_other_runtime: false, watcher: None };
         let (bindings, span) = (Bindings::capture(), task_span(&name));
         let (work, on_end) = (timed(work, this.poll_watch()), this.on_background_end());
@@ -167,11 +167,11 @@ impl TaskBuilder {
     }
 
     /// `None` once the kernel, or this generation of the subsystem, is gone.
-    fn prepare(self) -> Option<(Task, Owner, TaskSpec)> {
+    fn prepare(self, plain: bool) -> Option<(Task, Owner, TaskSpec)> {
         let Self { home, name, location, runtime, outlives_stop } = self;
         let env = home.upgrade()?;
         let on_other_runtime = runtime.is_some();
-        let owner = env.owner(outlives_stop, runtime);
+        let owner = env.owner(outlives_stop, plain, runtime);
         let (bindings, span) = (env.bindings(), env.span());
         let watcher = env.watcher(&name, location);
         let task = Task { env, name: Arc::from(&*name), on_other_runtime, watcher };
@@ -251,14 +251,17 @@ impl RepeatingTaskBuilder {
     }
 
     fn spawn_boxed(self, graceful: bool, task: Call) {
-        let Some((this, owner, spec)) = self.task.prepare() else { return };
+        let outlives_stop = self.task.outlives_stop;
+        let Some((this, owner, spec)) = self.task.prepare(!graceful) else { return };
+        // A plain one hears it only between runs, so that none begins in vain.
+        let signal = this.env.owner(outlives_stop, false, None).stopping();
         let (watch, on_end) = (this.poll_watch(), this.on_end());
         let runs =
             |stopping| timed(Runs::new(this, self.repeat, graceful, stopping).run_all(task), watch);
         if graceful {
             owner.spawn_graceful(spec, runs, on_end);
         } else {
-            owner.spawn(spec, runs(owner.stopping()), on_end);
+            owner.spawn(spec, runs(signal), on_end);
         }
     }
 }

@@ -70,9 +70,19 @@ impl TaskEnv {
         self.settings().limit(self.0.unit().descriptor, Stage::Drain)
     }
 
-    /// Where a task is spawned: on `runtime`, or else on the kernel's.
-    pub(super) fn owner(&self, outlives_stop: bool, runtime: Option<runtime::Handle>) -> Owner {
-        let owner = if outlives_stop { self.0.life.lasting() } else { self.0.life.tasks() };
+    /// Where a task is spawned: on `runtime`, or else on the kernel's. A `plain` one hears no signal.
+    pub(super) fn owner(
+        &self,
+        outlives_stop: bool,
+        plain: bool,
+        runtime: Option<runtime::Handle>,
+    ) -> Owner {
+        let life = &self.0.life;
+        let owner = match (outlives_stop, plain) {
+            (true, _) => life.lasting(),
+            (false, true) => life.plain_tasks(),
+            (false, false) => life.tasks(),
+        };
         owner.on(runtime.unwrap_or_else(|| self.0.graph.runtime.clone()))
     }
 

@@ -43,6 +43,7 @@ mod logs;
 mod model;
 mod order;
 mod ownership;
+mod races;
 mod recovery;
 mod recovery_model;
 mod requests;

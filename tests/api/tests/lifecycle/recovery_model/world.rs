@@ -14,7 +14,6 @@ pub struct World {
     pub parts: Vec<Part>,
     pub policy: FailurePolicy,
     pub schedule: Schedule,
-    pub real_time: bool,
     /// What every time is a multiple of.
     pub tick: Duration,
     /// How likely each hook or task is to fail.
@@ -61,7 +60,6 @@ impl World {
             parts,
             policy: pick(rng, [FailurePolicy::FailFast, FailurePolicy::Degrade]),
             schedule: pick(rng, [Schedule::Rounds, Schedule::Sequential, Schedule::Eager]),
-            real_time,
             tick,
             fragility: pick(rng, [0.0, 0.1, 0.3]),
             stormy,
