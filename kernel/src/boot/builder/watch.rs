@@ -12,15 +12,17 @@ use anyhow::Context as _;
 use notify::event::{AccessKind, AccessMode, ModifyKind};
 use notify::{Event, EventKind, RecommendedWatcher, RecursiveMode, Watcher as _};
 use tokio::sync::watch;
-use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 
 use super::Builder;
 use crate::Handle;
 use crate::config::Stamp;
+use crate::unwind::pool;
 
 /// How long the files must stay the same before they are read.
 const QUIET: Duration = Duration::from_millis(200);
+/// How long a paused clock waits for the files to be read.
+const READ_TIME: Duration = Duration::from_secs(10);
 /// How many such periods a file is given while its writer still has it open.
 const PERIODS_WHILE_OPEN: u32 = 10;
 
@@ -123,7 +125,7 @@ impl Watcher {
             if self.settle().await && !handle.is_shutting_down() {
                 let handle = handle.clone();
                 // The handle reports the outcome.
-                let _ = spawn_blocking(move || handle.reload()).await;
+                pool::run(READ_TIME, move || drop(handle.reload())).await;
             }
         }
     }
@@ -136,8 +138,9 @@ impl Watcher {
             sleep(QUIET).await;
             let loaded = self.loaded.borrow().clone();
             let stamps = loaded.clone();
-            let look = spawn_blocking(move || stamps.iter().map(Stamp::renew).collect::<Vec<_>>());
-            let Ok(now) = look.await else { return false };
+            let look =
+                pool::run(READ_TIME, move || stamps.iter().map(Stamp::renew).collect::<Vec<_>>());
+            let Some(now) = look.await else { return false };
             if now == loaded {
                 return false;
             }

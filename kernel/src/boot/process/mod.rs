@@ -53,7 +53,7 @@ impl Builder {
     /// | Case | What happens |
     /// |---|---|
     /// | 8 MiB of lines are waiting | The oldest are dropped, and a line says how many. |
-    /// | An error is logged | The caller waits up to 100 ms for it, in case the process is about to die. |
+    /// | An error is logged, or on Unix `process::exit` is called | The caller waits up to 100 ms for the lines so far. |
     /// | `main` ends | It waits for the remaining lines, unless stderr takes nothing for 1 s. After half of the time left of `shutdown_timeout`, it skips to the final error and the last 4 KiB. |
     /// | A second signal or `shutdown_timeout` ends the process | It waits up to 400 ms for the line that says why, and skips older lines to get there. |
     /// | A panic hook was set before `main` | It is called, except while stderr is stalled. The panic is then queued instead. |
@@ -98,6 +98,8 @@ impl Builder {
         // threads then fail to start, and that is an error.
         let runtime = self.build_runtime().context("cannot build the tokio runtime")?;
         output::STDERR.open().context(NO_THREAD)?;
+        #[cfg(unix)]
+        output::flush_at_exit();
         let (handle, limit) = (self.handle(), self.settings.shutdown_timeout);
         let watchdog = Watchdog::start(&handle, runtime.handle(), purpose, limit)?;
         crate::boot::journal::fall_back_to(output::print);

@@ -18,6 +18,7 @@ pub(crate) static STDERR: Queue = Queue::new(|dropped| {
 static LOGGER: OnceLock<LoggerFormat> = OnceLock::new();
 
 /// How the service's logger writes a line, so that the process's own messages can match.
+#[cfg_attr(not(feature = "service"), allow(dead_code, reason = "only a service has a logger"))]
 pub(crate) struct LoggerFormat {
     pub(crate) line: fn(Level, &str) -> String,
     pub(crate) is_json: bool,
@@ -55,6 +56,17 @@ pub(super) fn print_final_error(message: &str) {
 /// Waits at most `limit` for what has been queued. The process may end at any moment afterwards.
 pub(super) fn close(limit: Duration) {
     STDERR.close(limit);
+}
+
+/// Gives the lines that are waiting a moment when the program calls `process::exit`.
+#[cfg(unix)]
+pub(super) fn flush_at_exit() {
+    extern "C" fn flush() {
+        STDERR.flush_briefly();
+    }
+    static REGISTERED: Once = Once::new();
+    // SAFETY: `flush` uses only a static, which is never dropped, and does not unwind.
+    REGISTERED.call_once(|| _ = unsafe { libc::atexit(flush) });
 }
 
 /// Sends panics through the queue, because the default hook blocks on a full stderr.

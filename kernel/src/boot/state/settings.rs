@@ -60,8 +60,16 @@ pub(crate) struct Settings {
     pub(crate) shutdown_timeout: Duration,
     pub(crate) drain_delay: Duration,
     /// The code has chosen the `drain_delay`, so no platform's default applies.
+    #[cfg_attr(
+        not(feature = "service"),
+        allow(dead_code, reason = "only a service has that default")
+    )]
     pub(crate) has_drain_delay: bool,
     /// The kernel runs under `main` or `main_job`.
+    #[cfg_attr(
+        not(feature = "service"),
+        allow(dead_code, reason = "only a service has that default")
+    )]
     pub(crate) owns_process: bool,
     /// The kernel runs under `main_job`.
     pub(crate) is_job: bool,

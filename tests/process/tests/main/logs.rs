@@ -115,10 +115,10 @@ fn rust_log_wins_over_the_config() {
 }
 
 #[test]
-fn an_error_logged_just_before_an_exit_is_written() {
+fn what_is_logged_just_before_an_exit_is_written() {
     let ended = Process::spawn(&mut shop(&[("SHOP_SCRIPT__FRONT", "exits")])).wait();
     assert_eq!(ended.status.code(), Some(3));
-    ended.assert_stderr_has(&["giving up"]);
+    ended.assert_stderr_has(&["giving up", "the last line"]);
 }
 
 #[test]

@@ -10,9 +10,12 @@ use libc::{SIGHUP, SIGQUIT, SIGTERM};
 
 use crate::{shop, teardown};
 
+/// Without those of the pool that writes events, which grows when all of it is busy.
 fn threads(process: &Process) -> Vec<String> {
     let entries = std::fs::read_dir(format!("/proc/{}/task", process.id())).unwrap();
-    entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect()
+    let name = |entry: &std::fs::DirEntry| std::fs::read_to_string(entry.path().join("comm"));
+    let others = entries.flatten().filter(|it| name(it).is_ok_and(|name| name != "kernel-pool\n"));
+    others.map(|entry| entry.file_name().into_string().unwrap()).collect()
 }
 
 /// Reloads and dumps, and waits for both.

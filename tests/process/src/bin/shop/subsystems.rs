@@ -99,6 +99,8 @@ impl Lifecycle for Front {
             }
             "exits" => {
                 tracing::error!("giving up");
+                flood(20);
+                tracing::info!("the last line");
                 std::process::exit(3);
             }
             _ => {}
