@@ -171,6 +171,12 @@ impl Observer {
                 if request.action == Action::Start && request.caller.is_none() && lifts {
                     self.seen[request.index].held = false;
                 }
+                if request.action != Action::Stop
+                    && matches!(result, Err(Refusal::DependencyDown { .. }))
+                {
+                    // It has ended the backoff, and the subsystem starts when what it needs does.
+                    self.seen[request.index].waits_until = None;
+                }
                 self.kinds.extend(match result {
                     Err(Refusal::CallerStopping) => Some("caller stopping"),
                     Err(Refusal::DependencyDown { .. }) => Some("dependency down"),

@@ -17,6 +17,7 @@ mod generate;
 mod measure;
 mod memory;
 mod rebuild;
+mod recovery;
 mod serve;
 mod stack;
 mod table;
@@ -37,6 +38,7 @@ const SUITES: &[(&str, Suite)] = &[
     ("boot", boot::run),
     ("eager", eager::run),
     ("constructed", constructed::run),
+    ("recovery", recovery::run),
     ("compile", compile::run),
     ("compile-large", compile::run_large),
     ("build", build::run),
