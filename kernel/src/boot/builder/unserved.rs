@@ -1,4 +1,4 @@
-//! Finds routes that a plan would leave unserved.
+//! Finds routes that a plan would leave unserved, or serve without their layers.
 //!
 //! It goes by the names of types, since a `Router<S>` may have any `S`, and a program that lacks the
 //! `http` feature makes the same mistake.
@@ -8,14 +8,49 @@ use kernel_core::{Group, Plan, Selection};
 
 use crate::Result;
 
+const ROUTER: &str = "axum::routing::Router";
+
 /// The type arguments of an axum router, or `None` for any other type.
 fn router_arguments(group: Group) -> Option<&'static str> {
-    let arguments = (group.type_name)().strip_prefix("axum::routing::Router")?;
+    let arguments = (group.type_name)().strip_prefix(ROUTER)?;
     (arguments.is_empty() || arguments.starts_with('<')).then_some(arguments)
 }
 
 fn has_its_state(group: Group) -> bool {
     matches!(router_arguments(group), Some("" | "<()>"))
+}
+
+/// Whether the group's type is an `Option`, a `Vec` or the like, with `inner` in it.
+fn wraps(group: Group, inner: &str) -> bool {
+    let name = (group.type_name)();
+    let is_standard =
+        ["core::", "alloc::", "std::", "(", "["].iter().any(|it| name.starts_with(it));
+    is_standard && name.split(|c| "<>()[]&,; ".contains(c)).any(|part| part == inner)
+}
+
+/// Call it with a group that nothing collects, in a plan that has a server.
+fn check_unseen(name: &str, group: Group, runs: bool) -> Result<()> {
+    let refuse_wrapper = |plain: &str| {
+        bail!(
+            "`{name}` contributes `{}`, which the server would ignore\n\
+             help: return one plain `{plain}`; to add nothing, return `{plain}::new()`",
+            group.name
+        )
+    };
+    #[cfg(feature = "http")]
+    {
+        let layers = std::any::type_name::<crate::http::Layers>();
+        if wraps(group, layers) {
+            return refuse_wrapper("Layers");
+        } else if runs && (group.type_name)() == layers {
+            bail!(
+                "`{name}` contributes `Layers`, which only `Web` applies, so the routes would be \
+                 served without them\n\
+                 help: serve them with `Web`, or add the layers to the router of your own server"
+            );
+        }
+    }
+    if runs && wraps(group, ROUTER) { refuse_wrapper("Router") } else { Ok(()) }
 }
 
 /// A job or a selection leaves the server out on purpose. The default plan does not.
@@ -24,14 +59,23 @@ pub(super) fn check_routers(plan: &Plan, selection: &Selection) -> Result<()> {
     // A collector that is replaced or switched off was not forgotten.
     let known = plan.known_subsystems().iter().filter(|node| !node.on_demand).copied();
     let planned = plan.nodes().iter().map(|node| node.descriptor);
-    let collected: Vec<_> = known.chain(planned).flat_map(|node| node.collected()).collect();
+    let collected: Vec<_> =
+        known.clone().chain(planned).flat_map(|node| node.collected()).collect();
     let has_server = running().flat_map(|node| node.collected()).any(has_its_state);
     if !has_server && (selection.for_job || !selection.roots.is_empty()) {
         return Ok(());
     }
+    let is_collected = |group: &Group| collected.iter().any(|it| (it.id)() == (group.id)());
+    if has_server {
+        // A selection of the server does not bring a contributor of the wrong type into the plan.
+        for (node, runs) in running().map(|it| (it, true)).chain(known.map(|it| (it, false))) {
+            let mut unseen = node.contributed().filter(|group| !is_collected(group));
+            unseen.try_for_each(|group| check_unseen(node.name, group, runs))?;
+        }
+    }
     for node in running() {
         let routers = node.contributed().filter(|&group| router_arguments(group).is_some());
-        let mut unserved = routers.filter(|it| collected.iter().all(|c| (c.id)() != (it.id)()));
+        let mut unserved = routers.filter(|group| !is_collected(group));
         let Some(router) = unserved.next() else { continue };
         let (name, written) = (node.name, router.name);
         if !has_its_state(router) {

@@ -61,8 +61,8 @@ use crate::context::Bindings;
 /// WebSocket sessions have left the layers, and go on.
 ///
 /// It is an error of a plan that has `Web` if two subsystems contribute `Layers`, or if the
-/// contributor is `optional`, has `when` or is replaced. One that is `on_demand` counts only when it
-/// is asked for.
+/// contributor is `optional`, has `when` or is replaced. So is an `Option<Layers>`: to add nothing,
+/// contribute `Layers::new()`. One that is `on_demand` counts only when it is asked for.
 #[derive(Clone)]
 #[must_use = "layers do nothing until a subsystem contributes them"]
 pub struct Layers(Route);

@@ -44,6 +44,9 @@ contributors! {
     Asked(on_demand) -> Layers;
     Optional(optional) -> Layers;
     Role(when = |config: &GuardConfig| config.on) -> Layers;
+    MaybeGuard() -> Option<Layers>;
+    SharedGuard() -> std::sync::Arc<Layers>;
+    ManyPages() -> Vec<Router>;
     Implementer(implements = [dyn Policy]) -> Layers;
 }
 
@@ -125,4 +128,20 @@ fn a_selection_of_web_brings_the_layers_unless_they_are_on_demand() {
     assert!(has(program!(Guard, Pages).select::<Web>(), "Guard"));
     assert!(!has(program!(Asked, Pages).select::<Web>(), "Asked"));
     assert!(has(program!(Asked, Pages).select::<Web>().with::<Asked>(), "Asked"));
+}
+
+#[test]
+fn layers_or_routers_in_a_wrapper_are_refused_since_web_would_never_see_them() {
+    let parts = ["`MaybeGuard` contributes `Option<Layers>`", "`Layers::new()`"];
+    assert_refused(program!(MaybeGuard, Pages).with::<Web>(), &parts);
+    assert_refused(program!(MaybeGuard, Pages).select::<Web>(), &parts);
+    assert_refused(program!(SharedGuard, Pages).with::<Web>(), &["`SharedGuard`"]);
+    let parts = ["`ManyPages` contributes `Vec<Router>`", "`Router::new()`"];
+    assert_refused(program!(ManyPages).with::<Web>(), &parts);
+    program!(MaybeGuard, Pages).select::<Pages>().plan().unwrap();
+}
+
+#[test]
+fn a_server_of_ones_own_does_not_serve_the_routers_without_their_layers() {
+    assert_refused(program!(Guard, Pages, OwnServer), &["`Guard`", "only `Web` applies"]);
 }
