@@ -40,6 +40,11 @@ impl HookEnv {
         collector.collect_from(&running)
     }
 
+    /// Once it is true, a later generation may have been offered already.
+    pub(crate) fn is_withdrawn(&self) -> bool {
+        self.life.access() >= Access::Withdrawn
+    }
+
     /// Takes every `T` that this generation has contributed.
     pub(crate) fn take_contributions<T: Send + 'static>(&self) -> Vec<T> {
         self.life.cells::<T>(false).iter().filter_map(|cell| lock(cell).take()).collect()

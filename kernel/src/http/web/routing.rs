@@ -166,6 +166,8 @@ impl Routing {
 impl LiveCollector for Routing {
     fn collect_from(&self, contributors: &[HookEnv]) -> Result<()> {
         let _editing = self.editing.lock().unwrap_or_else(PoisonError::into_inner);
+        // While this call waited for the lock, one may have restarted, and must not replace its successor.
+        let contributors: Vec<_> = contributors.iter().filter(|it| !it.is_withdrawn()).collect();
         let table = self.table();
         let mut routers = table.routers.clone();
         routers.retain(|old| contributors.iter().all(|new| new.index != old.id.contributor));
