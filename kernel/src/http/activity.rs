@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex};
 use tokio::sync::Notify;
 
 use super::lock;
-use super::send_queue::SendQueue;
+use super::transport::Transport;
 
 #[derive(Default)]
 pub(super) struct Activity {
@@ -22,15 +22,19 @@ pub(super) struct Activity {
     open_ended: Arc<()>,
     recently_busy: Flag,
     requests: AtomicU64,
+    /// Counted only while the connection is duplex.
+    reads: AtomicU64,
     written: AtomicU64,
     /// Streams that have been cut, and of which hyper still holds a part.
     stuck_streams: AtomicUsize,
-    pub(super) send_queue: SendQueue,
+    pub(super) transport: Transport,
     pub(super) write_is_blocked: Flag,
     /// The last request's body has not been read to its end.
     pub(super) has_unread_upload: Flag,
     /// A stream has been cut since the last request.
     pub(super) has_cut_stream: Flag,
+    /// Its listener's handshake had to wait for the peer.
+    pub(super) has_handshake: Flag,
     /// The peer may send at any time, as over HTTP/2 or a WebSocket.
     pub(super) is_duplex: Flag,
     /// It carries another protocol, whose idleness we cannot see.
@@ -90,21 +94,38 @@ impl Activity {
         self.requests.load(Relaxed)
     }
 
+    pub(super) fn heard_from_peer(&self) {
+        if self.is_duplex.get() {
+            self.reads.fetch_add(1, Relaxed);
+        }
+    }
+
+    /// A number that changes with each request, and with all that an HTTP/2 peer sends as it reads.
+    pub(super) fn signs_of_use(&self) -> u64 {
+        self.requests() + self.reads.load(Relaxed)
+    }
+
     pub(super) fn wrote(&self, bytes: usize) {
         self.written.fetch_add(bytes as u64, Relaxed);
     }
 
     /// A number that changes whenever the peer takes something that was written.
     pub(super) fn progress(&self) -> u64 {
-        self.written.load(Relaxed).wrapping_sub(self.send_queue.read().unacknowledged as u64)
+        self.written.load(Relaxed).wrapping_sub(self.transport.queued().unacknowledged as u64)
     }
 
     pub(super) fn has_work(&self) -> bool {
         Arc::strong_count(&self.work) > 1
     }
 
-    pub(super) fn has_stuck_stream(&self) -> bool {
+    fn has_stuck_stream(&self) -> bool {
         self.stuck_streams.load(Relaxed) > 0
+    }
+
+    /// Whether all that its peer has yet to read belongs to streams that were cut.
+    pub(super) fn owes_only_cut_streams(&self) -> bool {
+        let stuck = self.stuck_streams.load(Relaxed) as u64;
+        stuck > 0 && (!self.is_duplex.get() || self.requests() == stuck)
     }
 
     pub(super) fn is_busy(&self) -> bool {

@@ -9,9 +9,13 @@ use tokio::time::{Instant, timeout};
 
 use super::activity::{Activity, Flag};
 use super::lock;
+use super::upload::SILENCE;
 
 /// A connection that has been idle for less is about to send a request, most likely.
 const SHORTEST_IDLE: Duration = Duration::from_millis(100);
+
+/// A distant client needs two round trips for a TLS handshake, and can send no request until then.
+const SHORTEST_HANDSHAKE: Duration = Duration::from_secs(1);
 
 /// How long to wait for an evicted connection to close, or for a busy one to fall idle.
 const RETRY_AFTER: Duration = Duration::from_millis(25);
@@ -51,7 +55,7 @@ struct Connections {
 
 struct Connection {
     activity: Arc<Activity>,
-    /// Its count of requests when a scan first found it idle, and when that was. Requests
+    /// Its signs of use when a scan first found it idle, and when that was. Requests
     /// themselves never touch the pool.
     idle: Option<(u64, Instant)>,
 }
@@ -123,9 +127,9 @@ impl Connections {
             let key = self.cursor;
             self.cursor = (key + 1) % self.open.capacity();
             if let Some(connection) = self.open.get_mut(key)
-                && connection.idle_for(now) >= SHORTEST_IDLE
+                && connection.idle_for(now) >= connection.shortest_idle()
             {
-                if connection.activity.send_queue.read().unsent == 0 {
+                if connection.activity.transport.queued().unsent == 0 {
                     return Some(connection.activity.clone());
                 }
                 // Its peer is still reading the last answer.
@@ -138,12 +142,23 @@ impl Connections {
 }
 
 impl Connection {
+    fn shortest_idle(&self) -> Duration {
+        if self.activity.is_duplex.get() {
+            // Its peer may be reading an answer that has arrived, and a reset would make it give up.
+            SILENCE
+        } else if self.activity.has_handshake.get() && self.activity.requests() == 0 {
+            SHORTEST_HANDSHAKE
+        } else {
+            SHORTEST_IDLE
+        }
+    }
+
     fn idle_for(&mut self, now: Instant) -> Duration {
-        let requests = self.activity.requests();
+        let signs = self.activity.signs_of_use();
         self.idle = match self.idle {
             _ if !self.activity.is_evictable() => None,
-            Some((before, since)) if before == requests => Some((before, since)),
-            _ => Some((requests, now)),
+            Some((before, since)) if before == signs => Some((before, since)),
+            _ => Some((signs, now)),
         };
         self.idle.map_or(Duration::ZERO, |(_, since)| now - since)
     }

@@ -137,7 +137,7 @@ impl Connection {
                 match unless(http, unless(stalled, self.goodbye())).await {
                     Ok(ended) => ended,
                     Err(Ok(())) => return None,
-                    Err(Err(())) => return (!activity.has_stuck_stream()).then_some(()),
+                    Err(Err(())) => return (!activity.owes_only_cut_streams()).then_some(()),
                 }
             }
         };
@@ -147,7 +147,9 @@ impl Connection {
         Some(())
     }
 
+    /// Polled only if the handshake has to wait.
     async fn handshake_is_late(&self) {
+        self.activity().has_handshake.set(true);
         let stop = async {
             self.tasks.host.stop_requested().await;
             sleep(SILENCE).await;

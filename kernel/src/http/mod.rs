@@ -21,6 +21,7 @@ mod stall;
 mod tasks;
 mod tls;
 mod trace;
+mod transport;
 mod upload;
 mod web;
 #[cfg(feature = "websocket")]

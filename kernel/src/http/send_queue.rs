@@ -4,13 +4,6 @@
 
 use tokio::net::TcpStream;
 
-/// Can be read while hyper or a session has the socket.
-#[derive(Default)]
-pub(super) struct SendQueue {
-    #[cfg(target_os = "linux")]
-    descriptor: std::sync::Mutex<Option<std::os::fd::RawFd>>,
-}
-
 /// In bytes.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) struct Queued {
@@ -32,31 +25,19 @@ impl Queued {
 }
 
 #[cfg(target_os = "linux")]
-impl SendQueue {
-    /// The socket's owner calls this with `None` before it closes the socket.
-    pub(super) fn watch(&self, socket: Option<&TcpStream>) {
-        *super::lock(&self.descriptor) = socket.map(std::os::fd::AsRawFd::as_raw_fd);
-    }
-
-    pub(super) fn read(&self) -> Queued {
-        let locked = super::lock(&self.descriptor);
-        let Some(descriptor) = *locked else { return Queued::default() };
-        let ask = |request| {
-            let mut bytes: libc::c_int = 0;
-            // SAFETY: both requests only write one `int`, and the pointer is to a live one. The
-            // lock keeps the socket open. After an error, `bytes` is still zero.
-            unsafe { libc::ioctl(descriptor, request, &raw mut bytes) };
-            usize::try_from(bytes).unwrap_or(0)
-        };
-        Queued { unacknowledged: ask(libc::TIOCOUTQ), unsent: ask(libc::SIOCOUTQNSD as _) }
-    }
+pub(super) fn read(socket: &TcpStream) -> Queued {
+    let ask = |request| {
+        let (descriptor, mut bytes): (_, libc::c_int) =
+            (std::os::fd::AsRawFd::as_raw_fd(socket), 0);
+        // SAFETY: the borrow keeps the socket open. On a socket, both requests only write one `int`,
+        // and the pointer is to a live one. After an error, `bytes` is still zero.
+        unsafe { libc::ioctl(descriptor, request, &raw mut bytes) };
+        usize::try_from(bytes).unwrap_or(0)
+    };
+    Queued { unacknowledged: ask(libc::TIOCOUTQ), unsent: ask(libc::SIOCOUTQNSD as _) }
 }
 
 #[cfg(not(target_os = "linux"))]
-impl SendQueue {
-    pub(super) fn watch(&self, _: Option<&TcpStream>) {}
-
-    pub(super) fn read(&self) -> Queued {
-        Queued::default()
-    }
+pub(super) fn read(_: &TcpStream) -> Queued {
+    Queued::default()
 }

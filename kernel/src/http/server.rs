@@ -154,7 +154,7 @@ impl Server {
     /// At the cap, a warning is logged, once a minute at most, and a new connection waits for the
     /// first of these to close:
     ///
-    /// - one that has been idle for 100 ms;
+    /// - one that has been idle for 100 ms, or for 1 s in a TLS handshake, or for 2 s over HTTP/2;
     /// - the next to answer a request, unless it is an HTTP/2 connection with a stream open;
     /// - one whose peer has read nothing from its socket for the idle timeout.
     ///

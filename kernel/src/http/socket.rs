@@ -1,7 +1,6 @@
 //! A connection's socket: lent to hyper, then closed so that the last answer gets through, or so
 //! that the peer sees that it did not.
 
-use std::any::Any;
 use std::future::poll_fn;
 use std::io::{self, IoSlice, Write as _};
 use std::pin::Pin;
@@ -11,13 +10,13 @@ use std::time::Duration;
 
 use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::TcpStream;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout};
 
 use super::Listener;
 use super::capacity::Permit;
 use super::tasks::Host;
+use super::transport::Io;
 use super::upload::SILENCE;
 
 /// How long a peer that has its whole answer may go on sending.
@@ -26,14 +25,8 @@ const LONGEST_LINGER: Duration = Duration::from_secs(30);
 /// How often a closing socket looks at its send queue.
 const LOOK_PERIOD: Duration = Duration::from_millis(25);
 
-/// The type is erased so that hyper is compiled once for all listeners.
-trait Io: AsyncRead + AsyncWrite + Any + Unpin + Send {}
-
-impl<I: AsyncRead + AsyncWrite + Any + Unpin + Send> Io for I {}
-
+/// The right to read and write a connection's transport, which closes when this is dropped.
 pub(super) struct Socket {
-    io: Box<dyn Io>,
-    tcp: fn(&dyn Any) -> Option<&TcpStream>,
     permit: Arc<Permit>,
     close: Close,
 }
@@ -49,20 +42,26 @@ enum Close {
 
 impl Socket {
     pub(super) fn new<L: Listener>(io: L::Io, permit: Arc<Permit>) -> Self {
-        permit.activity().send_queue.watch(L::tcp_stream(&io));
-        let tcp: fn(&dyn Any) -> Option<&TcpStream> = |io| L::tcp_stream(io.downcast_ref()?);
-        Self { io: Box::new(io), tcp, permit, close: Close::Nothing }
+        permit.activity().transport.open::<L>(io);
+        Self { permit, close: Close::Nothing }
+    }
+
+    fn read(&self, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        let activity = self.permit.activity();
+        let read = activity.transport.with_io(|io| io.poll_read(cx, buffer));
+        if read.is_ready() {
+            activity.heard_from_peer();
+        }
+        read
     }
 
     /// The operating system is told ahead, so that this holds even if the process dies. Only TCP
     /// has a reset.
     fn set_close(&mut self, close: Close) {
         self.close = close;
-        if let Some(tcp) = (self.tcp)(&*self.io) {
-            let linger = (close == Close::Unfinished).then_some(Duration::ZERO);
-            // This fails only if the peer has already gone.
-            let _ = SockRef::from(tcp).set_linger(linger);
-        }
+        let linger = (close == Close::Unfinished).then_some(Duration::ZERO);
+        // This fails only if the peer has already gone.
+        self.permit.activity().transport.with_tcp(|tcp| SockRef::from(tcp).set_linger(linger).ok());
     }
 
     /// The socket comes back through the channel when the borrower drops it.
@@ -73,7 +72,7 @@ impl Socket {
 
     /// Closes the socket once the peer has its answer and has stopped sending. Input to a closed
     /// socket resets the connection, and the reset overtakes the answer (RFC 9112, section 9.6).
-    pub(super) async fn close(mut self, host: &Host, idle_timeout: Duration) {
+    pub(super) async fn close(self, host: &Host, idle_timeout: Duration) {
         if self.close == Close::Unfinished {
             return;
         }
@@ -84,12 +83,13 @@ impl Socket {
         let mut expects_input = activity.is_duplex.get() || activity.has_unread_upload.get();
         let (mut is_shut_down, mut scratch) = (false, Vec::with_capacity(16 * 1024));
         let mut discard = |cx: &mut Context<'_>| {
-            is_shut_down = is_shut_down || Pin::new(&mut self.io).poll_shutdown(cx).is_ready();
+            is_shut_down =
+                is_shut_down || activity.transport.with_io(|io| io.poll_shutdown(cx)).is_ready();
             let mut buffer = ReadBuf::uninit(scratch.spare_capacity_mut());
-            Pin::new(&mut self.io).poll_read(cx, &mut buffer).map_ok(|()| buffer.filled().len())
+            self.read(cx, &mut buffer).map_ok(|()| buffer.filled().len())
         };
 
-        let mut queued = activity.send_queue.read();
+        let mut queued = activity.transport.queued();
         let (mut last_progress, mut last_input) = (Instant::now(), Instant::now());
         loop {
             let wait =
@@ -99,7 +99,7 @@ impl Socket {
                 Ok(Ok(_)) => (expects_input, last_input) = (true, Instant::now()),
                 Err(_) => {}
             }
-            let before = std::mem::replace(&mut queued, activity.send_queue.read());
+            let before = std::mem::replace(&mut queued, activity.transport.queued());
             if queued != before {
                 last_progress = Instant::now();
             }
@@ -127,7 +127,7 @@ impl Socket {
 
 impl Drop for Socket {
     fn drop(&mut self) {
-        self.permit.activity().send_queue.watch(None);
+        self.permit.activity().transport.close();
     }
 }
 
@@ -147,8 +147,8 @@ impl Lent {
         if socket.close == Close::Nothing && socket.permit.activity().ends_with_close.get() {
             socket.set_close(Close::Unfinished);
         }
-        let written = write(Pin::new(&mut *socket.io));
         let activity = socket.permit.activity();
+        let written = activity.transport.with_io(write);
         activity.write_is_blocked.set(written.is_pending());
         if let Poll::Ready(Ok(bytes @ 1..)) = written {
             activity.wrote(bytes);
@@ -172,7 +172,7 @@ impl AsyncRead for Lent {
         cx: &mut Context<'_>,
         buf: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.socket().io).poll_read(cx, buf)
+        self.socket().read(cx, buf)
     }
 }
 
@@ -201,7 +201,8 @@ impl AsyncWrite for Lent {
     }
 
     fn is_write_vectored(&self) -> bool {
-        self.0.as_ref().is_some_and(|(socket, _)| socket.io.is_write_vectored())
+        let transport = self.0.as_ref().map(|(socket, _)| &socket.permit.activity().transport);
+        transport.is_some_and(|transport| transport.with_io(|io| io.is_write_vectored()))
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {

@@ -49,7 +49,7 @@ const READ_PERIOD: Duration = Duration::from_secs(60);
 /// logged and the old certificate stays.
 ///
 /// A [handshake](Listener::handshake) runs in its connection's task, for 10 s at most. At the cap on
-/// connections, one that is under way counts as idle. A failed one is logged at the level `debug`.
+/// connections, one makes room after 1 s. A failed one is logged at the level `debug`.
 ///
 /// The cryptography is ring's, which has no post-quantum key exchange. For another provider, such as
 /// aws-lc-rs, call rustls' `CryptoProvider::install_default` before the boot.

@@ -7,7 +7,7 @@ use axum::{Router, middleware};
 use http::{Method, Request};
 use kernel::http::{Server, cancel_on_disconnect};
 
-use crate::client::{self, Client, VERSIONS, Version, ok};
+use crate::client::{self, Client, VERSIONS, Version, ok, send_raw};
 use crate::fixture::{Log, Running, log, serve, serve_with};
 
 /// The second step is a fork, which must survive too.
@@ -111,4 +111,30 @@ async fn one_connection_cannot_pile_up_handlers_by_cancelling_its_requests() {
     log.seen("handler ended").await;
     assert_eq!(client.request(request(Method::POST, "/")).await.unwrap().status(), 200);
     app.shutdown().await.unwrap();
+}
+
+#[tokio::test]
+async fn an_upload_that_its_client_broke_off_does_not_pass_for_whole() {
+    let upload = async |body: axum::body::Body| {
+        log().push("uploading");
+        let whole = axum::body::to_bytes(body, 1024).await;
+        log().push(if whole.is_ok() { "looks whole" } else { "broke off" });
+    };
+    let chunked = b"POST / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n";
+    // The preface, SETTINGS, the HEADERS of `POST /`, and DATA.
+    let http_2 = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0\
+        \0\0\x06\x01\x04\0\0\0\x01\x83\x86\x84\x01\x01a\0\0\x01\0\0\0\0\0\x01a";
+    let reset = |reason: u8| vec![0, 0, 4, 3, 0, 0, 0, 0, 1, 0, 0, 0, reason];
+    let (no_error, cancel) = (reset(0), reset(8));
+    let cases: [(&[u8], &[u8]); 4] =
+        [(chunked, b""), (http_2, b""), (http_2, &no_error), (http_2, &cancel)];
+    for (beginning, end) in cases {
+        let Running { app, address, log } = serve(Router::new().route("/", post(upload))).await;
+        let mut client = send_raw(address, beginning).await;
+        log.seen("uploading").await;
+        tokio::io::AsyncWriteExt::write_all(&mut client, end).await.unwrap();
+        tokio::io::AsyncWriteExt::shutdown(&mut client).await.unwrap();
+        app.shutdown().await.unwrap();
+        assert_eq!(log.entries(), ["uploading", "broke off", "storage closed"], "{end:?}");
+    }
 }

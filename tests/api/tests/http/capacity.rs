@@ -1,13 +1,19 @@
 //! The cap on connections.
 
-use std::time::Duration;
+use std::io::ErrorKind;
+use std::time::{Duration, Instant};
 
 use axum::Router;
 use axum::routing::get;
+use futures_util::future::join_all;
+use http_body_util::BodyExt;
 use kernel::http::Server;
+use tokio::net::TcpStream;
+use tokio::sync::watch;
 
 use crate::client::{self, Client, VERSIONS, Version, ok, send_raw, until_closed};
 use crate::fixture::{Running, log, serve_with, soon};
+use crate::frames::{Frames, MEDIUM};
 
 async fn capped_at(cap: usize) -> Running {
     let slow = async || {
@@ -121,4 +127,50 @@ async fn a_shutdown_at_the_cap_closes_the_port_first_and_answers_all_who_waited(
         assert!(until_closed(client).await.ends_with(b"at last"));
     }
     app.wait().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_shutdown_at_the_cap_is_quick_and_answers_every_request_of_clients_that_reconnect() {
+    let work = async || tokio::time::sleep(Duration::from_millis(20)).await;
+    let (server, router) = (Server::new().max_connections(4), Router::new().route("/", get(work)));
+    let Running { app, address, .. } = serve_with(server, router, |builder| builder).await;
+    let answers = watch::Sender::new([0; 12]);
+    let keep_asking = async |client: usize| loop {
+        let stream = match TcpStream::connect(address).await {
+            Ok(stream) => stream,
+            Err(error) => return assert_eq!(error.kind(), ErrorKind::ConnectionRefused),
+        };
+        let mut connection = Client::over(stream, Version::Http1).await;
+        let mut is_last = false;
+        while !is_last {
+            let response = connection.send("/").await.unwrap();
+            assert_eq!(response.status(), 200);
+            is_last = response.headers().contains_key("connection");
+            response.collect().await.unwrap();
+            answers.send_modify(|answers| answers[client] += 1);
+        }
+    };
+    let stop = async {
+        answers.subscribe().wait_for(|answers| answers.iter().all(|&it| it >= 3)).await.unwrap();
+        let began = Instant::now();
+        app.shutdown().await.unwrap();
+        assert!(began.elapsed() < Duration::from_secs(3), "{:?}", began.elapsed());
+    };
+    soon(async { tokio::join!(join_all((0..12).map(&keep_asking)), stop) }).await;
+}
+
+#[tokio::test]
+async fn an_http_2_client_that_is_still_reading_its_answer_is_not_taken_for_idle() {
+    let router = Router::new().route("/", get(async || "x".repeat(MEDIUM)));
+    let server = Server::new().max_connections(1);
+    let Running { app, address, .. } = serve_with(server, router, |builder| builder).await;
+    let mut slow = Frames::connect(address).await;
+    slow.get(1, "/").await;
+    let (length, newcomer) = tokio::join!(slow.read_slowly(1), client::get(address, "/"));
+    assert_eq!((length, newcomer.0), (MEDIUM, 200));
+
+    let mut idle = Client::connect(address, Version::Http2).await;
+    idle.get("/").await.unwrap();
+    assert_eq!(client::get(address, "/").await.0, 200);
+    app.shutdown().await.unwrap();
 }

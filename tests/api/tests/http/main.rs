@@ -9,10 +9,13 @@ mod closing;
 mod context;
 mod drain;
 mod fixture;
+mod frames;
 mod health;
 mod probes;
 mod serving;
 mod slow_peers;
 mod traces;
+#[cfg(target_os = "linux")]
+mod transport;
 mod web;
 mod websocket;

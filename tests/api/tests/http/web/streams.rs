@@ -24,6 +24,7 @@ use tokio::net::TcpStream;
 use super::{Running, Shop, blog_routes, log, site};
 use crate::client::{Client, VERSIONS, Version, ok, send_raw, until_closed};
 use crate::fixture::soon;
+use crate::frames::{Frames, MEDIUM};
 
 pub const EVENTS: [(http::HeaderName, &str); 1] = [(CONTENT_TYPE, "text/event-stream")];
 
@@ -220,6 +221,19 @@ async fn a_slow_reader_gets_a_whole_answer_on_a_connection_that_also_had_a_strea
     let (stopped, length) = soon(async { tokio::join!(running.app.shutdown(), read_late) }).await;
     stopped.unwrap();
     assert_eq!(length, LENGTH);
+}
+
+#[tokio::test]
+async fn a_cut_stream_that_nobody_reads_takes_no_other_answer_on_its_connection_with_it() {
+    let blog = || blog_routes().route("/medium", get(async || "x".repeat(MEDIUM)));
+    let running = site(streams, blog).boot().await;
+    let mut client = Frames::connect(running.address).await;
+    client.get(1, "/flood").await;
+    running.restart_shop().await;
+    client.get(3, "/medium").await;
+    let (stopped, length) = tokio::join!(running.app.shutdown(), client.read_slowly(3));
+    stopped.unwrap();
+    assert_eq!(length, MEDIUM);
 }
 
 #[tokio::test]

@@ -303,7 +303,7 @@ async fn clients_that_never_finish_a_handshake_hold_up_no_request_and_no_shutdow
         let pki = Pki::new();
         let running = pki.site().set("http.max_connections", cap).boot().await;
         let mut stalled = Vec::new();
-        for opening in [HALF_A_HELLO, b""].repeat(10) {
+        for opening in [HALF_A_HELLO, b""].repeat(6) {
             stalled.push(send_raw(running.address, opening).await);
         }
         let began = Instant::now();
@@ -312,6 +312,20 @@ async fn clients_that_never_finish_a_handshake_hold_up_no_request_and_no_shutdow
         running.app.shutdown().await.unwrap();
         assert!(began.elapsed() < Duration::from_secs(8), "{:?}", began.elapsed());
     }
+}
+
+#[tokio::test]
+async fn at_the_cap_a_distant_client_has_time_to_finish_its_handshake() {
+    let pki = Pki::new();
+    let running = pki.site().set("http.max_connections", "1").boot().await;
+    let tcp = TcpStream::connect(running.address).await.unwrap();
+    let mut handshake = std::pin::pin!(pki.handshake(tcp, Version::Http1, None));
+    // It sends its hello, and the reply takes a while to reach it.
+    assert!(futures_util::FutureExt::now_or_never(handshake.as_mut()).is_none());
+    let _newcomer = send_raw(running.address, b"").await;
+    tokio::time::sleep(Duration::from_millis(300)).await;
+    let mut distant = Client::over(handshake.await.unwrap(), Version::Http1).await;
+    assert_eq!(distant.get("/").await.unwrap(), ok("hello"));
 }
 
 #[tokio::test]
