@@ -107,10 +107,10 @@ pub(crate) fn entry(attributes: &[Attribute], ty: &Type) -> Entry {
 fn injected(declaration: &Declaration, entry @ Entry { ty, from, .. }: &Entry) -> TokenStream {
     let how = syn::Token![_](entry.ends().0);
     let is_rebuilt = declaration.args.is_rebuilt() || matches!(declaration.of, Macro::Mark(..));
-    let life = if is_rebuilt { quote!(Rebuilt) } else { quote!(BuiltOnce) };
+    let calls = if is_rebuilt { quote!(Rebuilt) } else { quote!(BuiltOnce) };
     let (name, arguments) = match from {
         Some(from) => ("InjectFrom", quote!(#from)),
-        None => ("Inject", quote!(__k::#life)),
+        None => ("Inject", quote!(__k::#calls)),
     };
     let name = Ident::new(name, proc_macro2::Span::call_site());
     quote!(<#ty as __k::#name<'_, Self, #arguments, #how>>)

@@ -13,11 +13,11 @@ use crate::boot::{Handle, HookEnv, Spawner, Start};
 
 const RUNNING: &str = "a dependency starts before its dependents and stops after them";
 
-/// The `Life` of a subsystem whose constructor runs once.
+/// The `Calls` of a subsystem whose constructor runs once.
 #[derive(Debug)]
 pub enum BuiltOnce {}
 
-/// The `Life` of a subsystem with `retry` or `restart`, and of a marked function.
+/// The `Calls` of a subsystem with `retry` or `restart`, and of a marked function.
 #[derive(Debug)]
 pub enum Rebuilt {}
 
@@ -32,7 +32,7 @@ pub enum Rebuilt {}
     note = "the others are `Wanted<T>`, `Handle`, `Spawner`, `&Start<Self>`, `Keyed<K>`, `&KeyName` (with \
             `per` a config) and `Collected<T>` (of a `Clone` type, if `{S}` may be built again)"
 )]
-pub trait Inject<'a, S, Life = BuiltOnce, How = Own>: Sized {
+pub trait Inject<'a, S, Calls = BuiltOnce, How = Own>: Sized {
     /// What it means for the plan.
     const EDGE: Edge;
 
