@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use kernel_core::Plan;
 
-use super::Outcome;
+use super::keys;
 use super::observer::{Observer, Tasks};
 use super::teardowns::wrong_teardowns;
+use super::{Case, Outcome};
 use crate::event::EventKind;
 use crate::{FailurePolicy, Stage};
 
@@ -15,6 +16,8 @@ use crate::{FailurePolicy, Stage};
 pub(super) struct Baseline {
     pub(super) tasks: Tasks,
     pub(super) held_contexts: Vec<&'static str>,
+    /// The subsystems that exist for each key.
+    per_key: Vec<&'static str>,
     restarting_tasks: Vec<(&'static str, Arc<str>)>,
 }
 
@@ -25,10 +28,15 @@ impl Baseline {
             _ => None,
         });
         Self {
+            per_key: clean.per_key(),
             tasks: observer.tasks(),
             held_contexts: observer.held_contexts(),
             restarting_tasks: restarting.collect(),
         }
+    }
+
+    pub(super) fn is_of_a_key(&self, case: Case) -> bool {
+        case.subsystem().is_some_and(|subsystem| self.per_key.contains(&subsystem))
     }
 }
 
@@ -39,7 +47,8 @@ pub(super) fn audit(outcome: &Outcome, baseline: &Baseline) -> Vec<String> {
     // An unexpected failure changes all that follows, and saying so would only distract from it.
     if let Some((plan, policy)) = outcome.plan().filter(|_| problems.is_empty()) {
         problems.extend(wrong_ending(outcome, plan, policy));
-        problems.extend(wrong_teardowns(plan, &outcome.events));
+        problems.extend(wrong_teardowns(plan, &Vec::from_iter(outcome.kernel_events().cloned())));
+        problems.extend(keys::wrong_teardowns_in_keys(plan, &outcome.events));
     }
     problems
 }
@@ -47,7 +56,9 @@ pub(super) fn audit(outcome: &Outcome, baseline: &Baseline) -> Vec<String> {
 /// The failures that the case did not inject.
 fn unexpected_failures(outcome: &Outcome) -> Vec<String> {
     let of_subsystems = outcome.events.iter().filter_map(|event| match event.kind() {
-        EventKind::Failed { failure, .. } if !outcome.case.injected(failure) => {
+        EventKind::Failed { failure, .. }
+            if !outcome.case.injected(failure) && !keys::passes_on_the_fault(outcome, failure) =>
+        {
             Some(failure.to_string())
         }
         _ => None,
@@ -87,6 +98,9 @@ fn wrong_ending(outcome: &Outcome, plan: &Plan, policy: FailurePolicy) -> Option
         let error = outcome.error.as_ref().filter(|e| !(case.interrupts() && e.is_interrupted()));
         return error.map(|error| format!("nothing failed, yet the kernel ended with: {error}"));
     };
+    if keys::set_of(plan, name).is_some() {
+        return keys::wrong_ending(outcome, name);
+    }
     let nodes = plan.nodes();
     // Configs come first in the plan, and may share a subsystem's name.
     let Some(index) = nodes.iter().rposition(|node| node.descriptor.name == name) else {

@@ -2,8 +2,10 @@
 
 use std::fmt;
 use std::future::{pending, poll_fn};
+use std::iter::once;
 use std::panic::resume_unwind;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::Poll;
 use std::time::Duration;
 
@@ -76,7 +78,8 @@ impl fmt::Display for Fault {
 impl Builder {
     /// Puts `fault` into a hook of `S`. Faults in the same hook follow the order of the calls.
     ///
-    /// A constructor's stage is `Start`. The fault is triggered in each attempt and generation.
+    /// A constructor's stage is `Start`. The fault is triggered in each attempt and generation,
+    /// and for each key.
     ///
     /// The boot fails before any user code runs if `S` is not in the plan or is replaced, so a
     /// test cannot pass because its fault was never triggered. So it does if `S` is in the
@@ -127,8 +130,14 @@ impl Builder {
             "cannot cancel `{stage}`: use Initialize or Start"
         );
         let (subsystem, handle) = (name.into(), self.handle());
-        let injection =
-            Injection { subsystem: subsystem.clone(), stage, fault, rehearsed: false, handle };
+        let injection = Injection {
+            subsystem: subsystem.clone(),
+            stage,
+            fault,
+            rehearsed: false,
+            spent: None,
+            handle,
+        };
         self.interceptor(Arc::new(injection)).companion("fault injection", move |handle| {
             require_hook(&handle, &subsystem, stage)?;
             Ok(Box::pin(pending()))
@@ -136,15 +145,33 @@ impl Builder {
     }
 }
 
-/// Adds the fault of one case of a rehearsal.
-pub(super) fn rehearse(builder: Builder, subsystem: &str, stage: Stage, fault: Fault) -> Builder {
+/// Adds the fault of one case of a rehearsal. With `first_only`, only the first call of the hook meets it.
+pub(super) fn rehearse(
+    builder: Builder,
+    subsystem: &str,
+    stage: Stage,
+    fault: Fault,
+    first_only: bool,
+) -> Builder {
+    let spent = first_only.then(AtomicBool::default);
     let (subsystem, handle) = (subsystem.to_owned(), builder.handle());
-    builder.interceptor(Arc::new(Injection { subsystem, stage, fault, rehearsed: true, handle }))
+    builder.interceptor(Arc::new(Injection {
+        subsystem,
+        stage,
+        fault,
+        rehearsed: true,
+        spent,
+        handle,
+    }))
 }
 
 fn require_hook(handle: &Handle, name: &str, stage: Stage) -> crate::Result<()> {
     let plan = handle.plan().ok_or_else(|| anyhow!("there is no plan"))?;
-    let running = || plan.subsystems().filter(|planned| !planned.is_replaced());
+    let running = || {
+        plan.subsystems()
+            .flat_map(|it| once(it).chain(it.per_key()))
+            .filter(|planned| !planned.is_replaced())
+    };
     let Some(planned) = running().find(|planned| planned.name().eq_ignore_ascii_case(name)) else {
         let names: Vec<_> = running().map(|planned| planned.name()).collect();
         bail!("`{name}` does not run in this plan, which runs: {}", names.join(", "));
@@ -163,6 +190,8 @@ struct Injection {
     /// A rehearsal does not wait for real deadlines: a hang is cut short, and a constructor with
     /// `retry` fails only once.
     rehearsed: bool,
+    /// Present if only the first call meets the fault.
+    spent: Option<AtomicBool>,
     handle: Handle,
 }
 
@@ -180,6 +209,9 @@ impl Injection {
 impl Interceptor for Injection {
     fn before(&self, subsystem: &'static str, stage: Stage) -> Option<Running> {
         if !self.applies_to(subsystem, stage) || (self.rehearsed && self.is_retry(subsystem)) {
+            return None;
+        }
+        if self.spent.as_ref().is_some_and(|spent| spent.swap(true, Ordering::Relaxed)) {
             return None;
         }
         Some(Box::pin(trigger(self.fault, self.handle.clone())))

@@ -12,6 +12,7 @@
 mod audit;
 mod case;
 mod fault;
+mod keys;
 mod observer;
 mod outcome;
 mod rehearsal;

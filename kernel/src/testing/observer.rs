@@ -30,6 +30,8 @@ pub(super) struct Observer(Arc<Mutex<Seen>>);
 struct Seen {
     booted: bool,
     tasks: Tasks,
+    /// How many calls of each subsystem's `start` or constructor are being polled.
+    starting: BTreeMap<&'static str, usize>,
     /// The most times that a call of each subsystem's `start` or constructor has waited.
     waits: BTreeMap<&'static str, u32>,
     contexts: Vec<(&'static str, Weak<dyn Any + Send + Sync>)>,
@@ -40,7 +42,7 @@ impl Observer {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Later tasks are the work of the exercise, and get no cases.
+    /// Later tasks are the work of the exercise, and get no cases, unless a key's constructor spawns them.
     pub(super) fn boot_ended(&self) {
         self.seen().booted = true;
     }
@@ -86,10 +88,19 @@ impl Observer {
 
         let seen = self.seen();
         let mut cases = Vec::new();
+        // The hooks of a key set are the kernel's own.
+        let nodes = clean.plan().map_or(&[][..], |(plan, _)| plan.nodes());
+        let sets =
+            Vec::from_iter(nodes.iter().map(|node| node.descriptor).filter(|it| it.is_key_set));
+        hooks.retain(|&(subsystem, _)| sets.iter().all(|set| set.name != subsystem));
+        let per_key = clean.per_key();
         for &(subsystem, stage) in &hooks {
             let waits = seen.waits.get(subsystem).filter(|_| stage == Stage::Start);
             let points = spread(waits.copied().unwrap_or(0), most_cancellations);
             let faults = HOOK_FAULTS.into_iter().chain(points.map(Fault::Cancel));
+            // All keys share a constructor's deadline, so it cannot be cut short for one of them.
+            let may_hang = stage == Stage::Stop || !per_key.contains(&subsystem);
+            let faults = faults.filter(|&fault| may_hang || fault != Fault::Hang);
             cases.extend(faults.map(|fault| Case(Kind::Hook { subsystem, stage, fault })));
         }
         for key @ &(subsystem, ref task) in seen.tasks.keys() {
@@ -138,7 +149,9 @@ impl Interceptor for Observer {
         }
         let (observer, mut waits) = (self.clone(), 0u32);
         Box::pin(poll_fn(move |cx| {
+            *observer.seen().starting.entry(subsystem).or_default() += 1;
             let poll = hook.as_mut().poll(cx);
+            *observer.seen().starting.entry(subsystem).or_default() -= 1;
             if poll.is_pending() {
                 waits = waits.saturating_add(1);
                 let mut seen = observer.seen();
@@ -160,7 +173,7 @@ impl Interceptor for Observer {
         location: &'static Location<'static>,
     ) -> bool {
         let mut seen = self.seen();
-        if !seen.booted {
+        if !seen.booted || seen.starting.get(subsystem).is_some_and(|&calls| calls > 0) {
             seen.tasks.insert((subsystem, task.to_owned()), location);
         }
         false

@@ -30,7 +30,7 @@ impl Outcome {
     /// The subsystems that the kernel went on without, because they or a dependency failed.
     pub fn removed(&self) -> Vec<&'static str> {
         let (mut removed, mut failed) = (Vec::new(), Vec::new());
-        for event in &self.events {
+        for event in self.kernel_events() {
             let gone = match *event.kind() {
                 EventKind::Removed {
                     subsystem,
@@ -57,7 +57,7 @@ impl Outcome {
 
     /// The subsystems that were built again, in the order in which they came back.
     pub fn rebuilt(&self) -> Vec<&'static str> {
-        self.events.iter().filter_map(rebuilt).collect()
+        self.kernel_events().filter_map(rebuilt).collect()
     }
 
     /// The error of the boot, or else of the shutdown. In most cases one is expected.
@@ -75,11 +75,22 @@ impl Outcome {
         &self.problems
     }
 
+    /// Without those of keys.
+    pub(super) fn kernel_events(&self) -> impl Iterator<Item = &Event> {
+        self.events.iter().filter(|event| event.key().is_none())
+    }
+
     pub(super) fn plan(&self) -> Option<(&Plan, FailurePolicy)> {
         self.events.iter().find_map(|event| match event.kind() {
             EventKind::Planned { plan, policy, .. } => Some((&**plan, *policy)),
             _ => None,
         })
+    }
+
+    /// The subsystems that exist for each key.
+    pub(super) fn per_key(&self) -> Vec<&'static str> {
+        let planned = self.plan().into_iter().flat_map(|(plan, _)| plan.subsystems());
+        planned.flat_map(|set| set.per_key()).map(|member| member.name()).collect()
     }
 
     /// The subsystems that switched themselves off, and what went with them.

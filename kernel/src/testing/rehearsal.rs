@@ -61,6 +61,12 @@ const MOST_CANCELLATIONS: u32 = 200;
 /// # }
 /// ```
 ///
+/// # Keys
+/// The subsystems of a key get faults if a key opens in the clean case: a declared one, or one that
+/// the [`exercise`](Self::exercise) opens. In those cases the exercise runs once to meet the fault,
+/// when it may fail. After a fault in a constructor or a task, which only the first key meets, it
+/// runs again and must pass. A key's constructor gets no `hang`.
+///
 /// # Limits
 /// - Each case has one fault. For combinations, call [`Builder::inject`] several times in a test of
 ///   its own.
@@ -68,6 +74,7 @@ const MOST_CANCELLATIONS: u32 = 200;
 ///   first backoff. An optional `restart` subsystem that fails to start stays down for its case.
 /// - An `await` that is ready at once is no point of cancellation, so with real I/O their number
 ///   varies a little between runs. See also [`max_cancellations`](Self::max_cancellations).
+/// - A periodic task that is not yet due, such as a `cron` job, is run early to meet its fault.
 /// - Tasks that are spawned after the boot, and the children of scopes, get no faults. Work from
 ///   `spawn_blocking` is reported as failed, but its thread runs on.
 /// - Tasks from `tokio::spawn` get two seconds to end. Neither they nor leaks are counted when a

@@ -4,6 +4,7 @@ use std::fmt::{self, Write};
 
 use kernel_core::OneLine;
 
+use super::keys;
 use super::{Case, Fault, Outcome};
 use crate::event::EventKind;
 
@@ -135,7 +136,14 @@ fn effect(outcome: &Outcome) -> (&'static str, String) {
         EventKind::TaskRestarting { .. } => Some("restarts task"),
         _ => None,
     });
+    let closes_a_key = outcome.events.iter().any(|event| {
+        matches!(event.kind(), EventKind::KeyClosed { failure: Some(why), .. } if case.injected(why))
+    });
     match (&outcome.error, outcome.came_up) {
+        (None, true) if closes_a_key => ("closes the key", "-".into()),
+        (None, true) if case.interrupts() && keys::faulty_set(outcome).is_some() => {
+            ("shuts down", "everything".into())
+        }
         (Some(error), _) if error.is_interrupted() => ("interrupted", "everything".into()),
         (_, false) => ("rolls back", "everything".into()),
         (Some(_), true) if case.task().is_some() && reaction.is_none() => {

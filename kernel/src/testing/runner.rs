@@ -4,11 +4,13 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use kernel_core::Plan;
 use tokio::time::{Instant, sleep};
 
 use super::audit::{Baseline, audit};
 use super::case::Kind;
 use super::fault::rehearse;
+use super::keys::any_key_is_changing;
 use super::observer::Observer;
 use super::task_fault::TaskFault;
 use super::{Case, Fault, Outcome};
@@ -16,7 +18,7 @@ use crate::event::EventKind;
 use crate::health::{CheckState, Health, KernelState, SubsystemHealth};
 use crate::report::Leak;
 use crate::unwind::catch_panic;
-use crate::{Builder, Cause, Handle, RecoveryError, Stage};
+use crate::{App, Builder, Cause, Handle, RecoveryError, Stage};
 
 /// How long something that is under way gets to happen: a detached task, such as a connection
 /// pool's reaper, to notice the shutdown, or a fault to be triggered.
@@ -24,6 +26,9 @@ const REACTION_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Covers several periods of an ordinary health check. Only a case that fails waits this long.
 const HEALTH_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// More than the first backoff of a key.
+const KEY_BACKOFF: Duration = Duration::from_millis(150);
 
 const TICK: Duration = Duration::from_millis(1);
 
@@ -55,19 +60,11 @@ impl Runner<'_> {
         let result = match booted {
             Ok(app) => {
                 let task_fault = task_fault.as_deref();
-                let passing = match case.0 {
-                    Kind::Restart { .. } | Kind::Task { .. } => passing_checks(&handle).await,
-                    _ => Vec::new(),
+                problems = if baseline.is_of_a_key(case) {
+                    self.fail_a_key(case, &app, task_fault).await
+                } else {
+                    self.fail_the_kernel(case, &app, task_fault).await
                 };
-                let goes_on = inject_after_boot(case, &handle, task_fault).await;
-                if goes_on && task_fault.is_none_or(TaskFault::ran_again) {
-                    problems.extend(checks_that_stay_failed(&handle, &passing).await);
-                }
-                for exercise in self.exercises.iter().filter(|_| goes_on) {
-                    first_answers(&handle).await;
-                    let failed = app.enter(failure_of(exercise.call(&case))).await;
-                    problems.extend(failed.map(|cause| format!("the exercise failed: {cause}")));
-                }
                 app.shutdown().await
             }
             Err(error) => Err(error),
@@ -100,6 +97,66 @@ impl Runner<'_> {
         }
         (outcome, observer)
     }
+
+    async fn fail_the_kernel(
+        &self,
+        case: Case,
+        app: &App,
+        fault: Option<&TaskFault>,
+    ) -> Vec<String> {
+        let handle = &app.handle();
+        let passing = match case.0 {
+            Kind::Restart { .. } | Kind::Task { .. } => passing_checks(handle).await,
+            _ => Vec::new(),
+        };
+        if !inject_after_boot(case, handle, fault).await {
+            return Vec::new();
+        }
+        let mut problems = Vec::new();
+        if fault.is_none_or(TaskFault::ran_again) {
+            problems = checks_that_stay_failed(handle, &passing).await;
+        }
+        problems.extend(self.exercise(case, app).await);
+        problems
+    }
+
+    /// It may be the exercise that opens the key. So that runs once to meet the fault, when it may
+    /// fail, and once more after the key's backoff.
+    async fn fail_a_key(&self, case: Case, app: &App, fault: Option<&TaskFault>) -> Vec<String> {
+        let handle = &app.handle();
+        fault.into_iter().for_each(TaskFault::release);
+        tokio::select! {
+            biased;
+            // What the exercise holds would otherwise be reported as leaked.
+            _ = handle.shutdown_requested() => return Vec::new(),
+            _may_fail = self.exercise(case, app) => {}
+        }
+        if case.stage() == Some(Stage::Stop) || case.interrupts() {
+            return Vec::new();
+        }
+        if case.failing().is_some() {
+            within(REACTION_TIMEOUT, || reaction(case, handle).is_some()).await;
+            match reaction(case, handle) {
+                Some(EventKind::TaskRestarting { delay, .. }) => sleep(delay).await,
+                _ => {
+                    keys_are_steady(handle).await;
+                    sleep(KEY_BACKOFF).await;
+                }
+            }
+        }
+        self.exercise(case, app).await
+    }
+
+    async fn exercise(&self, case: Case, app: &App) -> Vec<String> {
+        let mut problems = Vec::new();
+        keys_are_steady(&app.handle()).await;
+        for exercise in &self.exercises {
+            first_answers(&app.handle()).await;
+            let failed = app.enter(failure_of(exercise.call(&case))).await;
+            problems.extend(failed.map(|cause| format!("the exercise failed: {cause}")));
+        }
+        problems
+    }
 }
 
 /// Does what the case needs before the boot.
@@ -115,7 +172,9 @@ fn inject_before_boot(
             (builder, None)
         }
         Kind::Hook { subsystem, stage, fault } => {
-            (rehearse(builder, subsystem, stage, fault), None)
+            // Only one key fails to open, so that it can be seen to recover.
+            let first_only = stage == Stage::Start && baseline.is_of_a_key(case);
+            (rehearse(builder, subsystem, stage, fault, first_only), None)
         }
         Kind::Task { subsystem, task, fault } => {
             let tasks = baseline.tasks.clone();
@@ -144,11 +203,10 @@ async fn inject_after_boot(case: Case, handle: &Handle, task_fault: Option<&Task
 
 async fn fail_task(case: Case, subsystem: &str, handle: &Handle, fault: &TaskFault) -> bool {
     fault.release();
-    let reaction = || handle.events().into_iter().find(|event| case.caused(event.kind()));
-    if !within(REACTION_TIMEOUT, || reaction().is_some()).await {
+    if !within(REACTION_TIMEOUT, || reaction(case, handle).is_some()).await {
         return false;
     }
-    match reaction().map(|event| event.kind) {
+    match reaction(case, handle) {
         Some(EventKind::TaskRestarting { delay, .. }) => {
             let timeout = delay.saturating_add(REACTION_TIMEOUT);
             within(timeout, || fault.ran_again() || handle.is_shutting_down()).await
@@ -156,6 +214,21 @@ async fn fail_task(case: Case, subsystem: &str, handle: &Handle, fault: &TaskFau
         Some(EventKind::Failed { fatal: true, .. }) => false,
         // This spares the backoff of a subsystem that is to be rebuilt, and leaves others alone.
         _ => is_recovery(handle.start_named(subsystem).await),
+    }
+}
+
+/// The first event that tells of the injected failure.
+fn reaction(case: Case, handle: &Handle) -> Option<EventKind> {
+    handle.events().into_iter().map(|event| event.kind).find(|kind| case.caused(kind))
+}
+
+/// Declared keys open in the background.
+async fn keys_are_steady(handle: &Handle) {
+    let has_keys = |plan: &Arc<Plan>| plan.nodes().iter().any(|node| node.descriptor.is_key_set);
+    if let Some(plan) = handle.plan().filter(has_keys) {
+        sleep(TICK).await;
+        let is_steady = || !any_key_is_changing(&plan, &handle.events());
+        within(HEALTH_TIMEOUT, || handle.is_shutting_down() || is_steady()).await;
     }
 }
 

@@ -24,6 +24,7 @@ pub(super) struct TaskFault {
     due: SetOnce<()>,
     triggered: AtomicBool,
     ran_again: AtomicBool,
+    run_forced: AtomicBool,
 }
 
 impl TaskFault {
@@ -34,8 +35,18 @@ impl TaskFault {
         of_clean_case: Tasks,
         handle: Handle,
     ) -> Arc<Self> {
-        let (due, triggered, ran_again) = Default::default();
-        Arc::new(Self { subsystem, task, fault, of_clean_case, handle, due, triggered, ran_again })
+        let (due, triggered, ran_again, run_forced) = Default::default();
+        Arc::new(Self {
+            subsystem,
+            task,
+            fault,
+            of_clean_case,
+            handle,
+            due,
+            triggered,
+            ran_again,
+            run_forced,
+        })
     }
 
     pub(super) fn release(&self) {
@@ -84,6 +95,19 @@ impl Interceptor for Arc<TaskFault> {
         // A name may hold something that differs from boot to boot, such as a port.
         let renamed = || spawned_at(task).is_none() && spawned_at(self.task) == Some(&location);
         subsystem == self.subsystem && (task == self.task || renamed())
+    }
+
+    fn wants_run(&self) -> Running {
+        let this = self.clone();
+        Box::pin(async move {
+            this.due.wait().await;
+            if this.triggered.load(Ordering::Relaxed)
+                || this.run_forced.swap(true, Ordering::Relaxed)
+            {
+                std::future::pending::<()>().await;
+            }
+            Ok(())
+        })
     }
 
     fn around_run(&self, periodic: bool, run: Running) -> Running {

@@ -11,13 +11,15 @@ use crate::event::{Event, EventKind, HookOutcome};
 /// no times and no error texts, so they can be compared as they are.
 ///
 /// A constructor is a `start`. Each attempt that is retried has a line (`retry Db: error`), and so
-/// has a subsystem that goes down (`down Db`).
+/// has a subsystem that goes down (`down Db`). A subsystem of a key has the key after its name
+/// (`start store[acme]: ok`).
 pub fn transcript(events: &[Event]) -> Vec<String> {
-    events.iter().filter_map(|event| line(event.kind())).collect()
+    events.iter().filter_map(line).collect()
 }
 
-fn line(event: &EventKind) -> Option<String> {
-    match event {
+fn line(event: &Event) -> Option<String> {
+    let key = event.key().map(|key| format!("[{key}]")).unwrap_or_default();
+    match event.kind() {
         EventKind::HookEnded { subsystem, stage, outcome, .. } => {
             let ending = match outcome {
                 HookOutcome::Succeeded if *stage == crate::Stage::Drain => return None,
@@ -26,16 +28,16 @@ fn line(event: &EventKind) -> Option<String> {
                 HookOutcome::Cancelled => "cancelled",
                 HookOutcome::Disabled => "disabled",
             };
-            Some(format!("{stage} {subsystem}: {ending}"))
+            Some(format!("{stage} {subsystem}{key}: {ending}"))
         }
         EventKind::Failed { failure, .. } => {
             let task = failure.task()?;
-            Some(format!("task {}/{task}: {}", failure.subsystem(), word(failure.cause())))
+            Some(format!("task {}{key}/{task}: {}", failure.subsystem(), word(failure.cause())))
         }
         EventKind::Retrying { subsystem, failure, .. } => {
-            Some(format!("retry {subsystem}: {}", word(failure.cause())))
+            Some(format!("retry {subsystem}{key}: {}", word(failure.cause())))
         }
-        EventKind::Down { subsystem, .. } => Some(format!("down {subsystem}")),
+        EventKind::Down { subsystem, .. } => Some(format!("down {subsystem}{key}")),
         _ => None,
     }
 }

@@ -48,6 +48,11 @@ pub(crate) trait Interceptor: Send + Sync {
     fn around_run(&self, _periodic: bool, run: Running) -> Running {
         run
     }
+
+    /// Completes if a periodic task that it watches is to run now, ahead of its time.
+    fn wants_run(&self) -> Running {
+        Box::pin(std::future::pending())
+    }
 }
 
 #[derive(Clone)]

@@ -169,6 +169,7 @@ impl Runs {
             () = self.stopping.requested() => false,
             () = job_ended(&self.task) => false,
             () = timetable.tick(self.task.env.settings()) => true,
+            () = self.task.run_is_wanted() => true,
         }
     }
 

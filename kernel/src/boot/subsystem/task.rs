@@ -32,6 +32,14 @@ impl Task {
         }
     }
 
+    /// Completes if the test kit asks for a run ahead of its time.
+    pub(super) async fn run_is_wanted(&self) {
+        match &self.watcher {
+            Some(watcher) => drop(watcher.wants_run().await),
+            None => std::future::pending().await,
+        }
+    }
+
     pub(super) fn poll_watch(&self) -> impl FnMut(Duration) + Send + use<> {
         let this = self.clone();
         let mut record = BLOCKING_POLL;

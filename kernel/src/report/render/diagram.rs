@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 use std::fmt;
 
-use kernel_core::{Kind, Phase};
+use kernel_core::Phase;
 
+use super::graph::Graph;
 use super::layout::{Layout, Row};
 use super::markup::Escaped;
-use super::plan::edges;
 use crate::report::model::Short;
 
 const HEIGHT: usize = 42;
@@ -26,7 +26,8 @@ type Lanes = HashMap<usize, Vec<Place>>;
 
 pub(super) struct Diagram<'a> {
     layout: &'a Layout<'a>,
-    /// The place of each node of the plan that is a subsystem.
+    graph: Graph<'a>,
+    /// The place of each node that is a subsystem.
     places: Vec<Option<Place>>,
     /// Each phase with its first column and its number of columns.
     bands: Vec<(Phase, usize, usize)>,
@@ -37,15 +38,15 @@ pub(super) struct Diagram<'a> {
 
 impl<'a> Diagram<'a> {
     pub(super) fn new(layout: &'a Layout<'a>) -> Self {
-        let plan = &layout.timeline.plan;
-        let nodes = plan.nodes();
+        let graph = Graph::new(&layout.timeline.plan);
+        let nodes = &graph.nodes;
         let mut places: Vec<Option<Place>> = vec![None; nodes.len()];
         let (mut bands, mut columns) = (Vec::new(), Vec::new());
         for &phase in Phase::ALL {
             let first = columns.len();
             for (index, node) in nodes.iter().enumerate() {
-                if node.descriptor.kind == Kind::Subsystem && node.descriptor.phase == phase {
-                    let earlier = node.after().filter_map(|other| places[other]);
+                if node.phase == Some(phase) {
+                    let earlier = node.edges.iter().filter_map(|&(other, _)| places[other]);
                     let column = earlier.map(|(column, _)| column + 1).fold(first, usize::max);
                     columns.resize(columns.len().max(column + 1), 0);
                     places[index] = Some((column, columns[column]));
@@ -56,9 +57,13 @@ impl<'a> Diagram<'a> {
                 bands.push((phase, first, columns.len() - first));
             }
         }
-        let longest = plan.subsystems().map(|subsystem| subsystem.name().chars().count()).max();
+        let longest = nodes
+            .iter()
+            .filter(|node| node.phase.is_some())
+            .map(|node| node.planned.descriptor.name.chars().count())
+            .max();
         let box_width = longest.unwrap_or(0).clamp(10, LONGEST_NAME) * 8 + 24;
-        Self { layout, places, bands, columns, box_width }
+        Self { layout, graph, places, bands, columns, box_width }
     }
 
     fn corner(&self, (column, row): Place) -> (usize, usize) {
@@ -73,7 +78,9 @@ impl<'a> Diagram<'a> {
     }
 
     fn edges(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let placed = edges(&self.layout.timeline.plan)
+        let placed = self
+            .graph
+            .edges()
             .filter_map(|(from, to, edge)| Some((self.places[from]?, self.places[to]?, edge)));
         let placed: Vec<_> = placed.collect();
         let mut lanes = Lanes::new();
@@ -113,7 +120,7 @@ impl<'a> Diagram<'a> {
 
     fn node(&self, f: &mut fmt::Formatter<'_>, index: usize, row: Option<&Row>) -> fmt::Result {
         let Some(place) = self.places[index] else { return Ok(()) };
-        let node = &self.layout.timeline.plan.nodes()[index];
+        let (node, per) = (self.graph.nodes[index].planned, self.graph.nodes[index].per);
         let descriptor = node.descriptor;
         let (x, y) = self.corner(place);
         let state = row.map_or("", |row| row.state);
@@ -123,8 +130,9 @@ impl<'a> Diagram<'a> {
             (state == "failed", " broken"),
         ];
         let classes: String = flags.iter().filter(|flag| flag.0).map(|flag| flag.1).collect();
-        let detail = match row {
-            Some(row) if state.is_empty() => Short(row.own_time).to_string(),
+        let detail = match (per, row) {
+            (Some(key), _) => format!("per {}", Escaped(key)),
+            (None, Some(row)) if state.is_empty() => Short(row.own_time).to_string(),
             _ => state.to_owned(),
         };
         let mut name: String = descriptor.name.chars().take(LONGEST_NAME).collect();
@@ -164,8 +172,8 @@ impl fmt::Display for Diagram<'_> {
         self.edges(f)?;
         let rows = self.layout.rows.iter().filter(|row| row.is_subsystem);
         let rows: HashMap<&str, &Row> = rows.map(|row| (row.label.as_str(), row)).collect();
-        for (index, node) in self.layout.timeline.plan.nodes().iter().enumerate() {
-            self.node(f, index, rows.get(node.descriptor.name).copied())?;
+        for (index, node) in self.graph.nodes.iter().enumerate() {
+            self.node(f, index, rows.get(node.planned.descriptor.name).copied())?;
         }
         f.write_str("</svg>")
     }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use kernel_core::PlannedSubsystem;
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
@@ -41,19 +42,7 @@ impl PlanReport<'_> {
             "version": VERSION,
             "configs": Value::from_iter(plan.configs()),
             "inputs": Value::from_iter(plan.inputs()),
-            "subsystems": list(plan.subsystems(), |subsystem| json!({
-                "name": subsystem.name(),
-                "phase": subsystem.phase().name(),
-                "round": subsystem.round(),
-                "optional": subsystem.is_optional(),
-                "replaced": subsystem.is_replaced(),
-                "constructor": subsystem.is_constructed(),
-                "deferred": subsystem.is_deferred(),
-                "restart": subsystem.is_restartable(),
-                "depends_on": Value::from_iter(subsystem.depends_on()),
-                "wants": Value::from_iter(subsystem.wants()),
-                "collects_from": Value::from_iter(subsystem.collects_from()),
-            })),
+            "subsystems": list(plan.subsystems(), planned),
             "left_out": list(plan.left_out(), |out| json!({
                 "name": out.name(),
                 "because_of": out.because_of(),
@@ -61,6 +50,24 @@ impl PlanReport<'_> {
             })),
         })
     }
+}
+
+fn planned(subsystem: PlannedSubsystem<'_>) -> Value {
+    let has_keys = subsystem.per_key().next().is_some();
+    json!({
+        "name": subsystem.name(),
+        "phase": subsystem.phase().name(),
+        "round": subsystem.round(),
+        "optional": subsystem.is_optional(),
+        "replaced": subsystem.is_replaced(),
+        "constructor": subsystem.is_constructed(),
+        "deferred": subsystem.is_deferred(),
+        "restart": subsystem.is_restartable(),
+        "depends_on": Value::from_iter(subsystem.depends_on()),
+        "wants": Value::from_iter(subsystem.wants()),
+        "collects_from": Value::from_iter(subsystem.collects_from()),
+        "per_key": has_keys.then(|| list(subsystem.per_key(), planned)),
+    })
 }
 
 impl BootReport {

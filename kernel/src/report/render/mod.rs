@@ -1,6 +1,7 @@
 //! The forms in which reports and plans are written.
 
 mod diagram;
+mod graph;
 mod html;
 #[cfg(feature = "json")]
 mod json;

@@ -2,12 +2,15 @@
 
 use std::fmt;
 
-use kernel_core::{Kind, OneLine, Phase, Plan, PlanNode};
+use kernel_core::{Kind, OneLine, Phase, Plan};
+
+use super::graph::{Edge, Graph, Node};
 
 /// A [`Plan`] in the forms that tools read.
 ///
 /// `Display` is the plan's own. With the `json` feature it is `Serialize`, in the form of
-/// `to_json`. In the graphs an arrow points to what starts later.
+/// `to_json`. In the graphs an arrow points to what starts later. The subsystems of a key are shown
+/// once, after a box that stands for the keys and has their edges to the rest of the plan.
 #[derive(Clone, Copy, Debug)]
 pub struct PlanReport<'a> {
     pub(super) plan: &'a Plan,
@@ -26,16 +29,17 @@ impl<'a> PlanReport<'a> {
             r#"  graph [rankdir=LR, fontname="sans-serif", style=rounded, color=gray60];"#.into(),
             r#"  node [shape=box, fontname="sans-serif"];"#.into(),
         ];
-        for (phase, members) in self.sections() {
+        let graph = Graph::new(self.plan);
+        for (phase, members) in sections(&graph) {
             let indent = if phase.is_some() { "    " } else { "  " };
             if let Some(phase) = phase {
                 lines.push(format!("  subgraph cluster_{phase} {{\n    label=\"{phase}\";"));
             }
             for (index, node) in members {
-                let look = match node.descriptor.kind {
+                let look = match node.planned.descriptor.kind {
                     Kind::Config => "shape=note",
                     Kind::Input => "shape=cds",
-                    Kind::Subsystem if node.optional => r#"style="rounded,dashed""#,
+                    Kind::Subsystem if node.planned.optional => r#"style="rounded,dashed""#,
                     Kind::Subsystem => "style=rounded",
                 };
                 // Graphviz reads backslash escapes and HTML entities even in a quoted label.
@@ -45,7 +49,7 @@ impl<'a> PlanReport<'a> {
             }
             lines.extend(phase.map(|_| "  }".to_owned()));
         }
-        lines.extend(edges(self.plan).map(|(earlier, later, edge)| match edge {
+        lines.extend(graph.edges().map(|(earlier, later, edge)| match edge {
             Edge::DependsOn => format!("  n{earlier} -> n{later};"),
             Edge::Wants => format!("  n{earlier} -> n{later} [style=dashed];"),
             Edge::Collects => format!("  n{earlier} -> n{later} [style=dotted];"),
@@ -56,14 +60,15 @@ impl<'a> PlanReport<'a> {
     /// The graph as a Mermaid flowchart, with a subgraph for each phase.
     pub fn to_mermaid(&self) -> String {
         let mut lines = vec!["flowchart LR".to_owned()];
-        for (phase, members) in self.sections() {
+        let graph = Graph::new(self.plan);
+        for (phase, members) in sections(&graph) {
             let indent = if phase.is_some() { "    " } else { "  " };
             lines.extend(phase.map(|phase| format!("  subgraph {phase}")));
             for (index, node) in members {
                 let label = mermaid_text(&label(node));
-                lines.push(match node.descriptor.kind {
+                lines.push(match node.planned.descriptor.kind {
                     Kind::Config | Kind::Input => format!("{indent}n{index}[/\"{label}\"/]"),
-                    Kind::Subsystem if node.optional => {
+                    Kind::Subsystem if node.planned.optional => {
                         format!("{indent}n{index}(\"{label}\"):::optional")
                     }
                     Kind::Subsystem => format!("{indent}n{index}(\"{label}\")"),
@@ -71,25 +76,24 @@ impl<'a> PlanReport<'a> {
             }
             lines.extend(phase.map(|_| "  end".to_owned()));
         }
-        lines.extend(edges(self.plan).map(|(earlier, later, edge)| match edge {
+        lines.extend(graph.edges().map(|(earlier, later, edge)| match edge {
             Edge::DependsOn => format!("  n{earlier} --> n{later}"),
             Edge::Wants | Edge::Collects => format!("  n{earlier} -.->|{}| n{later}", edge.name()),
         }));
         lines.join("\n") + "\n  classDef optional stroke-dasharray: 5 3\n"
     }
+}
 
-    /// The configs and inputs, which have no phase, and then each phase that has subsystems.
-    fn sections(&self) -> impl Iterator<Item = (Option<Phase>, Vec<(usize, &'a PlanNode)>)> {
-        let nodes = self.plan.nodes();
-        let phases = [None].into_iter().chain(Phase::ALL.iter().copied().map(Some));
-        let sections = phases.map(|phase| {
-            let members = nodes.iter().enumerate().filter(|(_, node)| {
-                (node.descriptor.kind == Kind::Subsystem).then_some(node.descriptor.phase) == phase
-            });
-            (phase, members.collect::<Vec<_>>())
-        });
-        sections.filter(|(_, members)| !members.is_empty())
-    }
+/// The configs and inputs, which have no phase, and then each phase that has subsystems.
+fn sections<'a>(
+    graph: &'a Graph,
+) -> impl Iterator<Item = (Option<Phase>, Vec<(usize, &'a Node<'a>)>)> {
+    let phases = [None].into_iter().chain(Phase::ALL.iter().copied().map(Some));
+    let sections = phases.map(|phase| {
+        let members = graph.nodes.iter().enumerate().filter(|(_, node)| node.phase == phase);
+        (phase, members.collect::<Vec<_>>())
+    });
+    sections.filter(|(_, members)| !members.is_empty())
 }
 
 impl fmt::Display for PlanReport<'_> {
@@ -98,13 +102,16 @@ impl fmt::Display for PlanReport<'_> {
     }
 }
 
-fn label(node: &PlanNode) -> String {
-    let remark = match node.descriptor.kind {
-        Kind::Config | Kind::Subsystem if node.replaced => " (replaced)",
-        Kind::Subsystem if node.descriptor.restart => " (restart)",
+fn label(Node { planned, per, .. }: &Node) -> String {
+    let descriptor = planned.descriptor;
+    let remark = match descriptor.kind {
+        Kind::Config | Kind::Subsystem if planned.replaced => " (replaced)",
+        Kind::Subsystem if descriptor.is_key_set => " (keys)",
+        Kind::Subsystem if descriptor.restart && per.is_none() => " (restart)",
         _ => "",
     };
-    format!("{}{remark}", OneLine(node.descriptor.name))
+    let per = per.map(|key| format!(" (per {})", OneLine(key))).unwrap_or_default();
+    format!("{}{per}{remark}", OneLine(descriptor.name))
 }
 
 /// Mermaid reads HTML, Markdown and directives in a label, so all punctuation becomes entities.
@@ -114,33 +121,4 @@ fn mermaid_text(text: &str) -> String {
         _ => c.to_string(),
     };
     text.chars().map(escape).collect()
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum Edge {
-    DependsOn,
-    Wants,
-    Collects,
-}
-
-impl Edge {
-    pub(super) fn name(self) -> &'static str {
-        match self {
-            Edge::DependsOn => "depends",
-            Edge::Wants => "wants",
-            Edge::Collects => "collects",
-        }
-    }
-}
-
-/// Every edge, as the index of the earlier node and that of the later one.
-pub(super) fn edges(plan: &Plan) -> impl Iterator<Item = (usize, usize, Edge)> {
-    plan.nodes().iter().enumerate().flat_map(|(later, node)| {
-        let lists = [
-            (&node.depends_on, Edge::DependsOn),
-            (&node.wants, Edge::Wants),
-            (&node.collects_from, Edge::Collects),
-        ];
-        lists.into_iter().flat_map(move |(list, edge)| list.iter().map(move |&i| (i, later, edge)))
-    })
 }

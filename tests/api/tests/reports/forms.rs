@@ -70,7 +70,7 @@ async fn json_is_versioned_and_holds_the_figures() {
         json!({
             "name": "Web", "phase": "Runtime", "round": 1, "optional": false, "replaced": false,
             "depends_on": ["Db"], "wants": ["Search"], "collects_from": [],
-            "constructor": false, "deferred": false, "restart": false,
+            "constructor": false, "deferred": false, "restart": false, "per_key": null,
         })
     );
 

@@ -4,6 +4,7 @@ mod boot;
 mod escaping;
 mod flags;
 mod forms;
+mod keys;
 mod metrics;
 mod recovery;
 mod shop;

@@ -2,6 +2,7 @@
 
 mod graph;
 mod injection;
+mod keys;
 mod recovery;
 mod rehearsal;
 

@@ -478,3 +478,14 @@ async fn a_health_check_that_never_passes_after_a_restart_is_found() {
         "check `connection` of `Lapsed` has not passed",
     );
 }
+
+#[kernel::cron("0 3 1 1 *", on_demand)]
+async fn yearly(_: &Registry) {}
+
+#[tokio::test(start_paused = true)]
+async fn a_cron_task_meets_its_faults_without_waiting_for_its_time() {
+    let kernel = || Kernel::builder().select::<yearly>().input(Registry::default());
+    let report = Rehearsal::new(kernel).run().await.unwrap();
+    let lines = transcript(report.outcome("yearly/yearly:task:panic").unwrap().events());
+    assert!(lines.contains(&"task yearly/yearly: panic".to_owned()), "{lines:?}");
+}
