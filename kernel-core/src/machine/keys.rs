@@ -201,6 +201,11 @@ impl<F: Clone> Keys<F> {
         self.open
     }
 
+    /// No key will open again.
+    pub fn has_ended(&self) -> bool {
+        self.ending && !self.running
+    }
+
     pub fn is_declared(&self, id: usize) -> bool {
         self.keys[id].declared
     }
@@ -329,7 +334,7 @@ impl<F: Clone> Keys<F> {
         let (now, key) = (usage.now, &self.keys[id]);
         let backing_off =
             key.trouble.as_ref().filter(|trouble| trouble.retry_at.is_none_or(|at| now < at));
-        if self.ending && !self.running {
+        if self.has_ended() {
             self.keys[id].declared = false;
             self.answer(id, Err(KeyRefusal::ShuttingDown));
         } else if let Some(trouble) = backing_off {
@@ -337,7 +342,10 @@ impl<F: Clone> Keys<F> {
         } else if (key.asked || key.declared) && !key.admitted {
             // First, so that a key that is closing is not taken for an idle one.
             self.file(id, now);
-            if self.admitted < self.limits.max_open || self.close_idlest(usage, now) {
+            // Looking costs far less than filing every key anew, for each request that is refused.
+            let any_idle = || self.by_use.iter().any(|&(_, id)| (usage.idle_since)(id).is_some());
+            if self.admitted < self.limits.max_open || (any_idle() && self.close_idlest(usage, now))
+            {
                 self.set_admitted(id, true);
             } else {
                 self.answer(id, Err(KeyRefusal::Full));

@@ -76,11 +76,16 @@ impl Bindings {
     /// A kernel's view on top of the values that `outer` got from `bind`. The kernel is the inner
     /// of the two, so its types win.
     pub(super) fn over(&self, outer: &Self) -> Self {
-        let (Some(view), false) = (self.view(), outer.entries().is_empty()) else {
+        let Some(view) = self.view() else { return self.clone() };
+        let moved = outer.view().and_then(|outer| view.moved_into(outer));
+        if moved.is_none() && outer.entries().is_empty() {
             return self.clone();
-        };
+        }
         let kept = outer.entries().iter().filter(|entry| !view.has(entry.key));
-        Self::from_parts(kept.cloned().collect(), Some(view.clone()))
+        Self::from_parts(
+            kept.cloned().collect(),
+            Some(moved.map_or_else(|| view.clone(), Arc::new)),
+        )
     }
 
     /// Copies the entries instead of linking to the outer frame: a hidden value is then freed, and

@@ -61,9 +61,14 @@ impl View {
         own.or_else(|| self.outer.as_ref()?.viewer_of(slots))
     }
 
+    /// Whether its own slots have the type.
     pub(super) fn has(&self, key: TypeId) -> bool {
         self.slots.last_of_type.contains_key(&key)
-            || self.outer.as_ref().is_some_and(|it| it.has(key))
+    }
+
+    /// A key's view with `outer` around it. A kernel's has nothing around it, and gives `None`.
+    pub(super) fn moved_into(&self, outer: &Arc<View>) -> Option<Self> {
+        self.outer.as_ref().map(|_| Self::new(self.slots.clone(), self.viewer, Some(outer.clone())))
     }
 
     pub(super) fn find(&self, key: TypeId) -> Result<Found<'_>, Reason> {

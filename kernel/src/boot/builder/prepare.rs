@@ -52,12 +52,12 @@ pub(super) fn prepare(
     handle.emit(EventKind::ConfigResolved);
 
     let graph = Graph::new(handle, builder.settings, plan.clone());
-    crate::boot::keys::add_sets(&graph, &builder.supplied);
-    for (node, value) in configs.values.into_iter().chain(builder.supplied) {
+    for (node, value) in configs.values.into_iter().chain(builder.supplied.iter().cloned()) {
         if let Some(index) = plan.index_of(node) {
             graph.slots.fill(index, value);
         }
     }
+    crate::boot::keys::add_sets(&graph, &builder.supplied);
     graph.handle.shared.graph.get_or_init(|| Arc::downgrade(&graph));
     if let Some(shared) = builder.main.graph {
         shared.get_or_init(|| Arc::downgrade(&graph));

@@ -56,12 +56,12 @@ use crate::boot::HookEnv;
 /// # Order
 /// Keys close after those that hold a `Keyed` have stopped, and before what they depend on does. When
 /// that restarts, they close, `open` waits, and the declared keys come back. Two openings of a key
-/// never overlap.
+/// never overlap: while code or a lease of the last one is left, `open` fails and names it.
 ///
 /// # Limits
 /// At `max_open` keys (10,000 by default), a new one takes the place of the one that has been idle
-/// longest. A key that is leased or declared is never idle. Up to 64 keys open at once; one that has
-/// been opening or closing for a second no longer counts against either limit. Of the failed keys that
+/// longest. A key that is leased or declared is never idle. Up to 64 keys open at once. One that has
+/// been opening or closing for a second no longer makes others wait. Of the failed keys that
 /// are not declared, the latest 1,024 are remembered, each for a minute. Logs, reports and health
 /// show a key's first 200 characters, and no metric has one as a label.
 pub struct Keyed<K: Key> {

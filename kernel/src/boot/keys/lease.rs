@@ -6,12 +6,14 @@ use std::marker::PhantomData;
 use kernel_core::{Key, Node, PerKey};
 
 use super::opening::Held;
-use crate::context::{Bindings, Bound, Viewer};
+use crate::context::{Bound, Viewer};
 
 /// Keeps one key open, and gives its subsystems. It comes from [`Keyed`](super::Keyed).
 ///
 /// A key with a lease is never closed for being idle. Any other close waits for the leases until the
 /// `stop_timeout`, then stops the key's subsystems all the same and reports where the rest were taken.
+/// The key does not open again until those have been dropped.
+///
 /// So hold one for a request or a piece of work, and watch [`closing`](Self::closing) in a long one.
 pub struct Lease<K: Key>(pub(super) Held, pub(super) PhantomData<fn() -> K>);
 
@@ -30,12 +32,11 @@ impl<K: Key> Lease<K> {
         }
     }
 
-    /// Binds the key and its subsystems' contexts around `future`, beside all that is bound here.
-    /// The key may close while it runs, unless the lease is kept.
+    /// Binds the key and its subsystems' contexts around `future`, beside all that is bound where
+    /// that is first polled. The key may close while it runs, unless the lease is kept.
     pub fn enter<F: IntoFuture>(&self, future: F) -> Bound<F::IntoFuture> {
         let opened = &self.0.0.opened;
-        let outer = Bindings::capture().inside(&opened.outer);
-        opened.slots.view_within(Viewer::All, &outer).enter_over_bound(future.into_future())
+        opened.slots.view_within(Viewer::All, &opened.outer).enter_over_bound(future.into_future())
     }
 
     /// Resolves once the key has begun to close, and so is waiting for this lease to be dropped.

@@ -1,15 +1,15 @@
 //! One opening of a key: its graph, from the first constructor until nothing of it is left.
 
 use std::panic::Location;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::anyhow;
 use kernel_core::Plan;
 use kernel_core::machine::{Input, Reserve};
 use tokio::sync::SetOnce;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout_at};
 
 use crate::boot::engine::Driver;
 use crate::boot::lock;
@@ -35,6 +35,10 @@ impl Opening {
     }
 }
 
+/// Holds that whose drop tells the table that an opening is over. The opening's task and its leases
+/// share it, so the key cannot open again while any of them is left.
+pub(super) type End = Arc<OnceLock<Box<dyn Send + Sync>>>;
+
 /// What the leases on an open key share.
 pub(super) struct Opened {
     pub(super) opening: Arc<Opening>,
@@ -47,6 +51,8 @@ pub(super) struct Opened {
     began: Instant,
     /// When a lease last ended, in nanoseconds since then.
     used: AtomicU64,
+    /// Last, so that it is dropped after the values.
+    _end: End,
 }
 
 impl Opened {
@@ -91,6 +97,7 @@ pub(super) trait Report: Send + Sync {
 pub(super) async fn run(
     graph: Arc<Graph>,
     opening: &Arc<Opening>,
+    end: &End,
     table: &impl Report,
 ) -> Option<Failure> {
     let key = graph.key.as_ref().expect("an opening runs the graph of a key");
@@ -106,18 +113,20 @@ pub(super) async fn run(
             values: (0..graph.plan.nodes().len()).map(|index| graph.slots.get(index)).collect(),
             began: Instant::now(),
             used: AtomicU64::new(0),
+            _end: end.clone(),
         });
         graph.emit(EventKind::KeyOpened { subsystem: set });
         driver.serve().await;
     }
     // Boxed, so that a key that is open does not pay for what only its close needs.
-    Box::pin(close(&graph, driver, opening, table)).await
+    Box::pin(close(&graph, driver, opening, end, table)).await
 }
 
 async fn close(
     graph: &Arc<Graph>,
     mut driver: Driver,
     opening: &Opening,
+    end: &End,
     table: &impl Report,
 ) -> Option<Failure> {
     let key = graph.key.as_ref().expect("an opening runs the graph of a key");
@@ -126,20 +135,25 @@ async fn close(
     let asked = opening.closing.initialized();
     let cause = lock(&key.first_failure).take_if(|_| !asked);
     let leases = table.closing(cause.clone());
-    if let Some(failure) = driver.alongside(wait_for_leases(graph, set, leases)).await {
-        graph.report(failure, true);
-    }
+    let outlasted = driver.alongside(wait_for_leases(graph, set, leases)).await;
+    outlasted.iter().for_each(|failure| graph.report(failure.clone(), true));
     driver.stop_all().await;
 
     let failure = lock(&key.first_failure).take();
     graph.emit(EventKind::KeyClosed { subsystem: set, failure: cause.or(failure.clone()) });
     graph.root.cancel();
-    if !graph.root.is_idle() {
+    // A task that has said its last word may still be on its way out, on another thread.
+    let until = graph.fit(graph.grace(), |reserve| reserve.cutoff);
+    if !graph.root.is_idle() && timeout_at(until, graph.root.drained()).await.is_err() {
         let cause = Cause::error(anyhow!("its last generation has not ended"));
         let stuck = Some(graph.root.tree().to_string().into());
         table.stuck(graph.own(Failure { stuck, ..Failure::new(set, Stage::Start, cause) }));
         let _ = opening.closed.set(failure.clone());
         graph.root.drained().await;
+    }
+    if let Some(outlasted) = outlasted.filter(|_| Arc::strong_count(end) > 1) {
+        table.stuck(graph.own(outlasted));
+        let _ = opening.closed.set(failure.clone());
     }
     failure
 }
@@ -152,8 +166,10 @@ async fn wait_for_leases(
 ) -> Option<Failure> {
     const LONGEST_PAUSE: Duration = Duration::from_millis(20);
     let began = Instant::now();
-    let deadline = graph.fit(after(began, graph.settings.lease_timeout()), Reserve::pause_end);
+    let mut deadline = after(began, graph.settings.lease_timeout());
     loop {
+        // Each time, since the kernel may have begun to shut down.
+        deadline = graph.fit(deadline, Reserve::pause_end);
         // An `Arc` has no way to tell when it becomes unique, and a lease costs no more than one.
         sites.retain(|site| Arc::strong_count(site) > 1);
         let now = Instant::now();

@@ -7,14 +7,12 @@ use std::panic::Location;
 use std::sync::{Arc, Weak};
 
 use anyhow::{anyhow, ensure};
-use kernel_config::internal::{Entries, EntryMap};
+use kernel_config::internal::Entries;
 use kernel_core::machine::Reserve;
 use kernel_core::{Descriptor, Key, NodeRef, Phase};
-use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::index::{Id, Index};
-use super::name::KeyName;
+use super::index::Index;
 use super::table::{Table, TableSpec};
 use crate::boot::state::graph::{Graph, Template};
 use crate::boot::state::key::KeySet;
@@ -40,7 +38,7 @@ pub const fn key_set<K: Key>(name: &'static str, module: &'static str) -> Descri
         hooks: || {
             const {
                 &SubsystemHooks(Form::Constructed(ConstructedHooks {
-                    construct: |env| Box::pin(std::future::ready(start(&env, K::ENTRIES))),
+                    construct: |env| Box::pin(std::future::ready(start(&env))),
                     stop,
                     stop_takes: StopTakes::Clone,
                     needs_drop: false,
@@ -62,7 +60,7 @@ struct Set {
     index: usize,
 }
 
-/// Gives each set of the kernel its table.
+/// Gives each set of the kernel its table. The configs must be in their slots.
 pub(crate) fn add_sets(kernel: &Arc<Graph>, supplied: &Supplied) {
     let table = |index| match Form::of(kernel.unit(index).descriptor) {
         Form::Constructed(hooks) => Some((index, hooks.key_set?(kernel, index, supplied))),
@@ -83,6 +81,10 @@ fn table(
     let value_index = plan.index_of(value.get());
     let supplied =
         supplied.iter().filter_map(|(node, value)| Some((plan.index_of(node)?, value.clone())));
+    let entries = entries.map(|node| {
+        let value = kernel.plan.index_of(node.get()).and_then(|index| kernel.slots.get(index));
+        value.and_then(|value| value.downcast_ref::<Entries>().cloned())
+    });
     let spec = TableSpec {
         supplied: supplied.filter(|&(index, _)| Some(index) != value_index).collect(),
         template: Template::new(plan, kernel.settings.clone()),
@@ -92,29 +94,20 @@ fn table(
         value_index,
         index,
     };
-    Table::new(kernel, spec)
+    let table = Table::new(kernel, spec);
+    if let Some(entries) = entries.flatten() {
+        table.follow(entries, &kernel.handle);
+    }
+    table
 }
 
-fn start(env: &HookEnv, entries: Option<NodeRef>) -> crate::Result<()> {
+fn start(env: &HookEnv) -> crate::Result<()> {
     let set = Set { kernel: Arc::downgrade(&env.graph), index: env.index };
     ensure!(env.install(Arc::new(set)), "its stop has begun");
     let table = Table::of(&env.graph, env.index);
-    let entries = entries.and_then(|node| env.shared_at(env.graph.plan.index_of(node.get())?));
-    let mut changes =
-        entries.and_then(|entries| Some(entries.downcast_ref::<Entries>()?.changes()));
-    changes.iter_mut().for_each(|changes| declare(&table, changes));
     table.resume();
 
-    let task = async move {
-        let follow_reloads = async {
-            while let Some(changes) = &mut changes
-                && changes.changed().await.is_ok()
-            {
-                declare(&table, changes);
-            }
-        };
-        tokio::join!(table.keep_time(), follow_reloads);
-    };
+    let task = async move { table.keep_time().await };
     let spec = TaskSpec {
         name: "keys".into(),
         location: Location::caller(),
@@ -123,13 +116,6 @@ fn start(env: &HookEnv, entries: Option<NodeRef>) -> crate::Result<()> {
     };
     env.life.lasting().spawn(spec, task, drop);
     Ok(())
-}
-
-fn declare(table: &Table, changes: &mut watch::Receiver<Arc<EntryMap>>) {
-    let entries = changes.borrow_and_update().clone();
-    let keys =
-        entries.iter().map(|(name, config)| (Id::new(KeyName(name.clone())), Some(config.clone())));
-    table.declare(&keys.collect::<Vec<_>>());
 }
 
 fn stop(set: Value) -> Running {

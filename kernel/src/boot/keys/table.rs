@@ -6,8 +6,9 @@
 use std::any::Any;
 use std::collections::BTreeMap;
 use std::panic::Location;
-use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, Weak};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock, RwLockReadGuard, Weak};
 
+use kernel_config::internal::Entries;
 use kernel_core::machine::{Input, KeyInput, KeyLimits, Keys, Tasks};
 use tokio::sync::{Notify, SetOnce};
 use tokio::time::{Instant, sleep_until};
@@ -15,14 +16,17 @@ use tracing::Span;
 
 use super::error::KeyError;
 use super::index::{Id, Index};
+use super::name::KeyName;
 use super::opening::{self, Held, Opened, Opening, Report, Site};
 use super::state::{Attempt, Begun, Change, State};
 use crate::boot::state::graph::{Graph, Template};
+use crate::boot::state::handle::Handle;
 use crate::boot::state::key::{KeyOf, KeySet};
 use crate::boot::state::settings::after;
 use crate::context::{Bindings, Value, Viewer};
 use crate::error::Failure;
 use crate::scope::{Owner, TaskSpec};
+use crate::unwind::shielded;
 
 pub(super) struct Table {
     this: Weak<Table>,
@@ -36,6 +40,7 @@ pub(super) struct Table {
     supplied: Vec<(usize, Value)>,
     /// The keys are the entries of a config table.
     from_config: bool,
+    entries: OnceLock<Entries>,
     max_open: usize,
     outer: Bindings,
     /// Not below the set's own life, whose next one would have to wait for a key that is stuck.
@@ -73,6 +78,7 @@ impl Table {
             owner: kernel.root.group(),
             state: RwLock::new(state),
             timer_moved: Notify::new(),
+            entries: OnceLock::new(),
             set,
             template,
             value_index,
@@ -109,12 +115,11 @@ impl Table {
             state.timer = Some(next);
             self.timer_moved.notify_one();
         }
+        drop(state);
+        dropped.into_iter().for_each(|value| _ = shielded(move || drop(value)));
         if let Some(kernel) = &kernel {
-            let keys = state.health();
-            kernel.handle.update_health(|health| health.show_keys(self.set, keys));
-        }
-        drop((state, dropped));
-        if let Some(kernel) = &kernel {
+            // Health's lock comes first, as it does for a user who looks at keys in a `wait_for`.
+            kernel.handle.update_health(|health| health.show_keys(self.set, self.read().health()));
             begun.into_iter().for_each(|begun| self.spawn(kernel, begun));
         }
         result
@@ -143,7 +148,9 @@ impl Table {
     ) -> Result<Held, KeyError> {
         let attempt = self.change(|change| {
             let known = change.state.index.get(&*id.value);
-            if self.from_config
+            if change.state.machine.has_ended() {
+                return Err(KeyError::ShuttingDown);
+            } else if self.from_config
                 && known.is_none_or(|number| change.state.entry(number).config.is_none())
             {
                 return Err(KeyError::Unknown);
@@ -180,12 +187,28 @@ impl Table {
         if ids.len() > self.max_open {
             return Err(KeyError::Full);
         }
-        self.declare(&ids.into_iter().map(|id| (id, None)).collect::<Vec<_>>());
+        let keys: Vec<_> = ids.into_iter().map(|id| (id, None)).collect();
+        self.change(|change| change.declare(&keys));
         Ok(())
     }
 
-    pub(super) fn declare(&self, keys: &[(Id, Option<Value>)]) {
-        self.change(|change| change.declare(keys));
+    /// Declares these entries, and those of each reload before it returns.
+    pub(super) fn follow(self: &Arc<Self>, entries: Entries, handle: &Handle) {
+        self.entries.get_or_init(|| entries);
+        handle.shared.after_reload.add(self, Self::declare_entries);
+        self.declare_entries();
+    }
+
+    fn declare_entries(&self) {
+        self.change(|change| {
+            // Read under the lock, so that of two reloads the older cannot be declared last.
+            let Some(entries) = self.entries.get().map(Entries::current) else { return };
+            let keys: Vec<_> = (entries.iter())
+                .map(|(name, config)| (Id::new(KeyName(name.clone())), Some(config.clone())))
+                .collect();
+            change.declare(&keys);
+            change.dropped.push(Box::new((entries, keys)));
+        });
     }
 
     pub(super) fn resume(&self) {
@@ -256,8 +279,9 @@ impl Table {
         let start: Box<dyn FnOnce(&Table, &Opening) -> Arc<Graph> + Send> = Box::new(start);
         let task = async move {
             let graph = start(&reporter.table, &reporter.opening);
-            reporter.failure = opening::run(graph, &reporter.opening, &reporter).await;
-            drop(reporter);
+            let end = Arc::new(OnceLock::new());
+            reporter.failure = opening::run(graph, &reporter.opening, &end, &reporter).await;
+            let _ = end.set(Box::new(reporter));
         };
         root.on(runtime).spawn(spec, task, drop);
     }
@@ -325,6 +349,11 @@ impl KeySet for Table {
 
     fn end(&self) {
         self.change(|change| change.feed(Keys::end));
+    }
+
+    fn abandon(&self) {
+        self.end();
+        self.suspend(Instant::now());
     }
 
     fn set_problem(&self, key: &KeyOf, source: String, problem: Option<&str>) {

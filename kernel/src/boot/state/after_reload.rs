@@ -1,4 +1,4 @@
-//! Those who read files of their own again whenever the config has been reloaded.
+//! Those who have work of their own whenever the config has been reloaded.
 
 use std::sync::{Arc, Mutex, Weak};
 
@@ -12,7 +12,6 @@ pub(crate) struct AfterReload(Mutex<Vec<(Weak<dyn Send + Sync>, Call)>>);
 
 impl AfterReload {
     /// Has each reload that succeeds call `call`, for as long as `target` lives.
-    #[cfg(feature = "tls")]
     pub(crate) fn add<T: Send + Sync + 'static>(&self, target: &Arc<T>, call: fn(&T)) {
         let target = Arc::downgrade(target);
         let mut all = lock(&self.0);

@@ -209,8 +209,11 @@ impl Graph {
 
     /// The shutdown's time at this moment, once one has begun.
     pub(crate) fn reserve(&self) -> Option<Reserve> {
+        let own = self.cutoff.get()?.into_std();
+        // A key that began to close before its set's turn must still be over within that turn.
+        let kernel = self.key.as_ref().and_then(|key| key.kernel.reserve());
         Some(Reserve {
-            cutoff: self.cutoff.get()?.into_std(),
+            cutoff: kernel.map_or(own, |kernel| own.min(kernel.step_end() - kernel.margin())),
             now: Instant::now().into_std(),
             total: self.settings.shutdown_timeout,
             waiting: self.present.load(Ordering::Relaxed),
@@ -249,6 +252,7 @@ impl Graph {
 /// their contexts, and still run dependents first.
 impl Drop for Graph {
     fn drop(&mut self) {
+        self.key_sets().for_each(|(_, keys)| keys.abandon());
         for index in self.shape.subsystems().rev() {
             shielded(|| self.let_go(index));
         }

@@ -17,6 +17,9 @@ pub(crate) trait KeySet: Any + Send + Sync {
     /// The kernel has begun to shut down.
     fn end(&self);
 
+    /// Nothing is left to run the keys, whether or not their set has had its stop.
+    fn abandon(&self);
+
     /// A check or a task of a key has a problem, or no longer has.
     fn set_problem(&self, key: &KeyOf, source: String, problem: Option<&str>);
 }

@@ -88,3 +88,27 @@ fn check_validates_every_entry() {
     let error = kernel.check().unwrap_err().to_string();
     assert!(error.contains("sources.a.url") && error.contains("sources.c"), "{error}");
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_keys_are_those_of_a_reload_by_the_time_that_it_returns() {
+    let (script, folder) = (Script::new(), TempDir::new().unwrap());
+    let app = kernel(&script, folder.path(), "sources.old.url = '1'").boot().await.unwrap();
+    let sources = app.get::<Sources>().0.clone();
+    drop(sources.open("old".into()).await.unwrap());
+    std::fs::write(folder.path().join("app.toml"), "[sources]\nold.url = '2'\nnew.url = '2'")
+        .unwrap();
+    app.handle().reload().unwrap();
+    for name in ["new", "old"] {
+        let lease = sources.open(name.into()).await.unwrap();
+        assert_eq!(lease.enter(async { Source::current().url.clone() }).await, "2");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn after_the_shutdown_an_entry_is_not_said_to_be_unknown() {
+    let folder = TempDir::new().unwrap();
+    let app = kernel(&Script::new(), folder.path(), "sources.a.url = '1'").boot().await.unwrap();
+    let sources = app.get::<Sources>().0.clone();
+    app.shutdown().await.unwrap();
+    assert!(matches!(sources.open("a".into()).await, Err(KeyError::ShuttingDown)));
+}

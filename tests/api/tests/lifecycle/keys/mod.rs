@@ -5,11 +5,13 @@
 //! Front holds Keyed<Tenant>
 //! ```
 
+mod edges;
 mod entries;
 mod failures;
 mod limits;
 mod opening;
 mod order;
+mod shards;
 
 use std::fmt;
 use std::sync::Arc;
