@@ -35,7 +35,7 @@ use proc_macro::TokenStream;
 
 use crate::args::Macro;
 
-/// | Key | Meaning |
+/// | Argument | Meaning |
 /// |---|---|
 /// | `phase = Services` | `Foundation`, `Services` or `Runtime`. Required in the long form; otherwise `Services`. |
 /// | `optional` | The kernel can go on without it. |
@@ -65,7 +65,7 @@ pub fn subsystem(args: TokenStream, item: TokenStream) -> TokenStream {
     subsystem::expand(args.into(), item.into()).into()
 }
 
-/// | Key | Meaning |
+/// | Argument | Meaning |
 /// |---|---|
 /// | `section = "db"` | The table it is read from. Defaults to the whole file. |
 /// | `each = "sources"` | In place of `section`: it is read from each `[sources.NAME]`, and is a key that subsystems can be `per`. |

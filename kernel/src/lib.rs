@@ -4,8 +4,8 @@
 //!
 //! A [subsystem](macro@subsystem) is a function, or a struct with a constructor, whose parameters are
 //! its dependencies: [configs](macro@config), and what other subsystems provide. The compiler checks
-//! them. [Marks](mod@hooks) add tasks and health checks. A [`Kernel`] builds everything in order, and
-//! stops it in reverse.
+//! them. [Marks](mod@hooks) add tasks, schedules, routes and health checks. A [`Kernel`] builds
+//! everything in order, and stops it in reverse.
 //!
 //! ```standalone_crate
 //! use kernel::prelude::*;
@@ -48,9 +48,12 @@
 //!
 //! | To | See |
 //! |---|---|
+//! | Serve axum and tonic routers | `http::Web`, `http::Layers` |
+//! | Read files and variables, and reload them | [`config`](mod@config) |
+//! | Run a graph for each tenant or shard | [`key`](macro@key), [`Keyed`] |
 //! | Depend on a trait, or on what may be absent | [`interface`], [`Wanted`] |
 //! | Gather values from many subsystems | [`Collected`] |
-//! | Spawn tasks that marks cannot describe | [`TaskBuilder`] |
+//! | Spawn tasks that marks cannot describe | [`TaskBuilder`], [`Spawner::background`] |
 //! | Retry a constructor, or rebuild a subsystem | [`Restart`], [`Handle::restart`] |
 //! | Initialize and start in two passes | [`Lifecycle`] |
 //! | Watch a kernel | [`Handle`], [`health`], [`event`], [`report`] |
@@ -71,6 +74,18 @@
 //! | `yaml`, `dotenv` | YAML config files, and `Builder::env_file` |
 //! | `json` | JSON config files, and the JSON and trace forms of the reports |
 //! | `testing` | The `testing` module: fault injection and rehearsal |
+//!
+//! # Public dependencies
+//! These crates' types are in our API, so a new major version of one is a new major version of ours:
+//!
+//! | With | Crates |
+//! |---|---|
+//! | Any | tokio 1, anyhow 1, serde 1 |
+//! | `http` | axum 0.8, http 1, http-body 1, tower-layer 0.3, tower-service 0.3 |
+//! | `cli`, `service` | clap 4 |
+//! | `schema` | schemars 1 |
+//!
+//! tracing 0.1 and metrics 0.25 bind us likewise: your subscriber and exporter must use the same ones.
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
 #![warn(missing_docs, missing_debug_implementations, unreachable_pub)]

@@ -1,4 +1,4 @@
-//! The macros, with their examples. rustdoc appends the keys that `kernel-macros` lists for each.
+//! The macros, with their examples. rustdoc appends the arguments that `kernel-macros` lists for each.
 
 /// Declares a subsystem: a part of the program that the kernel builds, starts and stops.
 ///
@@ -100,6 +100,29 @@
 /// # Names
 /// Subsystems that have one name and are in one plan go by their full paths, such as `mail::Client`.
 ///
+/// # Roles
+/// With `when`, a subsystem is present if its function is true, and absent if it is false.
+///
+/// - The config of an absent subsystem is not demanded, and its section is not an unknown key. The
+///   same holds under `without` and `select`.
+/// - Roles are decided once, and a reload does not change them.
+/// - A role is mandatory. One that is also `optional` may fail without ending the process.
+///
+/// # What is checked, and when
+/// | At compile time | When the plan is made, before anything runs |
+/// |---|---|
+/// | Every parameter has one provider | An interface has one implementer, and a group at most one collector |
+/// | No cycle, and no edge to a later phase | The same, through a group or an interface |
+/// | A mandatory subsystem never depends on an optional one | The same, through an interface |
+/// | What depends on a `restart` subsystem is rebuilt with it | The same, through a group or an interface |
+/// | | No subsystem depends on a role that is off |
+/// | | Every input was supplied, and every name given to the builder is known |
+///
+/// # Other crates
+/// A declaration registers itself at link time. A C linker drops registrations from a `staticlib`, so
+/// link that between `-Wl,--whole-archive` and `-Wl,--no-whole-archive`, or build it with `lto = "fat"`.
+/// A `cdylib` needs neither.
+///
 /// # Limits
 /// The compile-time check for cycles covers the first 8,191 subsystems of a crate, and the plan checks
 /// them all. An edge that is spelled through an alias, or that `cfg` removes, has rustc search all that
@@ -109,7 +132,9 @@
 /// A struct with no `#[inject]` field lists its dependencies in the attribute, and implements
 /// [`Lifecycle`](crate::Lifecycle). [`Providers`](derive@crate::Providers) has an example.
 ///
-/// # Keys
+/// In a generic subsystem the lists may use the type's parameters, as in `depends_on = [DbConfig<R>]`.
+///
+/// # Arguments
 pub use kernel_macros::subsystem;
 
 /// Carries the [marks](mod@crate::hooks) of a `#[subsystem]` struct that has `#[inject]` fields. A struct
@@ -258,7 +283,12 @@ pub use kernel_macros::input;
 pub use kernel_macros::key;
 
 /// Generates the context of a struct `Foo`: a `FooContext` with a public clone of each field that
-/// is marked `#[provide]`. Those fields must be `Clone + Send + Sync + 'static`.
+/// is marked `#[provide]`. Those fields must be `Clone + Send + Sync + 'static`, and the others
+/// need only be `Send`.
+///
+/// The context has the visibility of `Foo`, and its fields keep their docs. The derive goes above or
+/// below `#[subsystem]`, under its own name. A subsystem without it has the empty context
+/// [`NoProviders<Foo>`](crate::NoProviders).
 ///
 /// ```
 /// use kernel::prelude::*;

@@ -9,9 +9,9 @@
 //! Written as `#[kernel::task]`, a mark makes a subsystem that has that one mark. The parameters are
 //! its dependencies, as for [`#[subsystem]`](macro@crate::subsystem), and a
 //! [`Stopping`](crate::Stopping), under that name, where the mark allows one. The mark's own arguments
-//! may use the parameters, and a subsystem's keys may follow them. On a task, `restart` is the mark's.
+//! may use the parameters, and those of `#[subsystem]` may follow them. On a task, `restart` is the mark's.
 //!
-//! Nothing can depend on such a subsystem, so with no key it is rebuilt when what it uses restarts.
+//! Nothing can depend on such a subsystem, so even without `restart` it is rebuilt when what it uses restarts.
 //!
 //! ```
 //! use std::time::Duration;

@@ -16,7 +16,12 @@ impl Builder {
     /// and counts failures, retries and restarts. Install the recorder before the boot.
     ///
     /// Needs the `metrics` feature, and an exporter built on `metrics` 0.25, such as
-    /// `metrics-exporter-prometheus` 0.19. One built on another version receives nothing.
+    /// `metrics-exporter-prometheus` 0.19. One built on another version receives nothing, and no
+    /// error says so. `cargo tree --invert metrics` calls the name ambiguous if a program has two.
+    ///
+    /// A report's gauges are set when it is complete, and a hook's each time it ends. Counters are
+    /// there from the start, at 0. The recorder is called on the kernel's own tasks, so it must not
+    /// block. Two kernels in one process write to the same series.
     ///
     /// Every name begins with `kernel_`. Labels hold subsystem, phase and stage names, and never
     /// an error's text or a task's name, of which there could be any number.

@@ -22,8 +22,9 @@ impl Kernel {
     /// | Under `main`, a logger on stderr | Install a subscriber first, or in [`setup`](Builder::setup) |
     ///
     /// It also reads the config sections `[log]` (`level`, `format`) and `[kernel]` (`probes`,
-    /// `drain_delay` and the deadlines), which win over the builder. A root that is selected by name
-    /// is mandatory, even if it is `optional`.
+    /// `drain_delay`, the deadlines and the limits on keys), which win over the builder. A root that is
+    /// selected by name is mandatory, even if it is `optional`. Under a plain builder it stays
+    /// optional, but the kernel is not ready once no root runs.
     ///
     /// Under [`boot`](Builder::boot) and [`run`](Builder::run) it reads no arguments and installs
     /// nothing, so tests can boot the same builder.
@@ -35,6 +36,28 @@ impl Kernel {
     ///     Kernel::service("shop").main()
     /// }
     /// ```
+    ///
+    /// # Logs
+    /// The logger is tracing-subscriber's, and also takes the records of the `log` crate. Text is
+    /// coloured on a terminal unless `NO_COLOR` is set.
+    ///
+    /// `log.level` is a list of levels, each alone or as `target=level`. A target covers the modules
+    /// inside it, and `-` stands for `_`. `RUST_LOG` replaces the list: there a bare name turns on all
+    /// of that target, and other targets stay at `warn`. For filters on spans and fields, which need a
+    /// regex engine, install `EnvFilter` in [`setup`](Builder::setup).
+    ///
+    /// A failure that keeps coming back is logged once, and then once a minute with `repeats`, the
+    /// number of times in between. The `debug` level shows each.
+    ///
+    /// Each hook, task, run and request has a new root span, `subsystem`, and so begins a trace of its
+    /// own. A periodic run and background work also have a `task` span.
+    ///
+    /// In JSON, each line is one object with `timestamp`, `level`, `target`, `fields.message`, the
+    /// other fields, and the spans. A span's field called `name` is written as `label`. Config errors,
+    /// panics and the final error are such lines too.
+    ///
+    /// A thread writes the lines, within the limits that [`main`](Builder::main) gives. SIGKILL and an
+    /// abort lose those that are still waiting.
     ///
     /// # Panics
     /// If `name` is empty.

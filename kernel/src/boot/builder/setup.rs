@@ -27,7 +27,8 @@ pub(crate) struct Guards(Vec<Guard>);
 
 impl Builder {
     /// Calls `setup` with a config or an input, once every config is valid and before any
-    /// subsystem runs. What it returns is dropped after the last event.
+    /// subsystem runs, but not for `--plan` or `--check`. What it returns is dropped after the last
+    /// event, within the `shutdown_timeout`, on a thread that may block.
     ///
     /// No event is logged before it has returned, so a `tracing` subscriber that it installs sees
     /// all of them, config warnings included, and replaces the logger of `Kernel::service`. It

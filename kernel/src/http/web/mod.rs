@@ -68,7 +68,8 @@ use crate::{Result, Start};
 ///
 /// A handler sees its contributor's contexts, and has ended, with all that it forked, before that
 /// contributor's tasks are stopped. axum's `ConnectInfo<SocketAddr>` works on TCP. When `when` or
-/// `without` leave every router out, no port is opened.
+/// `without` leave every router out, no port is opened. A plan that has a router and no `Web` is an
+/// error, except for a job or a selection.
 ///
 /// # Routing
 /// Requests are matched as if the routers had been merged, and no answer depends on their order. A
@@ -97,6 +98,7 @@ use crate::{Result, Start};
 /// | `[http]` key | Default | Does |
 /// |---|---|---|
 /// | `addr` | `"127.0.0.1:8080"` | Where to listen, unless systemd has passed a socket |
+/// | `host`, `port` | none | Replace that part of `addr`, unless a higher source sets `addr` |
 /// | `idle_timeout` | `"75s"` | See [`Server::idle_timeout`](super::Server::idle_timeout) |
 /// | `max_connections` | by the limit on open files | See [`Server::max_connections`](super::Server::max_connections). It counts for each socket. |
 /// | `max_concurrent_streams` | `10000` | See [`Server::max_concurrent_streams`](super::Server::max_concurrent_streams) |

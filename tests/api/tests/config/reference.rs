@@ -227,3 +227,16 @@ fn text_with_a_secrets_name_is_one_however_it_is_spelled_or_wrapped() {
     let text = builder.config_reference().to_string();
     assert!(text.contains("default 4096") && !text.contains("hunter2"), "{text}");
 }
+
+#[test]
+fn every_setting_of_a_service_is_in_the_manual() {
+    let manual = include_str!("../../../../docs/reference.md");
+    let service = Kernel::service("shop").__catalogue(Vec::new()).with::<kernel::http::Web>();
+    let table = service.config_reference().to_markdown().replace("<name>", "NAME");
+    let keys: Vec<_> =
+        table.lines().filter_map(|row| row.strip_prefix("| `")?.split('`').next()).collect();
+    assert!(keys.contains(&"log.level") && keys.contains(&"http.tls.cert"), "{table}");
+    for key in keys {
+        assert!(manual.contains(&format!("`{key}")), "docs/reference.md lacks `{key}`");
+    }
+}

@@ -4,10 +4,7 @@ use serde_json::{Value, json};
 
 use crate::shop::{finished, shop};
 
-const MANUAL: &str = concat!(
-    include_str!("../../../../docs/reports.md"),
-    include_str!("../../../../kernel/src/report/details.md")
-);
+const MANUAL: &str = include_str!("../../../../kernel/src/report/details.md");
 
 /// The manual's samples are the expected output, so neither can drift.
 #[track_caller]
