@@ -31,9 +31,7 @@ pub use inventory;
 pub use key::{Key, PerKey};
 pub use nearest::{fold, nearest};
 pub use phase::Phase;
-pub use plan::{
-    Frontier, LeftOut, OneLine, Plan, PlanError, PlanNode, PlannedSubsystem, Selection, Target,
-};
+pub use plan::{LeftOut, OneLine, Plan, PlanError, PlanNode, PlannedSubsystem, Selection, Target};
 pub use policy::{FailurePolicy, Schedule};
 pub use provide::{
     Anything, ContextIf, DependsOn, Field, Follows, Has, Listed, Lookup, NoDerive, Providable,

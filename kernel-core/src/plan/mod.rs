@@ -6,7 +6,6 @@
 
 mod candidates;
 mod error;
-mod frontier;
 mod interfaces;
 mod names;
 mod order;
@@ -21,7 +20,6 @@ use std::fmt;
 use std::sync::Arc;
 
 pub use error::PlanError;
-pub use frontier::Frontier;
 pub use select::{Selection, Target};
 pub use text::OneLine;
 pub use view::{LeftOut, PlannedSubsystem};

@@ -4,10 +4,10 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::iter;
 
+use super::PlanNode;
 use super::candidates::Candidates;
 use super::error::{PlanError, Problem};
 use super::rules::{check_collectors, check_edges, check_inputs, indirect};
-use super::{Frontier, PlanNode};
 use crate::{Descriptor, Kind, Phase, shortest_cycle};
 
 /// The included nodes in plan order.
@@ -56,18 +56,16 @@ fn defer(nodes: &mut [PlanNode]) {
 
 /// Each node's round within its phase, from 1, or 0 if it never starts.
 pub(super) fn rounds(nodes: &[PlanNode]) -> Vec<usize> {
-    let mut rounds = vec![0; nodes.len()];
-    let running: Vec<_> = (0..nodes.len()).filter(|&index| nodes[index].runs()).collect();
-    let phase = |&index: &usize| nodes[index].descriptor.phase;
-    for members in running.chunk_by(|a, b| phase(a) == phase(b)) {
-        if phase(&members[0]) == Phase::Foundation {
-            members.iter().zip(1..).for_each(|(&index, round)| rounds[index] = round);
-            continue;
-        }
-        let mut frontier = Frontier::starting(nodes, members);
-        for (together, round) in iter::from_fn(|| frontier.next_round(|_| true)).zip(1..) {
-            together.into_iter().for_each(|index| rounds[index] = round);
-        }
+    let (mut rounds, mut alone) = (vec![0; nodes.len()], 0);
+    for (index, node) in nodes.iter().enumerate().filter(|(_, node)| node.runs()) {
+        let phase = node.descriptor.phase;
+        rounds[index] = if phase == Phase::Foundation {
+            alone += 1;
+            alone
+        } else {
+            let before = node.after().filter(|&other| nodes[other].descriptor.phase == phase);
+            before.map(|other| rounds[other]).max().unwrap_or(0) + 1
+        };
     }
     rounds
 }
