@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use anyhow::anyhow;
 use kernel_core::machine::{Effect, Hook, Input, Machine, Outcome, Progress, Request, after};
-use tokio::time::{Instant, Sleep, sleep_until};
+use tokio::time::{Instant, Sleep, sleep_until, timeout_at};
 use tracing::Span;
 
 use super::stop::Teardown;
@@ -26,7 +26,7 @@ use crate::boot::state::life::Access;
 use crate::context::Bindings;
 use crate::error::{Cause, Failure};
 use crate::event::ShutdownReason;
-use crate::scope::TaskSpec;
+use crate::scope::{Owner, TaskSpec};
 
 /// How many times it goes round before it lets other tasks have the thread.
 const TURNS_PER_POLL: usize = 64;
@@ -40,6 +40,8 @@ pub(crate) struct Driver {
     timer: Option<Pin<Box<Sleep>>>,
     /// One stop runs on this task, which is all that most shutdowns need. Others are spawned.
     stop: Option<BoxFuture<'static, ()>>,
+    /// Owns the stops that were spawned.
+    spawned_stops: Option<Owner>,
     /// Whether the last event of the boot has been emitted: `Ready` or `ShutdownBegan`.
     announced: bool,
 }
@@ -56,6 +58,7 @@ impl Driver {
             requests: 0,
             timer: None,
             stop: None,
+            spawned_stops: None,
             announced: false,
         }
     }
@@ -84,6 +87,10 @@ impl Driver {
     pub(crate) async fn stop_all(mut self) {
         self.graph.send(Input::StopAll);
         self.run_until(|driver| driver.machine.progress() == Progress::Finished).await;
+        if let Some(stops) = &self.spawned_stops {
+            // A stop tells the machine of its end just before its task leaves the tree.
+            let _ = timeout_at(self.graph.grace(), stops.drained()).await;
+        }
     }
 
     async fn run_until(&mut self, is_done: fn(&Self) -> bool) {
@@ -209,7 +216,9 @@ impl Driver {
                     bindings: Bindings::new(),
                     span: Span::current(),
                 };
-                graph.root.spawn(spec, stop, drop);
+                self.spawned_stops
+                    .get_or_insert_with(|| graph.root.group())
+                    .spawn(spec, stop, drop);
             }
             Effect::Answer { id, result } => {
                 if let Some(answer) = self.answers.remove(&id) {
