@@ -467,3 +467,22 @@ async fn a_contributor_that_gives_no_layers_fails_the_boot() {
     let error = super::web().select::<Forgetful>().boot().await.unwrap_err().to_string();
     assert!(error.contains("`Forgetful` contributed 0 `Layers`"), "{error}");
 }
+
+#[kernel::contribute(on_demand)]
+fn stamp(shop: Arc<Shop>) -> Layers {
+    let stamp = async |State(shop): State<Arc<Shop>>, response: Response| {
+        ([("x-shop", shop.generation)], response)
+    };
+    Layers::new().layer(axum::middleware::map_response_with_state(shop, stamp))
+}
+
+#[tokio::test]
+async fn the_layers_of_a_function_follow_what_it_uses() {
+    let mut planned = site(shop_routes, blog_routes);
+    planned.builder = planned.builder.select::<stamp>();
+    let running = planned.boot().await;
+    running.restart_shop().await;
+    assert_eq!(ask(running.address, "GET /blog", &[]).await.header("x-shop"), Some("2"));
+    running.app.handle().stop::<Shop>().await.unwrap();
+    assert_eq!(ask(running.address, "GET /blog", &[]).await.status, 503);
+}

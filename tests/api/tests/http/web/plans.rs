@@ -145,3 +145,11 @@ fn layers_or_routers_in_a_wrapper_are_refused_since_web_would_never_see_them() {
 fn a_server_of_ones_own_does_not_serve_the_routers_without_their_layers() {
     assert_refused(program!(Guard, Pages, OwnServer), &["`Guard`", "only `Web` applies"]);
 }
+
+#[test]
+fn a_job_that_uses_a_contributor_needs_no_web() {
+    if crate::alone::in_own_process(&[]) {
+        let job = async |_: std::sync::Arc<Pages>| kernel::Result::<()>::Ok(());
+        assert_eq!(program!(Pages).main_job(job), ExitCode::SUCCESS);
+    }
+}
