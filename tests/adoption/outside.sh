@@ -37,6 +37,10 @@ blocks rust > src/main.rs
 blocks toml > visits.toml
 cargo test
 boots
+# The workspace always builds `tls`. Without it, a TLS section must not be served as plain HTTP.
+if VISITS_HTTP__TLS__CERT=cert.pem VISITS_HTTP__TLS__KEY=key.pem \
+    "$CARGO_TARGET_DIR/debug/visits" --check > log 2>&1; then exit 1; fi
+grep 'built without the feature `tls`' log
 
 echo "== from the packages"
 crates=(kernel-core kernel-macros kernel-config kernel-scope kernel)
