@@ -51,10 +51,12 @@ impl Builder {
     /// In async code, as `main` does.
     pub fn main_job<P, J: Job<P>>(mut self, job: J) -> ExitCode {
         const { refuse_members(J::NODES) };
-        let needed: Vec<_> = J::NODES.iter().flatten().map(|node| node.get()).collect();
+        let mut needed: Vec<_> = J::NODES.iter().flatten().map(|node| node.get()).collect();
         self.selection.for_job = true;
         self.settings.is_job = true;
         self.selection.needed.extend(&needed);
+        // Whoever holds a `Keyed` keeps running while its keys follow a restart.
+        needed.retain(|node| !node.is_key_set);
         let job = async |values: JobValues| job.call(&values).await;
         self.run_process(Purpose::Job, Box::new(|builder| Box::pin(run(builder, needed, job))))
     }

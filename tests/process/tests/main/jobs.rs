@@ -81,6 +81,13 @@ fn a_job_takes_an_interface_and_fails_rather_than_outlive_its_implementer() {
 }
 
 #[test]
+fn a_job_goes_on_while_its_keys_follow_a_restart() {
+    let ended = Process::spawn(&mut shop(&[("ENTRY", "keyed-job")])).wait();
+    let opened = ended.stdout.iter().filter(|line| *line == "tariff").count();
+    assert_eq!((ended.status.code(), opened), (Some(0), 2), "{ended:#?}");
+}
+
+#[test]
 fn a_job_refuses_words_that_nothing_has_read() {
     for words in [&["migrate", "dry-run"][..], &["migrate", "--set", "log.level=off", "dry-run"]] {
         let ended = Process::spawn(job("").args(words)).wait();

@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use kernel::event::EventKind;
 use kernel::prelude::*;
-use kernel::{Builder, Handle};
+use kernel::{Builder, Handle, Keyed};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_log::log;
 use tracing_subscriber::filter::LevelFilter;
 use tracing_subscriber::{Layer, Registry};
 
-use crate::subsystems::{Cache, Prices, Script, StoreContext, Sweeper};
+use crate::subsystems::{Cache, Prices, Region, Script, StoreContext, Sweeper};
 
 fn service() -> Builder {
     Kernel::service("shop").on_event(|event| match event.kind() {
@@ -156,6 +156,12 @@ fn main() -> ExitCode {
             println!("price {}", prices.of("tea"));
             kernel.restart::<Cache>().await?;
             std::future::pending().await
+        }),
+        "keyed-job" => service().main_job(async |regions: Keyed<Region>, kernel: Handle| {
+            drop(regions.open(Region).await?);
+            kernel.restart::<Cache>().await?;
+            drop(regions.open(Region).await?);
+            Ok(())
         }),
         "sweeping-job" => service().main_job(async |sweeper: &Sweeper| {
             sweeper.0.notified().await;

@@ -160,3 +160,23 @@ impl Sweeper {
         std::future::pending().await
     }
 }
+
+#[kernel::key]
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Region;
+
+impl std::fmt::Display for Region {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("north")
+    }
+}
+
+struct Tariff;
+
+#[subsystem(per = Region)]
+impl Tariff {
+    fn new(_: &Cache) -> Self {
+        println!("tariff");
+        Self
+    }
+}
