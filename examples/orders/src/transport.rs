@@ -17,7 +17,7 @@ use crate::problem::Problem;
 
 /// Collecting the routes puts it after them: it is the last up and the first down.
 ///
-/// It is not `kernel::http::Web`, because it binds early and puts one layer around every route.
+/// It is not `kernel::http::Web`, because it binds early.
 #[subsystem(phase = Runtime, depends_on = [Config, Memory], collects = [Router])]
 #[derive(Providers)]
 pub struct Transport {

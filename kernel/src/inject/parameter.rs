@@ -104,9 +104,8 @@ where
     const EDGE: Edge = Edge::Wants(Arc::<T>::NODE);
 
     fn inject(cx: &Start<S>) -> Self {
-        let live = |(index, provider)| {
-            Wanted::live(cx.env.live_at(index), provider, |value, by| Arc::<T>::read(value, by))
-        };
+        let live =
+            |(index, provider)| Wanted::live(cx.env.live_at(index), provider, Arc::<T>::read);
         cx.env.find(Arc::<T>::NODE.get()).map_or_else(Wanted::absent, live)
     }
 }

@@ -14,6 +14,7 @@ mod context;
 mod eager;
 mod fork;
 mod generate;
+mod keys;
 mod measure;
 mod memory;
 mod rebuild;
@@ -39,6 +40,7 @@ const SUITES: &[(&str, Suite)] = &[
     ("eager", eager::run),
     ("constructed", constructed::run),
     ("recovery", recovery::run),
+    ("keys", keys::run),
     ("compile", compile::run),
     ("compile-large", compile::run_large),
     ("build", build::run),

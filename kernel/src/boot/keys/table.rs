@@ -276,7 +276,7 @@ impl Table {
             }
             graph
         };
-        let start: Box<dyn FnOnce(&Table, &Opening) -> Arc<Graph> + Send> = Box::new(start);
+        let start: Start = Box::new(start);
         let task = async move {
             let graph = start(&reporter.table, &reporter.opening);
             let end = Arc::new(OnceLock::new());
@@ -286,6 +286,8 @@ impl Table {
         root.on(runtime).spawn(spec, task, drop);
     }
 }
+
+type Start = Box<dyn FnOnce(&Table, &Opening) -> Arc<Graph> + Send>;
 
 /// Tells the table about one opening, and of its end however that comes.
 struct Reporter {

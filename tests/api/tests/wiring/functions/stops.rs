@@ -13,6 +13,7 @@ impl<const N: u8> Connection<N> {
         self.0.push(format!("flush {N}"));
     }
 
+    #[expect(clippy::manual_async_fn, reason = "the shape under test")]
     fn close(&self) -> impl Future<Output = ()> + '_ {
         async move { self.0.push(format!("close {N}")) }
     }
