@@ -1,14 +1,16 @@
 //! What becomes of a handler whose client has left.
 
+use std::net::{Shutdown, SocketAddr};
 use std::time::Duration;
 
 use axum::routing::{any, post};
 use axum::{Router, middleware};
 use http::{Method, Request};
 use kernel::http::{Server, cancel_on_disconnect};
+use tokio::net::TcpStream;
 
-use crate::client::{self, Client, VERSIONS, Version, ok, send_raw};
-use crate::fixture::{Log, Running, log, serve, serve_with};
+use crate::client::{self, Client, VERSIONS, Version, ok, send_raw, until_closed};
+use crate::fixture::{Log, Running, log, serve, serve_with, skip};
 
 /// The second step is a fork, which must survive too.
 pub async fn two_steps(log: Log) {
@@ -38,14 +40,26 @@ pub fn request(method: Method, path: &str) -> http::request::Builder {
     Request::builder().method(method).uri(format!("http://localhost{path}"))
 }
 
-/// Leaves between the two steps, and gives the server time to notice.
-pub async fn send_and_leave(mut client: Client, request: http::request::Builder, log: &Log) {
+/// Drops the request between the two steps.
+async fn send_and_cancel(mut client: Client, request: http::request::Builder, log: &Log) {
     tokio::select! {
         answer = client.request(request) => panic!("{answer:?}"),
         () = log.seen("debited") => {}
     }
-    drop(client);
-    tokio::time::sleep(Duration::from_millis(200)).await;
+}
+
+/// Leaves between the two steps. The server has noticed once it closes its own side.
+pub async fn send_and_leave(
+    address: SocketAddr,
+    version: Version,
+    request: http::request::Builder,
+    log: &Log,
+) {
+    let stream = TcpStream::connect(address).await.unwrap().into_std().unwrap();
+    let io = TcpStream::from_std(stream.try_clone().unwrap()).unwrap();
+    send_and_cancel(Client::over(io, version).await, request, log).await;
+    stream.shutdown(Shutdown::Write).unwrap();
+    until_closed(TcpStream::from_std(stream).unwrap()).await;
 }
 
 #[tokio::test]
@@ -53,8 +67,7 @@ async fn a_handler_that_changes_things_runs_to_its_end_and_a_shutdown_waits_for_
     for version in VERSIONS {
         for method in [Method::POST, Method::PUT, Method::PATCH, Method::DELETE] {
             let Running { app, address, log } = serve(routes()).await;
-            let client = Client::connect(address, version).await;
-            send_and_leave(client, request(method, "/transfer"), &log).await;
+            send_and_leave(address, version, request(method, "/transfer"), &log).await;
 
             app.handle().request_shutdown();
             client::until_refused(address).await;
@@ -75,7 +88,7 @@ async fn a_get_a_grpc_call_and_a_route_that_opts_out_are_dropped() {
             request(Method::POST, "/search"),
         ] {
             let Running { app, address, log } = serve(routes()).await;
-            send_and_leave(Client::connect(address, version).await, request, &log).await;
+            send_and_leave(address, version, request, &log).await;
             app.shutdown().await.unwrap();
             assert_eq!(log.entries(), ["debited", "handler ended", "storage closed"]);
         }
@@ -87,11 +100,10 @@ async fn it_keeps_its_place_under_the_cap() {
     for version in VERSIONS {
         let server = Server::new().max_connections(1);
         let Running { address, log, app: _app } = serve_with(server, routes(), |it| it).await;
-        let client = Client::connect(address, version).await;
-        send_and_leave(client, request(Method::POST, "/transfer"), &log).await;
+        send_and_leave(address, version, request(Method::POST, "/transfer"), &log).await;
 
         let waiting = tokio::spawn(client::get(address, "/"));
-        tokio::time::sleep(Duration::from_millis(500)).await;
+        skip(Duration::from_millis(500)).await;
         assert!(!waiting.is_finished());
         log.push("released");
         assert_eq!(waiting.await.unwrap(), ok("hello"));
@@ -104,7 +116,9 @@ async fn one_connection_cannot_pile_up_handlers_by_cancelling_its_requests() {
     let Running { app, address, log } = serve_with(server, routes(), |it| it).await;
     let mut client = Client::connect(address, Version::Http2).await;
     let Client::Http2(sender) = &client else { unreachable!() };
-    send_and_leave(Client::Http2(sender.clone()), request(Method::POST, "/transfer"), &log).await;
+    send_and_cancel(Client::Http2(sender.clone()), request(Method::POST, "/transfer"), &log).await;
+    // This request follows the reset, so any answer shows that the server has seen that.
+    client.get("/").await.unwrap();
 
     assert_eq!(client.request(request(Method::POST, "/")).await.unwrap().status(), 429);
     log.push("released");

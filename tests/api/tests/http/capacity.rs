@@ -12,7 +12,7 @@ use tokio::net::TcpStream;
 use tokio::sync::watch;
 
 use crate::client::{self, Client, VERSIONS, Version, ok, send_raw, until_closed};
-use crate::fixture::{Running, log, serve_with, soon};
+use crate::fixture::{Running, log, serve_with, skip, soon};
 use crate::frames::{Frames, MEDIUM};
 
 async fn capped_at(cap: usize) -> Running {
@@ -52,7 +52,7 @@ async fn a_busy_connection_is_never_evicted_and_the_new_one_waits() {
 
         let waiting = tokio::spawn(client::get(address, "/"));
         // Several times as long as an idle connection is spared.
-        tokio::time::sleep(Duration::from_millis(500)).await;
+        skip(Duration::from_millis(500)).await;
         assert!(!waiting.is_finished());
 
         log.push("released");

@@ -124,6 +124,30 @@ pub async fn soon<F: Future>(future: F) -> F::Output {
     tokio::time::timeout(Duration::from_secs(60), future).await.expect("it hangs")
 }
 
+/// Runs `future` on the paused clock. The clock moves a millisecond at a time, since a jump to the
+/// next timer would overtake what is waiting in a socket.
+///
+/// TCP's own timers are not hurried, so it does not suit a peer that leaves data unread.
+pub async fn fast_forward<F: Future>(future: F) -> F::Output {
+    let steps = async {
+        loop {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+    };
+    tokio::time::pause();
+    let output = tokio::select! {
+        output = future => output,
+        never = steps => never,
+    };
+    tokio::time::resume();
+    output
+}
+
+/// Lets `time` pass for the server without waiting for it.
+pub async fn skip(time: Duration) {
+    fast_forward(tokio::time::sleep(time)).await;
+}
+
 pub async fn health_when(handle: &Handle, condition: impl FnMut(&Health) -> bool) -> Health {
     soon(handle.health_changes().wait_for(condition)).await.unwrap().clone()
 }

@@ -7,7 +7,10 @@ use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
 use axum::Router;
+use axum::body::Body;
+use axum::extract::Request;
 use axum::extract::ws::{self, WebSocketUpgrade};
+use axum::middleware::map_request;
 use axum::response::Response;
 use axum::routing::{any, get, post};
 use bytes::Bytes;
@@ -20,7 +23,7 @@ use tokio::time::{Sleep, sleep};
 use tokio_tungstenite::tungstenite::Message;
 
 use crate::client::{self, Client, Version, ok, send_raw, until_closed};
-use crate::fixture::{Running, serve, serve_with, soon};
+use crate::fixture::{Running, serve, serve_with, skip, soon};
 
 const LARGE: usize = 8 << 20;
 pub const STALLED_UPLOAD: &[u8] = b"POST /upload HTTP/1.1\r\nHost: a\r\nContent-Length: 5\r\n\r\na";
@@ -124,12 +127,25 @@ async fn a_response_that_waits_in_the_socket_survives_a_long_pause_and_later_inp
 #[tokio::test]
 async fn the_idle_timeout_bounds_silence_in_an_upload_and_not_its_length() {
     let server = Server::new().idle_timeout(Duration::from_secs(1));
-    let Running { app, address, .. } = serve_with(server, routes(), |it| it).await;
+    let (received, mut frames) = tokio::sync::mpsc::unbounded_channel();
+    let report_frames = map_request(move |request: Request| {
+        let received = received.clone();
+        let report = move |frame| {
+            received.send(()).unwrap();
+            frame
+        };
+        std::future::ready(request.map(|body| Body::new(body.map_frame(report))))
+    });
+    let router = routes().layer(report_frames);
+    let Running { app, address, .. } = serve_with(server, router, |it| it).await;
     let stalled = send_raw(address, STALLED_UPLOAD).await;
+    soon(frames.recv()).await;
     let mut slow = send_raw(address, STALLED_UPLOAD).await;
+    soon(frames.recv()).await;
     for byte in b"bcde" {
-        sleep(Duration::from_millis(400)).await;
+        skip(Duration::from_millis(400)).await;
         slow.write_u8(*byte).await.unwrap();
+        soon(frames.recv()).await;
     }
     assert!(until_closed(slow).await.ends_with(b"abcde"));
     assert!(until_closed(stalled).await.starts_with(b"HTTP/1.1 408"));

@@ -1,7 +1,6 @@
 //! Which spans share a root, and so a trace, under a subscriber of the program's own.
 
 use std::collections::HashSet;
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use axum::Router;
@@ -9,9 +8,12 @@ use axum::routing::get;
 use kernel::http::Web;
 use kernel::prelude::*;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::sync::watch;
 use tracing::span::{Attributes, Id};
 use tracing_subscriber::Registry;
 use tracing_subscriber::layer::{self, Layer, SubscriberExt};
+
+use crate::fixture::soon;
 
 struct Traced;
 
@@ -44,14 +46,14 @@ impl Traced {
 /// The name of each span above, with the id of its root. An id counts the uses of its slot, so
 /// none comes twice.
 #[derive(Clone, Default)]
-struct Roots(Arc<Mutex<Vec<(&'static str, Id)>>>);
+struct Roots(watch::Sender<Vec<(&'static str, Id)>>);
 
 impl Layer<Registry> for Roots {
     fn on_new_span(&self, new: &Attributes<'_>, id: &Id, cx: layer::Context<'_, Registry>) {
         if new.metadata().target() == "traced" {
             let root = cx.span(id).unwrap().scope().last().unwrap();
             assert_eq!(root.name(), "subsystem");
-            self.0.lock().unwrap().push((new.metadata().name(), root.id()));
+            self.0.send_modify(|spans| spans.push((new.metadata().name(), root.id())));
         }
     }
 }
@@ -71,13 +73,14 @@ async fn each_request_run_and_restart_has_a_root_of_its_own_that_names_a_subsyst
     client.write_all(two.as_bytes()).await.unwrap();
     client.read_to_end(&mut Vec::new()).await.unwrap();
     app.handle().restart::<Traced>().await.unwrap();
-    let count = |name| roots.0.lock().unwrap().iter().filter(|span| span.0 == name).count();
+    let count = |name| roots.0.borrow().iter().filter(|span| span.0 == name).count();
+    let mut new_spans = roots.0.subscribe();
     while count("run") < 4 || count("attempt") < 4 {
-        tokio::time::sleep(Duration::from_millis(10)).await;
+        soon(new_spans.changed()).await.unwrap();
     }
     app.shutdown().await.unwrap();
 
     assert_eq!((count("request"), count("constructor")), (2, 2));
-    let spans = roots.0.lock().unwrap();
+    let spans = roots.0.borrow();
     assert_eq!(spans.iter().map(|span| &span.1).collect::<HashSet<_>>().len(), spans.len());
 }

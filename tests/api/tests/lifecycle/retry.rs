@@ -115,14 +115,17 @@ async fn a_periodic_task_that_fails_with_its_attempt_does_not_degrade_the_next()
             if hook.script.count("start Patient") > 1 {
                 return Ok(());
             }
+            let began = Arc::new(Notify::new());
+            let has_begun = began.clone();
             hook.spawner().task("poll").every(secs(60)).spawn(move || {
-                let heard = heard.clone();
+                let (began, heard) = (began.clone(), heard.clone());
                 async move {
+                    began.notify_one();
                     heard.notified().await;
                     Break::Error.now().await
                 }
             });
-            sleep(Duration::from_millis(10)).await;
+            has_begun.notified().await;
             Break::Error.now().await
         }
     });

@@ -30,11 +30,12 @@ use tower_http::trace::TraceLayer;
 use super::answer::ask;
 use super::{Planned, Running, Shop, blog_routes, log, shop_routes, site};
 use crate::client::{self, Client, VERSIONS, Version, ok};
-use crate::fixture::soon;
+use crate::fixture::{Log, skip, soon};
 
 #[kernel::input]
 struct Rules {
     layers: Box<dyn Fn(Arc<Gate>) -> Layers + Send + Sync>,
+    log: Log,
     may_build: watch::Receiver<bool>,
     fail: Arc<Notify>,
 }
@@ -48,6 +49,9 @@ const BRIEF: Duration = Duration::from_millis(1);
 #[subsystem(on_demand, restart = Restart::forever().backoff(BRIEF, BRIEF))]
 impl Gate {
     async fn new(rules: Arc<Rules>) -> kernel::Result<Self> {
+        if !*rules.may_build.borrow() {
+            rules.log.push("gate waits");
+        }
         rules.may_build.clone().wait_for(|&may| may).await?;
         Ok(Self { rules })
     }
@@ -80,7 +84,7 @@ impl Planned {
     ) -> (Running, Controls) {
         let controls = Controls { may_build: watch::Sender::new(true), fail: Arc::default() };
         let (may_build, fail) = (controls.may_build.subscribe(), controls.fail.clone());
-        let rules = Rules { layers: Box::new(layers), may_build, fail };
+        let rules = Rules { layers: Box::new(layers), log: self.log.clone(), may_build, fail };
         self.builder = self.builder.select::<Gate>().input(rules);
         (self.boot().await, controls)
     }
@@ -351,15 +355,13 @@ async fn while_the_layers_are_rebuilt_requests_wait_and_then_meet_the_new_ones()
     controls.may_build.send_replace(false);
     let handle = running.app.handle();
     let restart = tokio::spawn(async move { handle.restart::<Gate>().await });
-    // The input has one receiver, and the waiting constructor a second.
-    while controls.may_build.receiver_count() < 2 {
-        tokio::time::sleep(BRIEF).await;
-    }
+    running.log.seen("gate waits").await;
     let address = running.address;
-    let mut waiting = tokio::spawn(async move {
+    let waiting = tokio::spawn(async move {
         tokio::join!(ask(address, "GET /blog", &[]), ask(address, "GET /blog", KEY))
     });
-    tokio::time::timeout(Duration::from_millis(100), &mut waiting).await.unwrap_err();
+    skip(Duration::from_millis(100)).await;
+    assert!(!waiting.is_finished());
 
     controls.may_build.send_replace(true);
     let (without_key, with_key) = waiting.await.unwrap();

@@ -15,7 +15,7 @@ use tokio::task::JoinSet;
 
 use super::{Running, Shop, blog_routes, log, shop_routes, site};
 use crate::client::{self, Client, VERSIONS, Version, ok};
-use crate::fixture::{health_when, soon};
+use crate::fixture::{health_when, skip, soon};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn no_request_fails_and_no_connection_is_lost_while_a_contributor_restarts_under_load() {
@@ -145,7 +145,7 @@ async fn a_request_in_flight_is_answered_before_its_contributors_tasks_are_stopp
 
     let restart = tokio::spawn(running.restart_shop());
     // Longer than a stream may be silent.
-    tokio::time::sleep(Duration::from_millis(1400)).await;
+    skip(Duration::from_millis(1400)).await;
     assert_eq!(client::get(running.address, "/blog").await, ok("blog"));
     release.notify_one();
     assert_eq!(request.await.unwrap(), ok("shop 1"));

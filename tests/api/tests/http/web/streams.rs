@@ -23,7 +23,7 @@ use tokio::net::TcpStream;
 
 use super::{Running, Shop, blog_routes, log, site};
 use crate::client::{Client, VERSIONS, Version, ok, send_raw, until_closed};
-use crate::fixture::soon;
+use crate::fixture::{skip, soon};
 use crate::frames::{Frames, MEDIUM};
 
 pub const EVENTS: [(http::HeaderName, &str); 1] = [(CONTENT_TYPE, "text/event-stream")];
@@ -282,7 +282,7 @@ async fn a_chunked_upload_is_received_in_full() {
         let mut upload = running.begin_upload("/upload", "text/csv").await;
         let finish = async {
             // Longer than a stream may be silent.
-            tokio::time::sleep(Duration::from_millis(1400)).await;
+            skip(Duration::from_millis(1400)).await;
             upload.write_all(LAST_CHUNKS).await.unwrap();
             String::from_utf8(until_closed(upload).await).unwrap()
         };

@@ -2,11 +2,12 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use axum::Router;
 use axum::body::Body;
 use axum::extract::ws::{Message, WebSocketUpgrade};
+use axum::middleware::map_request;
 use axum::routing::{any, get, post};
 use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
@@ -15,13 +16,13 @@ use http::header::{ACCEPT, CONTENT_TYPE};
 use http_body_util::BodyExt;
 use tokio::net::TcpStream;
 use tokio::sync::Barrier;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use super::streams::{EVENTS, Stop};
 use super::{Running, Shop, blog_routes, log, site};
 use crate::abandoned::{request, send_and_leave, two_steps};
 use crate::client::{Client, VERSIONS, Version, send_raw, until_closed};
-use crate::fixture::soon;
+use crate::fixture::{fast_forward, skip, soon};
 use crate::slow_peers::{self, STALLED_UPLOAD};
 
 const STOPS: [Stop; 2] = [Stop::Shutdown, Stop::Restart];
@@ -46,7 +47,12 @@ fn routes(_: Arc<Shop>) -> Router {
         })
     };
     let grpc = [(CONTENT_TYPE, "application/grpc")];
+    let admitted = async |request: axum::extract::Request| {
+        log().push("admitted");
+        request
+    };
     slow_peers::routes()
+        .route_layer(map_request(admitted))
         .route("/finite", get(async || (EVENTS, ticks(10))))
         .route("/endless", get(async || (EVENTS, ticks(usize::MAX))))
         .route("/countdown", any(countdown))
@@ -102,7 +108,7 @@ async fn an_endless_stream_is_cut_just_before_the_deadline_and_fails_nothing() {
         (Stop::Restart, 60, 25, 2.5..4.5),
         (Stop::Restart, 2, 25, 1.5..2.5),
     ];
-    let case = async |(how, stop, shutdown, expected): (_, _, _, std::ops::Range<f64>)| {
+    for (how, stop, shutdown, expected) in cases {
         let mut planned = site(routes, blog_routes);
         planned.builder = planned.builder.stop_timeout(Duration::from_secs(stop));
         planned.builder = planned.builder.shutdown_timeout(Duration::from_secs(shutdown));
@@ -110,12 +116,11 @@ async fn an_endless_stream_is_cut_just_before_the_deadline_and_fails_nothing() {
         let mut client = Client::connect(running.address, Version::Http1).await;
         let events = client.send("/endless").await.unwrap().into_body();
         let began = Instant::now();
-        running.drain(how).await;
+        fast_forward(running.drain(how)).await;
         let took = began.elapsed().as_secs_f64();
         assert!(expected.contains(&took), "{how:?} took {took}, not {expected:?}");
         soon(events.collect()).await.unwrap_err();
-    };
-    join_all(cases.map(case)).await;
+    }
 }
 
 #[tokio::test]
@@ -136,7 +141,7 @@ async fn slow_readers_get_all_that_was_sent() {
 async fn a_silent_upload_gets_two_seconds_and_then_408() {
     for_each_stop(async |running, how| {
         let stalled = send_raw(running.address, STALLED_UPLOAD).await;
-        sleep(TICK).await;
+        running.log.seen("admitted").await;
         let began = Instant::now();
         running.drain(how).await;
         assert!((2..6).contains(&began.elapsed().as_secs()), "{:?}", began.elapsed());
@@ -148,18 +153,18 @@ async fn a_silent_upload_gets_two_seconds_and_then_408() {
 #[tokio::test]
 async fn a_post_whose_client_has_left_ends_before_its_contributor_stops() {
     for version in VERSIONS {
-        for_each_stop(async |running, how| {
-            let client = Client::connect(running.address, version).await;
-            send_and_leave(client, request(Method::POST, "/transfer"), &running.log).await;
+        for how in STOPS {
+            let running = site(routes, blog_routes).boot().await;
+            let transfer = request(Method::POST, "/transfer");
+            send_and_leave(running.address, version, transfer, &running.log).await;
             let release = async {
-                sleep(TICK).await;
+                skip(TICK).await;
                 running.log.push("released");
             };
             tokio::join!(running.drain(how), release);
             let steps = ["debited", "released", "credited", "handler ended", "shop's task stopped"];
             assert_eq!(running.log.entries()[..5], steps);
-        })
-        .await;
+        }
     }
 }
 
@@ -185,7 +190,7 @@ async fn a_call_past_max_concurrent_streams_waits() {
     let mut client = Client::connect(running.address, Version::Http2).await;
     let open = client.send("/endless").await.unwrap();
     let second = tokio::spawn(async move { client.get("/").await.unwrap().0 });
-    sleep(TICK).await;
+    skip(TICK).await;
     assert!(!second.is_finished());
     drop(open);
     assert_eq!(second.await.unwrap(), 200);
