@@ -69,6 +69,16 @@ impl Driver {
         self.machine.progress() == Progress::Ready
     }
 
+    /// Like [`boot`](Self::boot), but a failure that would be retried is reported as fatal. The
+    /// caller then begins the shutdown.
+    pub(crate) async fn boot_without_retries(&mut self) -> bool {
+        self.run_until(|driver| driver.announced || driver.machine.retrying().is_some()).await;
+        if let Some(failure) = self.machine.retrying() {
+            self.graph.report(failure.get().clone(), true);
+        }
+        self.machine.progress() == Progress::Ready
+    }
+
     /// Returns when a shutdown has begun.
     pub(crate) async fn serve(&mut self) {
         self.run_until(|driver| driver.machine.cutoff().is_some()).await;

@@ -73,7 +73,8 @@ impl<K: Key> Keyed<K> {
     /// Gives a lease on `key`, opening it unless it is open.
     ///
     /// All callers of one key share one attempt, which sees none of their contexts. If the key is
-    /// closing, or what it depends on is down, this waits.
+    /// closing, or what it depends on is down, this waits. It waits for a constructor's `retry` too,
+    /// until that one's `start_timeout` or a shutdown of the kernel.
     ///
     /// # Errors
     /// See [`KeyError`].

@@ -103,7 +103,13 @@ pub(super) async fn run(
     let key = graph.key.as_ref().expect("an opening runs the graph of a key");
     let set = key.kernel.name(key.set);
     let mut driver = Driver::new(graph.clone());
-    if driver.boot().await {
+    // A key may open during the kernel's drain, but one that retries would hold up whoever waits.
+    let is_open = tokio::select! {
+        biased;
+        is_open = driver.boot() => is_open,
+        _ = key.kernel.handle.shutdown_requested() => driver.boot_without_retries().await,
+    };
+    if is_open {
         table.opened(Opened {
             opening: opening.clone(),
             text: key.text.clone(),

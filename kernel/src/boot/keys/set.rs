@@ -10,7 +10,7 @@ use anyhow::{anyhow, ensure};
 use kernel_config::internal::Entries;
 use kernel_core::machine::Reserve;
 use kernel_core::{Descriptor, Key, NodeRef, Phase};
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout_at};
 
 use super::index::Index;
 use super::table::{Table, TableSpec};
@@ -127,12 +127,15 @@ fn stop(set: Value) -> Running {
             (Instant::now(), kernel.settings.limit(kernel.unit(*index).descriptor, Stage::Stop));
         let time = kernel.fit(after(now, limit), Reserve::step_end) - now;
         // A little before its own deadline, so that each key can still say how it ended.
-        let openings =
-            Table::of(&kernel, *index).suspend(now + time - (time / 20).min(CANCEL_GRACE));
+        let cutoff = now + time - (time / 20).min(CANCEL_GRACE);
+        let table = Table::of(&kernel, *index);
+        let openings = table.suspend(cutoff);
         let mut failures = Vec::new();
         for opening in openings {
             failures.extend(opening.closed.wait().await.clone());
         }
+        // A key tells of its end just before its task leaves the tree.
+        let _ = timeout_at(cutoff.min(kernel.grace()), table.owner.drained()).await;
         match &failures[..] {
             [] => Ok(()),
             [only] => Err(anyhow!("{only}")),

@@ -44,7 +44,7 @@ pub(super) struct Table {
     max_open: usize,
     outer: Bindings,
     /// Not below the set's own life, whose next one would have to wait for a key that is stuck.
-    owner: Owner,
+    pub(super) owner: Owner,
     state: RwLock<State>,
     timer_moved: Notify,
 }

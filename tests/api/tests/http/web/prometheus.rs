@@ -107,7 +107,9 @@ async fn ten_thousand_unknown_paths_and_methods_add_no_series() {
     let before = scrape(probes).await;
     ask_all(3..15_000).await;
     let after = scrape(probes).await;
-    assert!(before.keys().eq(after.keys()), "{after:#?}");
+    // A busy machine may add the series of a blocked task.
+    let counts = |series: &&String| !series.starts_with("kernel_task_blocked");
+    assert!(before.keys().filter(counts).eq(after.keys().filter(counts)), "{after:#?}");
     assert_eq!(after[&count("GET,http_response_status_code=404")], 5000.0);
     assert_eq!(after[&count("_OTHER,http_response_status_code=404")], 5000.0);
     assert_eq!(

@@ -4,9 +4,10 @@ use std::fmt;
 
 use kernel::prelude::*;
 use kernel::{Builder, Keyed};
+use tokio::time::sleep;
 
 use super::{Tenant, boot, kernel};
-use crate::script::Script;
+use crate::script::{Script, secs};
 
 #[kernel::key]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -37,6 +38,14 @@ macro_rules! files {
     )+};
 }
 files!(Rows Columns Postings Journal);
+
+const UNREACHABLE: Shard = Shard(255);
+
+#[subsystem(per = Shard, retry)]
+fn mount(shard: &Shard) -> kernel::Result<()> {
+    anyhow::ensure!(*shard != UNREACHABLE, "no route");
+    Ok(())
+}
 
 #[subsystem(on_demand)]
 struct Shards(#[inject] Keyed<Shard>);
@@ -73,4 +82,31 @@ async fn a_key_that_has_stopped_cleanly_is_never_taken_for_a_stuck_one() {
     });
     futures_util::future::try_join_all(users).await.unwrap();
     app.shutdown().await.unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 4)]
+async fn no_task_of_a_key_outlives_the_shutdown() {
+    for _ in 0..200 {
+        let (app, _) = boot(with_shards()).await;
+        drop(app.get::<Shards>().0.open(Shard(1)).await.unwrap());
+        app.shutdown().await.unwrap();
+        let tasks = app.handle().tasks();
+        assert!(tasks.is_empty(), "{tasks}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_key_may_open_in_the_drain_but_does_not_retry() {
+    let script = Script::new();
+    let kernel = kernel(&script).input(Disk("real")).select::<Shards>().drain_delay(secs(5));
+    let (app, _) = boot(kernel).await;
+    let shards = app.get::<Shards>().0.clone();
+    let (opened, ()) = tokio::join!(shards.open(UNREACHABLE), async {
+        sleep(secs(3)).await;
+        app.handle().request_shutdown();
+    });
+    let error = opened.unwrap_err().to_string();
+    assert!(error.contains("no route") && script.elapsed() == secs(3), "{error}");
+    assert!(shards.open(Shard(1)).await.is_ok());
+    app.wait().await.unwrap();
 }
