@@ -31,7 +31,9 @@ pub(crate) fn build(pass: Pass, read: Read, root: &Node) -> Result<Built, DeErro
 
 fn run(read: Read, reader: Reader) -> (Result<Guarded<Erased>, DeError>, ResolvedPaths) {
     path::resolving(|| {
-        let value = cells::within(&reader.node.key, false, || contain(|| read(reader)));
+        let within = cells::Within::enter(&reader.node.key, false);
+        let value = contain(|| read(reader));
+        drop(within);
         value.unwrap_or_else(|| Err(panicked())).map(Guarded::new)
     })
 }

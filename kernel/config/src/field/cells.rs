@@ -112,15 +112,23 @@ pub(crate) fn note_dropped<T: ?Sized>(storage: &Arc<T>) {
     log(|log| log.dropped.push(Arc::as_ptr(storage).addr()));
 }
 
-/// Runs `read`, which deserializes `key`: a struct's field, or else something that can come and go.
-pub(crate) fn within<T>(key: &Key, is_field: bool, read: impl FnOnce() -> T) -> T {
-    let outer = log(|log| {
-        let owner = if is_field { &log.place.owner } else { key }.clone();
-        std::mem::replace(&mut log.place, Place { key: key.clone(), owner })
-    });
-    let output = read();
-    log(|log| log.place = outer.unwrap_or_default());
-    output
+/// Held while a key is deserialized. It has the place to go back to.
+pub(crate) struct Within(Option<Place>);
+
+impl Within {
+    /// `key` is a struct's field, or else something that can come and go.
+    pub(crate) fn enter(key: &Key, is_field: bool) -> Self {
+        Self(log(|log| {
+            let owner = if is_field { &log.place.owner } else { key }.clone();
+            std::mem::replace(&mut log.place, Place { key: key.clone(), owner })
+        }))
+    }
+}
+
+impl Drop for Within {
+    fn drop(&mut self) {
+        log(|log| log.place = self.0.take().unwrap_or_default());
+    }
 }
 
 /// The cells that `build` makes, in order.

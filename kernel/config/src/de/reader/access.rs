@@ -2,14 +2,11 @@
 
 use std::ops::Range;
 
-use serde::de::value::{BorrowedStrDeserializer, BytesDeserializer};
-use serde::de::{
-    DeserializeSeed, Deserializer, EnumAccess, IntoDeserializer, MapAccess, SeqAccess,
-    VariantAccess, Visitor,
-};
+use serde::de::{DeserializeSeed, Deserializer, EnumAccess, SeqAccess, VariantAccess, Visitor};
 
 use super::name::NameReader;
-use super::{Focus, Outcome, POISON, Reader};
+use super::shown::Literal;
+use super::{Focus, Outcome, Reader};
 use crate::de::error::{DeError, Reason};
 use crate::de::guess;
 use crate::de::node::{Children, Fields, Node, Role, Shape};
@@ -41,6 +38,16 @@ impl<'de> Parts<'de> {
         self.indices.len()
     }
 
+    /// The next member of a table, whose name is to be read.
+    pub(super) fn next_member(&mut self) -> Option<Reader<'de>> {
+        self.current = self.next();
+        self.current
+    }
+
+    pub(super) fn take_current(&mut self) -> Result<Reader<'de>, DeError> {
+        Ok(self.current.take().ok_or(Reason::Missing(None))?)
+    }
+
     fn next(&mut self) -> Option<Reader<'de>> {
         let nodes = &self.children.nodes;
         let index = self.indices.find(|&index| nodes[index].role != Role::Hidden)?;
@@ -59,52 +66,45 @@ fn is_tag(node: &Node) -> bool {
 
 impl<'de> Reader<'de> {
     /// Ends the whole read, if this is the node that it is aimed at.
-    fn conclude<T>(
-        self,
-        result: Result<T, DeError>,
-        failure: fn(DeError) -> Outcome,
-    ) -> Result<T, DeError> {
-        match self.focus.filter(|focus| focus.path.is_empty()) {
-            Some(focus) => {
-                focus.outcome.set(Some(result.map_or_else(failure, |_| Outcome::Accepted)));
-                Err(DeError::plain(""))
-            }
-            None => result.map_err(|error| DeError { is_inner: true, ..error }),
-        }
+    fn accept(self) -> Result<(), DeError> {
+        let Some(focus) = self.focus.filter(|focus| focus.path.is_empty()) else { return Ok(()) };
+        focus.outcome.set(Some(Outcome::Accepted));
+        Err(DeError::plain(""))
     }
 
-    fn name<K: DeserializeSeed<'de>>(self, seed: K) -> Result<K::Value, DeError> {
-        seed.deserialize(NameReader(self))
-            .or_else(|error| self.conclude(Err(error), Outcome::WrongName))
+    /// The same, after an error.
+    fn refuse(self, error: DeError, outcome: fn(DeError) -> Outcome) -> DeError {
+        let Some(focus) = self.focus.filter(|focus| focus.path.is_empty()) else {
+            return DeError { is_inner: true, ..error };
+        };
+        focus.outcome.set(Some(outcome(error)));
+        DeError::plain("")
+    }
+
+    pub(super) fn name<K: DeserializeSeed<'de>>(self, seed: K) -> Result<K::Value, DeError> {
+        seed.deserialize(NameReader(self)).map_err(|error| self.refuse(error, Outcome::WrongName))
+    }
+
+    fn enter(self, is_buffered: bool) -> cells::Within {
+        self.node.note(|seen| seen.is_buffered = is_buffered);
+        cells::Within::enter(&self.node.key, self.node.is_field())
     }
 
     fn value<T>(self, read: impl FnOnce(Self) -> Result<T, DeError>) -> Result<T, DeError> {
-        self.node.note(|seen| seen.is_buffered = guess::is_buffer::<T>());
-        let result = cells::within(&self.node.key, self.node.is_field(), || read(self));
-        self.conclude(result, Outcome::WrongValue)
+        let within = self.enter(guess::is_buffer::<T>());
+        let result = read(self);
+        drop(within);
+        match result {
+            Ok(value) => self.accept().and(Ok(value)),
+            Err(error) => Err(self.refuse(error, Outcome::WrongValue)),
+        }
     }
 
-    fn seeded<T: DeserializeSeed<'de>>(self, seed: T) -> Result<T::Value, DeError> {
+    pub(super) fn seeded<T: DeserializeSeed<'de>>(self, seed: T) -> Result<T::Value, DeError> {
         self.value(|reader| match reader.node.role {
-            Role::Poisoned => seed.deserialize(BytesDeserializer::new(POISON)),
+            Role::Poisoned => seed.deserialize(Literal::Poison),
             _ => seed.deserialize(reader),
         })
-    }
-}
-
-impl<'de> MapAccess<'de> for Parts<'de> {
-    type Error = DeError;
-
-    fn next_key_seed<K: DeserializeSeed<'de>>(
-        &mut self,
-        seed: K,
-    ) -> Result<Option<K::Value>, DeError> {
-        self.current = self.next();
-        self.current.map(|child| child.name(seed)).transpose()
-    }
-
-    fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, DeError> {
-        self.current.take().ok_or(Reason::Missing(None))?.seeded(seed)
     }
 }
 
@@ -162,39 +162,5 @@ impl<'de> VariantAccess<'de> for Reader<'de> {
         visitor: V,
     ) -> Result<V::Value, DeError> {
         self.value(|reader| reader.deserialize_struct("", fields, visitor))
-    }
-}
-
-/// Numbers about a value, then the value: what `toml::Spanned` and `Ranked` read.
-pub(super) struct Annotated<D> {
-    names: std::slice::Iter<'static, &'static str>,
-    numbers: std::vec::IntoIter<usize>,
-    value: D,
-}
-
-impl<D> Annotated<D> {
-    pub(super) fn new(names: Fields, numbers: Vec<usize>, value: D) -> Self {
-        Self { names: names.iter(), numbers: numbers.into_iter(), value }
-    }
-}
-
-impl<'de, D: Deserializer<'de, Error = DeError> + Copy> MapAccess<'de> for Annotated<D> {
-    type Error = DeError;
-
-    fn next_key_seed<K: DeserializeSeed<'de>>(
-        &mut self,
-        seed: K,
-    ) -> Result<Option<K::Value>, DeError> {
-        self.names
-            .next()
-            .map(|name| seed.deserialize(BorrowedStrDeserializer::new(name)))
-            .transpose()
-    }
-
-    fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, DeError> {
-        match self.numbers.next() {
-            Some(number) => seed.deserialize(number.into_deserializer()),
-            None => seed.deserialize(self.value),
-        }
     }
 }

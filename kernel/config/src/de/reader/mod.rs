@@ -2,14 +2,16 @@
 
 mod access;
 mod name;
+mod shown;
 
 use std::cell::Cell;
 
-use serde::de::value::{BorrowedStrDeserializer, MapDeserializer, SeqDeserializer};
+use serde::de::value::BorrowedStrDeserializer;
 use serde::de::{Deserializer, Expected, Visitor};
 
-use self::access::{Annotated, Parts};
-use super::error::{Clue, DeError, Reason, Scalar};
+use self::access::Parts;
+use self::shown::{Literal, Shown, Table};
+use super::error::{DeError, Reason, Scalar};
 use super::guess::{self, Reading};
 use super::node::{Children, Fields, Node, Role, Shape};
 use super::pass::{Pass, Refusal};
@@ -21,9 +23,6 @@ use crate::model::key::variant;
 /// The names by which the types of the `toml` crate make themselves known to a deserializer.
 const DATETIME: (&str, &str) = ("$__toml_private_Datetime", "$__toml_private_datetime");
 const SPANNED: &str = "$__serde_spanned_private_Spanned";
-
-/// A value that no type accepts.
-const POISON: &[u8] = b"\xff";
 
 /// What came of the node that a read was aimed at.
 pub(super) enum Outcome {
@@ -66,7 +65,7 @@ impl<'de> Reader<'de> {
     fn children(
         &self,
         expected: &str,
-        make: impl FnOnce() -> Result<Children, Refusal>,
+        make: &dyn Fn() -> Result<Children, Refusal>,
     ) -> Result<Parts<'de>, DeError> {
         self.node.note(|seen| seen.is_leaf = false);
         let children = match self.node.children.get() {
@@ -80,92 +79,126 @@ impl<'de> Reader<'de> {
         Ok(Parts::new(*self, children))
     }
 
-    fn members(&self, fields: Option<Fields>) -> Result<Parts<'de>, DeError> {
-        self.children("a table", || self.pass.members(self.node, fields))
+    fn members(&self, fields: Option<Fields>) -> Result<Shown<'de>, DeError> {
+        let members = self.children("a table", &|| self.pass.members(self.node, fields))?;
+        Ok(Shown::Table(Table::Members(members)))
     }
 
-    fn list<V: Visitor<'de>>(self, shape: Shape, visitor: V) -> Result<V::Value, DeError> {
+    fn list(&self, shape: Shape) -> Result<Shown<'de>, DeError> {
         self.top()?;
-        let mut items = self.children("a list", || self.pass.items(self.node, shape))?;
+        let items = self.children("a list", &|| self.pass.items(self.node, shape))?;
         self.node.note(|seen| seen.is_leaf = self.node.children().is_empty());
-        let value = visitor.visit_seq(&mut items)?;
-        match items.remaining() {
-            0 => Ok(value),
-            extra => Err(DeError::plain(format!("the list has {extra} more than its type holds"))
-                .with(Clue::Lossy)),
-        }
+        Ok(Shown::List(items))
     }
 
-    /// Shows the value as what the source says it is, and text as text.
-    fn as_written<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, DeError> {
+    fn unit(&self) -> Result<Shown<'de>, DeError> {
+        self.children("an empty table", &|| self.pass.members(self.node, Some(&[])))?;
+        Ok(Shown::Unit)
+    }
+
+    fn duration(&self) -> Result<Shown<'de>, DeError> {
+        let duration = scalar::duration(self.leaf()?)?;
+        let parts = [duration.as_secs(), duration.subsec_nanos().into()];
+        Ok(Table::made(&["secs", "nanos"], parts.map(Literal::U64).into(), None))
+    }
+
+    /// The value as what the source says it is, and text as text.
+    fn as_written(&self) -> Result<Shown<'de>, DeError> {
         if self.node.stack.is_empty() {
-            return visitor.visit_map(self.members(None)?);
+            return self.members(None);
         }
-        match &self.top()?.value {
-            Value::Table(_) | Value::Segment(_) => visitor.visit_map(self.members(None)?),
-            Value::List(_) => self.list(Shape::List, visitor),
-            Value::Null => self.leaf().and_then(|_| visitor.visit_unit()),
-            Value::Boolean(_) => visitor.visit_bool(scalar::boolean(self.leaf()?)?),
-            Value::Float(_) => visitor.visit_f64(scalar::float(self.leaf()?)?),
-            Value::Integer(text) => match text.parse() {
-                Ok(number) => {
-                    self.leaf().and_then(|_| visit_scalar(Scalar::Integer(number), visitor))
-                }
-                Err(_) => visitor.visit_u128(scalar::integer(self.leaf()?, 0, u128::MAX)?),
+        Ok(Shown::Literal(match &self.top()?.value {
+            Value::Table(_) | Value::Segment(_) => return self.members(None),
+            Value::List(_) => return self.list(Shape::List),
+            Value::Null => return self.leaf().map(|_| Shown::Unit),
+            Value::Boolean(_) => Literal::Boolean(scalar::boolean(self.leaf()?)?),
+            Value::Float(_) => Literal::Float(scalar::float(self.leaf()?)?),
+            Value::Integer(text) => match (self.leaf()?, text.parse()) {
+                (_, Ok(number)) => Scalar::Integer(number).into(),
+                (leaf, Err(_)) => Literal::U128(scalar::integer(leaf, 0, u128::MAX)?),
             },
             _ => {
                 let leaf = self.leaf()?;
                 let text = leaf.text().unwrap_or_default();
                 path::note_origin(text, &leaf.origin);
-                visitor.visit_borrowed_str(text)
+                Literal::Text(text)
             }
+        }))
+    }
+
+    /// For a type that does not say what it wants. `first` is the reading to try before any other.
+    fn as_any(&self, first: fn(&Entry) -> Reading) -> Result<Shown<'de>, DeError> {
+        self.node.note(|seen| seen.is_untyped = true);
+        match self.node.top() {
+            Some(top)
+                if matches!(
+                    top.value,
+                    Value::Text(_) | Value::String(_) | Value::Plain(_) | Value::Datetime(_)
+                ) =>
+            {
+                self.as_guessed(self.node.reading.unwrap_or_else(|| first(top)))
+            }
+            _ => self.as_written(),
         }
     }
 
-    fn as_guessed<V: Visitor<'de>>(
-        self,
-        reading: Reading,
-        visitor: V,
-    ) -> Result<V::Value, DeError> {
+    fn as_guessed(&self, reading: Reading) -> Result<Shown<'de>, DeError> {
         self.node.note(|seen| seen.guess = Some(reading));
-        let text = self.leaf()?.text().unwrap_or_default();
-        match (reading, guess::scalar(text)) {
-            (Reading::Scalar, Some(scalar)) => visit_scalar(scalar, visitor),
-            (Reading::Text | Reading::Scalar, _) => self.as_written(visitor),
-            (Reading::Boolean, _) => visitor.visit_bool(scalar::boolean(self.leaf()?)?),
-            (Reading::Table, _) => visitor.visit_map(self.members(None)?),
-            (Reading::List, _) => self.list(Shape::List, visitor),
-            (Reading::Datetime, _) => visit_datetime(text, visitor),
-            (Reading::PoisonedDatetime, _) => {
-                visitor.visit_map(MapDeserializer::new([(DATETIME.1, POISON)].into_iter()))
+        let leaf = self.leaf()?;
+        let text = leaf.text().unwrap_or_default();
+        Ok(match (reading, guess::scalar(text)) {
+            (Reading::Scalar, Some(scalar)) => Shown::Literal(scalar.into()),
+            (Reading::Text | Reading::Scalar, _) => self.as_written()?,
+            (Reading::Boolean, _) => Shown::Literal(Literal::Boolean(scalar::boolean(leaf)?)),
+            (Reading::Table, _) => self.members(None)?,
+            (Reading::List, _) => self.list(Shape::List)?,
+            (Reading::Datetime, _) => datetime(Literal::Text(text.trim())),
+            (Reading::PoisonedDatetime, _) => datetime(Literal::Poison),
+            (Reading::Duration, _) => self.duration()?,
+            (Reading::Nothing, _) => Shown::None,
+            (Reading::Variant(name), _) => Shown::Literal(Literal::Text(name)),
+        })
+    }
+
+    fn as_struct(self, name: &str, fields: Fields) -> Result<Shown<'de>, DeError> {
+        let top = self.node.top();
+        let is_scalar = top
+            .is_some_and(|top| top.is_null() || (top.text().is_some() && !merge::is_inline(top)));
+        let annotated = |numbers: &[usize]| {
+            let numbers = numbers.iter().map(|&number| Literal::U64(number as u64));
+            Ok(Table::made(fields, numbers.collect(), Some(self)))
+        };
+        match (name, fields) {
+            (SPANNED, [_, _, _]) => {
+                annotated(&top.map_or([0, 0], |top| [top.span.start, top.span.end]))
             }
-            (Reading::Duration, _) => {
-                let duration = scalar::duration(self.leaf()?)?;
-                let parts =
-                    [("secs", duration.as_secs()), ("nanos", duration.subsec_nanos().into())];
-                visitor.visit_map(MapDeserializer::new(parts.into_iter()))
+            (ranked::MARKER, _) => {
+                let rank = top.and_then(|top| self.pass.snapshot.rank(&top.origin));
+                annotated(&[rank.map_or(0, |at| at + 1)])
             }
-            (Reading::Nothing, _) => visitor.visit_none(),
-            (Reading::Variant(name), _) => visitor.visit_borrowed_str(name),
+            _ if self.node.ignores_hints => self.as_written(),
+            ("Duration", ["secs", "nanos"]) if is_scalar => self.duration(),
+            _ if name == DATETIME.0 && is_scalar => {
+                Ok(datetime(Literal::Text(self.leaf()?.text().unwrap_or_default().trim())))
+            }
+            _ => self.members(Some(fields)),
+        }
+    }
+
+    /// Whether an `Option` is `Some`.
+    fn is_some(&self) -> Result<bool, DeError> {
+        self.node.note(|seen| seen.is_optional = true);
+        match self.node.top().map(|top| &top.value) {
+            None => Ok(false),
+            Some(Value::Null) => self.leaf().map(|_| false),
+            Some(Value::Text(text)) if text.is_empty() => self.leaf().map(|_| false),
+            Some(_) => Ok(true),
         }
     }
 }
 
-/// An integer is shown in the first type that holds it, in the order of the `toml` crate.
-fn visit_scalar<'de, V: Visitor<'de>>(scalar: Scalar, visitor: V) -> Result<V::Value, DeError> {
-    match scalar {
-        Scalar::Boolean(value) => visitor.visit_bool(value),
-        Scalar::Float(value) => visitor.visit_f64(value),
-        Scalar::Integer(value) => match (value.try_into(), value.try_into()) {
-            (Ok(signed), _) => visitor.visit_i64(signed),
-            (_, Ok(unsigned)) => visitor.visit_u64(unsigned),
-            _ => visitor.visit_i128(value),
-        },
-    }
-}
-
-fn visit_datetime<'de, V: Visitor<'de>>(text: &str, visitor: V) -> Result<V::Value, DeError> {
-    visitor.visit_map(MapDeserializer::new([(DATETIME.1, text.trim())].into_iter()))
+fn datetime(text: Literal<'_>) -> Shown<'_> {
+    Table::made(&[DATETIME.1], vec![text], None)
 }
 
 /// Methods that do `$body` for what the type asks, unless the node ignores that.
@@ -173,7 +206,7 @@ macro_rules! hinted {
     ($($method:ident($reader:ident, $visitor:ident $(, $name:ident: $type:ty)*) $body:block)*) => {$(
         fn $method<V: Visitor<'de>>(self, $($name: $type,)* $visitor: V) -> Result<V::Value, DeError> {
             let $reader = self;
-            if $reader.node.ignores_hints { $reader.as_written($visitor) } else { $body }
+            if $reader.node.ignores_hints { Shown::to($reader.as_written(), $visitor) } else { $body }
         }
     )*};
 }
@@ -192,19 +225,7 @@ impl<'de> Deserializer<'de> for Reader<'de> {
     type Error = DeError;
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, DeError> {
-        self.node.note(|seen| seen.is_untyped = true);
-        match self.node.top() {
-            Some(top)
-                if matches!(
-                    top.value,
-                    Value::Text(_) | Value::String(_) | Value::Plain(_) | Value::Datetime(_)
-                ) =>
-            {
-                let reading = self.node.reading.unwrap_or_else(|| guess::first::<V::Value>(top));
-                self.as_guessed(reading, visitor)
-            }
-            _ => self.as_written(visitor),
-        }
+        Shown::to(self.as_any(guess::first::<V::Value>), visitor)
     }
 
     integers! {
@@ -218,16 +239,13 @@ impl<'de> Deserializer<'de> for Reader<'de> {
         deserialize_f32(reader, visitor) { visitor.visit_f32(scalar::float(reader.leaf()?)?) }
         deserialize_f64(reader, visitor) { visitor.visit_f64(scalar::float(reader.leaf()?)?) }
         deserialize_bool(reader, visitor) { visitor.visit_bool(scalar::boolean(reader.leaf()?)?) }
-        deserialize_seq(reader, visitor) { reader.list(Shape::List, visitor) }
-        deserialize_tuple(reader, visitor, _length: usize) { reader.list(Shape::Tuple, visitor) }
+        deserialize_seq(reader, visitor) { Shown::to(reader.list(Shape::List), visitor) }
+        deserialize_tuple(reader, visitor, _length: usize) { Shown::to(reader.list(Shape::Tuple), visitor) }
         deserialize_tuple_struct(reader, visitor, _name: &'static str, _length: usize) {
-            reader.list(Shape::Tuple, visitor)
+            Shown::to(reader.list(Shape::Tuple), visitor)
         }
-        deserialize_map(reader, visitor) { visitor.visit_map(reader.members(None)?) }
-        deserialize_unit(reader, visitor) {
-            reader.children("an empty table", || reader.pass.members(reader.node, Some(&[])))?;
-            visitor.visit_unit()
-        }
+        deserialize_map(reader, visitor) { Shown::to(reader.members(None), visitor) }
+        deserialize_unit(reader, visitor) { Shown::to(reader.unit(), visitor) }
         deserialize_unit_struct(reader, visitor, _name: &'static str) {
             reader.deserialize_unit(visitor)
         }
@@ -235,24 +253,19 @@ impl<'de> Deserializer<'de> for Reader<'de> {
 
     // Some types ask for a string and take a number as well.
     fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, DeError> {
-        self.as_written(visitor)
+        Shown::to(self.as_written(), visitor)
     }
 
     fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, DeError> {
-        self.as_written(visitor)
+        Shown::to(self.as_written(), visitor)
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, DeError> {
-        self.node.note(|seen| seen.is_optional = true);
-        match self.node.top().map(|top| &top.value) {
-            None => visitor.visit_none(),
-            Some(Value::Null) => self.leaf().and_then(|_| visitor.visit_none()),
-            Some(Value::Text(text)) if text.is_empty() => {
-                self.leaf()?;
-                visitor.visit_none()
-            }
-            Some(_) => cells::within(&self.node.key, false, || visitor.visit_some(self)),
+        if !self.is_some()? {
+            return visitor.visit_none();
         }
+        let _within = cells::Within::enter(&self.node.key, false);
+        visitor.visit_some(self)
     }
 
     fn deserialize_newtype_struct<V: Visitor<'de>>(
@@ -274,29 +287,7 @@ impl<'de> Deserializer<'de> for Reader<'de> {
         fields: Fields,
         visitor: V,
     ) -> Result<V::Value, DeError> {
-        let top = self.node.top();
-        let is_scalar = top
-            .is_some_and(|top| top.is_null() || (top.text().is_some() && !merge::is_inline(top)));
-        match (name, fields) {
-            (SPANNED, [_, _, _]) => {
-                let span = top.map_or(0..0, |top| top.span.clone());
-                visitor.visit_map(Annotated::new(fields, vec![span.start, span.end], self))
-            }
-            (ranked::MARKER, _) => {
-                let rank = top.and_then(|top| self.pass.snapshot.rank(&top.origin));
-                visitor.visit_map(Annotated::new(fields, vec![rank.map_or(0, |at| at + 1)], self))
-            }
-            _ if self.node.ignores_hints => self.as_written(visitor),
-            ("Duration", ["secs", "nanos"]) if is_scalar => {
-                let duration = scalar::duration(self.leaf()?)?;
-                let parts = [duration.as_secs(), duration.subsec_nanos().into()];
-                visitor.visit_seq(SeqDeserializer::new(parts.into_iter()))
-            }
-            _ if name == DATETIME.0 && is_scalar => {
-                visit_datetime(self.leaf()?.text().unwrap_or_default(), visitor)
-            }
-            _ => visitor.visit_map(self.members(Some(fields))?),
-        }
+        Shown::to(self.as_struct(name, fields), visitor)
     }
 
     fn deserialize_enum<V: Visitor<'de>>(
@@ -313,7 +304,7 @@ impl<'de> Deserializer<'de> for Reader<'de> {
                 variant(name, variants)
             }
             (Value::Text(_) | Value::Table(_) | Value::Segment(_), _) => {
-                let named = self.children("a table", || self.pass.variant(self.node, variants))?;
+                let named = self.children("a table", &|| self.pass.variant(self.node, variants))?;
                 return visitor.visit_enum(named);
             }
             _ => return Err(DeError::mismatch(&visitor as &dyn Expected, top.kind())),
