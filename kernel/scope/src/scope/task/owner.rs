@@ -113,7 +113,7 @@ impl Owner {
         done: impl FnOnce(TaskEnd<F::Output>) + Send + 'static,
     ) {
         match self.admit(spec, Role::Task) {
-            Some(env) => drop(spawn(&self.runtime(), env, future, Callback(done))),
+            Some(env) => self.spawn_boxed(env, Box::pin(future), Box::new(done)),
             None => refuse(future, done),
         }
     }
@@ -137,9 +137,19 @@ impl Owner {
             env.run(|| start(self.stopping()))
         };
         match started {
-            Ok(future) => drop(spawn(&self.runtime(), env, future, Callback(done))),
+            Ok(future) => self.spawn_boxed(env, Box::pin(future), Box::new(done)),
             Err(panic) => done(TaskEnd::from_panic(panic)),
         }
+    }
+
+    /// The boxes let all tasks with one output share their code, of which tokio has much.
+    fn spawn_boxed<T: 'static>(
+        &self,
+        env: TaskEnv,
+        future: Pin<Box<dyn Future<Output = T> + Send>>,
+        done: Box<dyn FnOnce(TaskEnd<T>) + Send>,
+    ) {
+        spawn(&self.runtime(), env, future, Callback(done));
     }
 
     pub fn spawn_blocking<T: 'static>(
