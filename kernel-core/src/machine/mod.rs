@@ -161,6 +161,17 @@ impl<F: Failure> Machine<F> {
         self.present
     }
 
+    /// Frees the room that the boot needed.
+    pub fn shrink_to_fit(&mut self) {
+        self.effects.shrink_to_fit();
+        self.dirty.shrink_to_fit();
+        self.changed.shrink_to_fit();
+        if self.timers.is_empty() {
+            // It keeps its first node otherwise.
+            self.timers = BTreeSet::new();
+        }
+    }
+
     fn is_shutting_down(&self) -> bool {
         self.cutoff.is_some()
     }

@@ -81,6 +81,10 @@ impl Driver {
 
     /// Returns when a shutdown has begun.
     pub(crate) async fn serve(&mut self) {
+        // From here it mostly waits, and there is one for each open key.
+        self.machine.shrink_to_fit();
+        self.messages.shrink_to_fit();
+        self.graph.inbox.shrink_to_fit();
         self.run_until(|driver| driver.machine.cutoff().is_some()).await;
     }
 

@@ -1,6 +1,6 @@
 //! What a table keeps under its lock, and the changes to it that the machine asks for.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, HashSet};
 use std::panic::Location;
 use std::sync::Arc;
 use std::time::Duration;
@@ -168,7 +168,7 @@ impl Change<'_> {
 
     /// Declares these keys and no others. One whose config is another value than before is rebuilt.
     pub(super) fn declare(&mut self, keys: &[(Id, Option<Value>)]) {
-        let kept: BTreeSet<_> =
+        let kept: HashSet<_> =
             keys.iter().filter_map(|(id, _)| self.state.index.get(&*id.value)).collect();
         for number in (0..self.state.entries.len()).filter(|number| !kept.contains(number)) {
             if let Some(entry) = &mut self.state.entries[number] {

@@ -58,6 +58,10 @@ impl Inbox {
         }
     }
 
+    pub(crate) fn shrink_to_fit(&self) {
+        lock(&self.0).messages.shrink_to_fit();
+    }
+
     /// Returns the messages that nobody has read.
     pub(crate) fn close(&self) -> VecDeque<Message> {
         let mut queue = lock(&self.0);

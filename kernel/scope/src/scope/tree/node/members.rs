@@ -112,6 +112,10 @@ impl Members {
                 return key;
             }
         }
+        if self.sites.is_empty() {
+            // Most nodes never have a second.
+            self.sites.reserve_exact(1);
+        }
         let site = Site { name: name.clone(), location, role, members: 1 };
         self.latest_site = narrow(self.sites.insert(site));
         self.latest_site
