@@ -64,7 +64,7 @@ pub(crate) fn expand(args: TokenStream, function: &Function) -> TokenStream {
             Some(result) => tokens::path_at(result, "Built", "built"),
             None => quote!(__k::Ok),
         };
-        let wrap = if signature.asyncness.is_some() { "build" } else { "returned" };
+        let wrap = if signature.asyncness.is_some() { "build" } else { "ready" };
         let wrap = Ident::new(wrap, name.span());
         Constructor {
             parameters: function.parameters(),

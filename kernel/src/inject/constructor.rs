@@ -48,8 +48,8 @@ pub fn build<'a, S: 'a, R: 'a>(
     Box::pin(async move { built(constructor.await) })
 }
 
-/// Wraps what a plain `fn new` returned.
-pub fn ready<'a, S: SharedSubsystem, R>(value: R, built: fn(R) -> Result<S>) -> Building<'a, S> {
+/// Wraps what a constructor or a function that is not `async` returned.
+pub fn ready<'a, S: Send + 'a, R>(value: R, built: fn(R) -> Result<S>) -> Building<'a, S> {
     Box::pin(std::future::ready(built(value)))
 }
 

@@ -96,11 +96,6 @@ pub const fn function<F: Constructed<V> + 'static, V: Shareable>(
     }
 }
 
-/// Wraps what a function that is not `async` returned.
-pub fn returned<'a, T: Send + 'a, R>(value: R, built: fn(R) -> Result<T>) -> Building<'a, T> {
-    Box::pin(std::future::ready(built(value)))
-}
-
 /// The constructor of a marked function: it carries out the mark, and builds nothing.
 pub fn marked<F: Node>(
     cx: &Start<F>,

@@ -29,7 +29,7 @@ pub use crate::context::Context;
 pub use crate::inject::constructor::{Built, Unmarked, build, constructed, ready};
 #[cfg(feature = "cron")]
 pub use crate::inject::cron::cron_schedule;
-pub use crate::inject::function::{function, marked, returned};
+pub use crate::inject::function::{function, marked};
 pub use crate::inject::marks::{
     Attach, Contribution, Finished, HasHooks, Marks, PlainContribution, TakesHooks, TakesStopping,
     apply, only_stop, stopping,
