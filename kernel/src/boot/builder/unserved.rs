@@ -3,21 +3,24 @@
 //! It goes by the names of types, since a `Router<S>` may have any `S`, and a program that lacks the
 //! `http` feature makes the same mistake.
 
+use std::collections::HashSet;
+
 use anyhow::bail;
-use kernel_core::{Group, Plan, Selection};
+use kernel_core::{Descriptor, Group, Plan, Selection};
 
 use crate::Result;
+use crate::boot::subsystem::hooks::Form;
 
 const ROUTER: &str = "axum::routing::Router";
 
 /// The type arguments of an axum router, or `None` for any other type.
-fn router_arguments(group: Group) -> Option<&'static str> {
-    let arguments = (group.type_name)().strip_prefix(ROUTER)?;
+fn router_arguments(type_name: &str) -> Option<&str> {
+    let arguments = type_name.strip_prefix(ROUTER)?;
     (arguments.is_empty() || arguments.starts_with('<')).then_some(arguments)
 }
 
 fn has_its_state(group: Group) -> bool {
-    matches!(router_arguments(group), Some("" | "<()>"))
+    matches!(router_arguments((group.type_name)()), Some("" | "<()>"))
 }
 
 /// Whether the group's type is an `Option`, a `Vec` or the like, with `inner` in it.
@@ -53,6 +56,36 @@ fn check_unseen(name: &str, group: Group, runs: bool) -> Result<()> {
     if runs && wraps(group, ROUTER) { refuse_wrapper("Router") } else { Ok(()) }
 }
 
+/// Finds a function whose value was meant for the server, and that nothing takes.
+fn check_functions(plan: &Plan) -> Result<()> {
+    let planned = plan.nodes().iter().map(|node| node.descriptor);
+    let edges = (plan.known_subsystems().iter().copied().chain(planned))
+        .flat_map(|node| node.dependencies().chain(node.wanted()));
+    let taken: HashSet<_> = edges.map(|node| (node.context)()).collect();
+    // A job and a lease take values without an edge.
+    // One that is `on_demand` may be for a test, and a lease takes a value without an edge.
+    (plan.known_subsystems().iter().copied())
+        .filter(|node| node.provides.is_some() && !node.on_demand && node.per.is_none())
+        .filter(|function| !taken.contains(&(function.context)()))
+        .try_for_each(refuse_if_for_server)
+}
+
+fn refuse_if_for_server(function: &Descriptor) -> Result<()> {
+    let Form::Constructed(hooks) = Form::of(function) else { return Ok(()) };
+    let type_name = (hooks.type_name)();
+    let plain = match router_arguments(type_name) {
+        Some(_) => "a `Router`",
+        #[cfg(feature = "http")]
+        None if type_name == std::any::type_name::<crate::http::Layers>() => "`Layers`",
+        None => return Ok(()),
+    };
+    bail!(
+        "`{}` provides {plain} that nothing takes, and the server uses only contributions\n\
+         help: replace its `#[subsystem]` with `#[kernel::contribute]`",
+        function.name
+    )
+}
+
 /// A job or a selection leaves the server out on purpose. The default plan does not.
 pub(super) fn check_routers(plan: &Plan, selection: &Selection) -> Result<()> {
     let running = || plan.nodes().iter().filter(|node| node.runs()).map(|node| node.descriptor);
@@ -66,6 +99,9 @@ pub(super) fn check_routers(plan: &Plan, selection: &Selection) -> Result<()> {
         return Ok(());
     }
     let is_collected = |group: &Group| collected.iter().any(|it| (it.id)() == (group.id)());
+    if has_server && !selection.for_job {
+        check_functions(plan)?;
+    }
     if has_server {
         // A selection of the server does not bring a contributor of the wrong type into the plan.
         for (node, runs) in running().map(|it| (it, true)).chain(known.map(|it| (it, false))) {
@@ -74,7 +110,8 @@ pub(super) fn check_routers(plan: &Plan, selection: &Selection) -> Result<()> {
         }
     }
     for node in running() {
-        let routers = node.contributed().filter(|&group| router_arguments(group).is_some());
+        let routers =
+            node.contributed().filter(|group| router_arguments((group.type_name)()).is_some());
         let mut unserved = routers.filter(|group| !is_collected(group));
         let Some(router) = unserved.next() else { continue };
         let (name, written) = (node.name, router.name);

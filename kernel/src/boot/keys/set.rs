@@ -1,7 +1,7 @@
 //! The subsystem that stands for all the keys of one type. While it runs they may open, and its stop
 //! closes them, which gives them their place in the kernel's order.
 
-use std::any::TypeId;
+use std::any::{TypeId, type_name};
 use std::collections::HashMap;
 use std::panic::Location;
 use std::sync::{Arc, Weak};
@@ -42,6 +42,7 @@ pub const fn key_set<K: Key>(name: &'static str, module: &'static str) -> Descri
                     stop,
                     stop_takes: StopTakes::Clone,
                     needs_drop: false,
+                    type_name: type_name::<Set>,
                     rules: || (None, None),
                     key_set: Some(|kernel, set, supplied| {
                         let index = Box::new(HashMap::<Arc<K::Id>, usize>::new());

@@ -98,6 +98,7 @@ impl SubsystemHooks {
                 StopFn::Owned(_) | StopFn::Named(_) => StopTakes::Ownership,
             },
             needs_drop: needs_drop::<V>(),
+            type_name: type_name::<V>,
             key_set: None,
             rules: || (S::retry(), S::restart()),
         }))

@@ -35,6 +35,7 @@ pub(crate) struct ConstructedHooks {
     pub(crate) stop: fn(Value) -> Running,
     pub(crate) stop_takes: StopTakes,
     pub(crate) needs_drop: bool,
+    pub(crate) type_name: fn() -> &'static str,
     /// Its `retry` and its `restart`.
     pub(crate) rules: fn() -> (Option<Restart>, Option<Restart>),
     /// For a key set, makes its table from the kernel and its own plan index.

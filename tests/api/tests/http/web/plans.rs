@@ -141,6 +141,32 @@ fn layers_or_routers_in_a_wrapper_are_refused_since_web_would_never_see_them() {
     program!(MaybeGuard, Pages).select::<Pages>().plan().unwrap();
 }
 
+#[subsystem(unregistered)]
+fn provided_pages() -> Router {
+    Router::new()
+}
+
+#[subsystem(unregistered)]
+fn provided_guard() -> kernel::Result<Layers> {
+    Ok(Layers::new())
+}
+
+#[kernel::contribute(unregistered)]
+fn nested_pages(pages: Router) -> Router {
+    Router::new().nest("/pages", pages)
+}
+
+#[test]
+fn layers_or_a_router_that_are_provided_instead_of_contributed_are_refused() {
+    let cure = "`#[kernel::contribute]`";
+    assert_refused(program!(provided_pages).with::<Web>(), &["`provided_pages`", cure]);
+    assert_refused(program!(provided_guard, Pages).with::<Web>(), &["`provided_guard`", cure]);
+    assert_refused(program!(provided_guard, Pages).select::<Web>(), &["`provided_guard`", cure]);
+    program!(provided_pages, nested_pages).with::<Web>().plan().unwrap();
+    // With no server of ours, the program may serve it by hand.
+    program!(provided_pages).plan().unwrap();
+}
+
 #[test]
 fn a_server_of_ones_own_does_not_serve_the_routers_without_their_layers() {
     assert_refused(program!(Guard, Pages, OwnServer), &["`Guard`", "only `Web` applies"]);
