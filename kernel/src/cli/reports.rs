@@ -5,6 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
+use kernel_scope::internal::problem;
 
 use super::flags::ReportFormat;
 use super::inspect::print;
@@ -38,7 +39,7 @@ impl Output {
         };
         // A lost report is no reason to stop a service.
         if let Err(error) = written {
-            tracing::error!(target: "kernel", "{error:#}");
+            problem!(target: "kernel", ERROR, "{error:#}");
         }
     }
 }

@@ -9,6 +9,7 @@ use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use http::Extensions;
+use kernel_scope::internal::problem;
 use socket2::{SockAddr, SockRef, Socket, TcpKeepalive};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
@@ -130,7 +131,12 @@ pub(super) async fn next<L: Listener>(listener: &mut L) -> (L::Io, L::Addr) {
     loop {
         match listener.accept().await {
             Ok(accepted) => return accepted,
-            Err(error) => tracing::warn!(%error, retry_in = ?pause, "cannot accept a connection"),
+            Err(error) => problem!(
+                WARN,
+                error = display(&error),
+                retry_in = debug(&pause),
+                "cannot accept a connection"
+            ),
         }
         // With no descriptor left, the connection stays queued and `accept` fails at once again.
         tokio::time::sleep(pause).await;

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use anyhow::Context as _;
 use axum::Router;
+use kernel_scope::internal::problem;
 use tokio::sync::{oneshot, watch};
 
 use super::routes::Subject;
@@ -200,7 +201,7 @@ impl Listener for Unlogged {
 async fn log(mut accept_errors: watch::Receiver<String>) {
     while accept_errors.changed().await.is_ok() {
         let error = accept_errors.borrow_and_update().clone();
-        tracing::warn!(%error, "cannot accept a probe");
+        problem!(WARN, error = display(&error), "cannot accept a probe");
         tokio::time::sleep(Duration::from_secs(1)).await;
     }
 }

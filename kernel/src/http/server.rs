@@ -8,6 +8,7 @@ use axum::body::Body;
 use axum::extract::ConnectInfo;
 use axum::{BoxError, Router};
 use http::{Extensions, Request, Response};
+use kernel_scope::internal::problem;
 use tokio::time::Instant;
 use tower_service::Service;
 
@@ -232,7 +233,7 @@ impl Server {
             // Dropping the scope cancels its forks, and the subsystem waits until they have gone.
             () = out_of_time => {}
         }
-        tracing::warn!(after = ?limit, "cancelling the requests that are still in flight");
+        problem!(WARN, after = debug(&limit), "cancelling the requests that are still in flight");
         Ok(())
     }
 
@@ -269,7 +270,11 @@ impl Server {
             if host.may_log() && warned.is_none_or(|at| at.elapsed() >= CAP_WARNING_PERIOD) {
                 warned = Some(Instant::now());
                 let max_connections = capacity.cap();
-                tracing::warn!(max_connections, "at the cap on connections, so new ones wait");
+                problem!(
+                    WARN,
+                    max_connections = max_connections,
+                    "at the cap on connections, so new ones wait"
+                );
             }
             tokio::select! {
                 biased;

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use kernel_scope::internal::problem;
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
@@ -37,7 +38,7 @@ impl Progress {
             let was_stalled = self.is_stalled();
             self.0.answer.notify_one();
             if was_stalled {
-                tracing::warn!("the runtime runs again, after a stall that failed the probes");
+                problem!(WARN, "the runtime runs again, after a stall that failed the probes");
             }
         }
     }

@@ -8,6 +8,8 @@ use std::sync::{Arc, OnceLock};
 use std::task::{self, Poll};
 use std::time::{Duration, Instant};
 
+use kernel_scope::internal::problem;
+
 use super::abandoned::{self, Abandoned};
 use super::activity::Busy;
 use crate::Context;
@@ -168,6 +170,6 @@ impl<F: Future<Output = ()>> Future for Contained<F> {
 }
 
 pub(super) fn contain<T>(run: impl FnOnce() -> T) -> Option<T> {
-    let log = |payload: Box<_>| tracing::error!("an HTTP task {}", Cause::panic(&*payload));
+    let log = |payload: Box<_>| problem!(ERROR, "an HTTP task {}", Cause::panic(&*payload));
     catch_unwind(AssertUnwindSafe(run)).map_err(log).ok()
 }

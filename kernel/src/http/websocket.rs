@@ -5,6 +5,7 @@ use std::sync::Arc;
 use axum::extract::ws::{OnFailedUpgrade, WebSocket, WebSocketUpgrade};
 use axum::response::{IntoResponse, Response};
 use http::StatusCode;
+use kernel_scope::internal::problem;
 use tokio::sync::oneshot;
 
 use super::activity::StreamLink;
@@ -50,7 +51,7 @@ where
         if let Ok(socket) = upgraded.await
             && let Err(error) = session(socket, stopping).await
         {
-            tracing::warn!(error = format!("{error:#}"), "a WebSocket session failed");
+            problem!(WARN, error = format!("{error:#}"), "a WebSocket session failed");
         }
     };
     let link = Arc::<StreamLink>::default();
@@ -66,7 +67,7 @@ where
             drop(link);
         });
     } else {
-        tracing::error!("`kernel::http::websocket` was called outside `kernel::http::serve`");
+        problem!(ERROR, "`kernel::http::websocket` was called outside `kernel::http::serve`");
         return StatusCode::INTERNAL_SERVER_ERROR.into_response();
     }
     // axum's own task only passes the socket on, and ends with the connection if there is none.

@@ -8,6 +8,8 @@ mod status;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use kernel_scope::internal::problem;
+
 use crate::Builder;
 
 impl Builder {
@@ -74,7 +76,14 @@ fn report(mut builder: Builder, socket: std::ffi::OsString) -> Builder {
         let notifier = enabled.load(Ordering::Relaxed).then_some(notifier).transpose();
         // Only now, when there is a logger to hear it.
         let notifier = notifier.unwrap_or_else(|error| {
-            handle.log_with(move || tracing::warn!(%error, ?socket, "cannot use NOTIFY_SOCKET"));
+            handle.log_with(move || {
+                problem!(
+                    WARN,
+                    error = display(&error),
+                    socket = debug(&socket),
+                    "cannot use NOTIFY_SOCKET"
+                )
+            });
             None
         });
         Ok(Box::pin(async move {

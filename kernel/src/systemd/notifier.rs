@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use kernel_scope::internal::problem;
 use sd_notify::NotifyState;
 use tokio::sync::Notify;
 use tokio::time::{MissedTickBehavior, interval, sleep};
@@ -104,7 +105,12 @@ impl Notifier {
                 }
                 Err(_) if self.warned.swap(true, Ordering::Relaxed) => {}
                 Err(error) => {
-                    tracing::warn!(%error, socket = ?self.address, "cannot notify systemd");
+                    problem!(
+                        WARN,
+                        error = display(&error),
+                        socket = debug(&self.address),
+                        "cannot notify systemd"
+                    );
                 }
             }
             backlog.pop_front();

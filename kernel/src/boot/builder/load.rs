@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use anyhow::anyhow;
 use kernel_core::{AnyValue, Descriptor, Kind, Plan, Selection, When};
+use kernel_scope::internal::problem;
 
 use super::Builder;
 use super::deadlines::unmet_stop_timeouts;
@@ -82,7 +83,7 @@ impl Builder {
         let snapshot = self.sources.read();
         let configs = self.resolve(&self.plan_from(&|| &snapshot)?, &snapshot)?;
         for warning in &configs.warnings {
-            tracing::warn!(target: "kernel", "{warning}");
+            problem!(target: "kernel", WARN, "{warning}");
         }
         Ok(configs.origins)
     }

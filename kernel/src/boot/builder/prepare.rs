@@ -3,6 +3,7 @@
 use std::panic::Location;
 use std::sync::Arc;
 
+use kernel_scope::internal::problem;
 use tracing::Span;
 
 use super::load::Loaded;
@@ -77,7 +78,7 @@ fn accompany(companion: Companion, handle: &Handle, owner: &Owner) -> Result<(),
     };
     owner.spawn(spec, task, move |end| {
         if let TaskEnd::Panicked(payload) = end {
-            tracing::error!(target: "kernel", "task `{name}` {}", Cause::panic(&*payload));
+            problem!(target: "kernel", ERROR, "task `{name}` {}", Cause::panic(&*payload));
         }
     });
     Ok(())

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context as _;
+use kernel_scope::internal::problem;
 use notify::event::{AccessKind, AccessMode, ModifyKind};
 use notify::{Event, EventKind, RecommendedWatcher, RecursiveMode, Watcher as _};
 use tokio::sync::watch;
@@ -182,7 +183,7 @@ impl Watcher {
                 && path.exists()
                 && self.refused.insert(path.clone())
             {
-                tracing::warn!(target: "kernel", "cannot watch {}: {error}", path.display());
+                problem!(target: "kernel", WARN, "cannot watch {}: {error}", path.display());
             }
         }
         self.watched = wanted;

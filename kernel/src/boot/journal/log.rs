@@ -1,9 +1,9 @@
 //! The event stream as log lines, under the target `kernel`.
 
-use std::sync::{Mutex, OnceLock};
+use std::sync::Mutex;
 
-use tracing::subscriber::NoSubscriber;
-use tracing::{Dispatch, Level, Span, debug, enabled, error_span, event, info, info_span};
+use kernel_scope::internal::{has_log_logger, has_subscriber, is_heard_without_subscriber};
+use tracing::{Level, Span, debug, enabled, error_span, info, info_span};
 
 use super::repeats::{Repeats, Verdict};
 use crate::boot::lock;
@@ -11,23 +11,10 @@ use crate::error::{Stage, human};
 use crate::event::{BLOCKING_POLL, Event, EventKind, HookOutcome, Removal};
 use crate::unwind::shielded;
 
-/// It is no subscriber, because the program could then not install its own later.
-static FALLBACK: OnceLock<fn(Level, &str)> = OnceLock::new();
-
-/// Sends warnings and errors to `print` whenever the process has no logger.
-pub(crate) fn fall_back_to(print: fn(Level, &str)) {
-    FALLBACK.get_or_init(|| print);
-}
-
-pub(super) fn is_absent(dispatch: &Dispatch) -> bool {
-    dispatch.is::<NoSubscriber>()
-}
-
 /// Whether a line is worth handing to the logger's thread.
 pub(super) fn is_wanted(level: Level) -> bool {
-    if tracing::dispatcher::get_default(is_absent) {
-        // tracing may have been built to forward to the `log` crate.
-        return has_log_logger() || (level <= Level::WARN && FALLBACK.get().is_some());
+    if !has_subscriber() {
+        return is_heard_without_subscriber(level);
     }
     let wanted = shielded(|| match level {
         Level::ERROR => enabled!(target: "kernel", Level::ERROR),
@@ -38,15 +25,11 @@ pub(super) fn is_wanted(level: Level) -> bool {
     wanted == Some(true)
 }
 
-fn has_log_logger() -> bool {
-    log::max_level() != log::LevelFilter::Off
-}
-
 /// The root of a new trace, for one hook, task, run or request. Its level is the highest, so that
 /// any line that passes the filter names its subsystem.
 pub(crate) fn subsystem_span(name: &'static str, key: Option<&str>) -> Span {
     // With no subscriber, tracing may write a new span to the `log` crate, and on this thread.
-    if tracing::dispatcher::get_default(is_absent) {
+    if !has_subscriber() {
         return Span::none();
     }
     let span = || error_span!(target: "kernel", parent: None, "subsystem", name = %name, key);
@@ -60,7 +43,7 @@ pub(crate) fn is_subsystem_span(metadata: &tracing::Metadata<'_>) -> bool {
 
 /// Around the lines about a key. It passes a filter as a subsystem's span does.
 fn key_span(key: &str) -> Span {
-    if tracing::dispatcher::get_default(is_absent) {
+    if !has_subscriber() {
         return Span::none();
     }
     error_span!(target: "kernel", parent: None, "subsystem", key)
@@ -68,7 +51,7 @@ fn key_span(key: &str) -> Span {
 
 /// A child of the current span, for one piece of work that has a name.
 pub(crate) fn task_span(name: &str) -> Span {
-    if tracing::dispatcher::get_default(is_absent) {
+    if !has_subscriber() {
         return Span::none();
     }
     let span = || info_span!(target: "kernel", "task", name = %name).or_current();
@@ -89,30 +72,15 @@ pub(super) fn level(kind: &EventKind, of_key: bool) -> Level {
     }
 }
 
-/// Logs a warning or an error. With no subscriber, its fields, which are `Option`s, follow its text.
+/// Under the target `kernel`. `repeats` is an `Option`.
 macro_rules! problem {
-    ($level:ident, $($field:ident = $value:expr,)* $text:literal $(, $argument:expr)*) => {
-        if tracing::dispatcher::get_default(is_absent) {
-            let fields = [$((stringify!($field), $value.map(|value| value.to_string()))),*];
-            without_subscriber(Level::$level, format!($text $(, $argument)*), &fields);
-        } else {
-            event!(target: "kernel", Level::$level, $($field = $value,)* $text $(, $argument)*);
+    ($level:ident, repeats = $repeats:expr, $($line:tt)*) => {
+        match $repeats {
+            Some(count) => kernel_scope::internal::problem!(target: "kernel", $level, repeats = count, $($line)*),
+            None => problem!($level, $($line)*),
         }
     };
-}
-
-fn without_subscriber(level: Level, mut line: String, fields: &[(&str, Option<String>)]) {
-    for (name, value) in fields {
-        if let Some(value) = value {
-            line = format!("{line} {name}={value}");
-        }
-    }
-    if has_log_logger() {
-        let level = if level == Level::ERROR { log::Level::Error } else { log::Level::Warn };
-        log::log!(target: "kernel", level, "{line}");
-    } else if let Some(print) = FALLBACK.get() {
-        print(level, &line);
-    }
+    ($($line:tt)*) => { kernel_scope::internal::problem!(target: "kernel", $($line)*) };
 }
 
 pub(super) fn line(level: Level, line: &str) {
@@ -134,7 +102,7 @@ impl Log {
             && longest_poll >= BLOCKING_POLL
         {
             let held = human(longest_poll);
-            problem!(WARN, subsystem = Some(subsystem), "{stage} blocked its thread for {held}");
+            problem!(WARN, subsystem = subsystem, "{stage} blocked its thread for {held}");
         }
         if let (EventKind::HookEnded { subsystem, stage, elapsed, .. }, Some(_)) =
             (&event.kind, &event.key)
@@ -199,8 +167,7 @@ fn write(event: &Event, repeats: Option<u64>) {
             _ => debug!(target: "kernel", subsystem, ?elapsed, "{stage} ended"),
         },
         // On a bare stderr, the final error would say the same again.
-        EventKind::Failed { fatal: true, .. }
-            if tracing::dispatcher::get_default(is_absent) && !has_log_logger() => {}
+        EventKind::Failed { fatal: true, .. } if !has_subscriber() && !has_log_logger() => {}
         EventKind::Failed { failure, fatal: true } => problem!(ERROR, "{failure}"),
         EventKind::Failed { failure, fatal: false } => {
             problem!(WARN, repeats = repeats, "{failure}");
@@ -212,16 +179,16 @@ fn write(event: &Event, repeats: Option<u64>) {
         EventKind::Degraded { failure } => problem!(WARN, "{} is degraded", failure.subsystem),
         EventKind::TaskRestarting { subsystem, task, restarts, delay, message, .. } => problem!(
             WARN,
-            subsystem = Some(subsystem),
-            restarts = Some(restarts),
             repeats = repeats,
+            subsystem = subsystem,
+            restarts = restarts,
             "restarting task `{task}` in {}: {message}",
             human(*delay)
         ),
         EventKind::TaskOverdue { subsystem, task, elapsed, period } => problem!(
             WARN,
-            subsystem = Some(subsystem),
             repeats = repeats,
+            subsystem = subsystem,
             "a run of task `{task}` has not ended after {}, and its period is {}",
             human(*elapsed),
             human(*period)
@@ -233,8 +200,8 @@ fn write(event: &Event, repeats: Option<u64>) {
         }
         EventKind::Retrying { attempt, delay, failure, .. } => problem!(
             WARN,
-            attempt = Some(attempt),
             repeats = repeats,
+            attempt = attempt,
             "{failure}; trying again in {}",
             human(*delay)
         ),
@@ -249,22 +216,18 @@ fn write(event: &Event, repeats: Option<u64>) {
         }
         EventKind::Leaked { subsystem, clones } => problem!(
             WARN,
-            clones = Some(clones),
+            clones = clones,
             "`{subsystem}` has stopped, but its `Arc` is still held elsewhere"
         ),
         EventKind::TaskBlocked { subsystem, task, longest_poll } => {
             let held = human(*longest_poll);
-            problem!(
-                WARN,
-                subsystem = Some(subsystem),
-                "task `{task}` blocked its thread for {held}"
-            );
+            problem!(WARN, subsystem = subsystem, "task `{task}` blocked its thread for {held}");
         }
         EventKind::CheckAdded { subsystem, check } => {
             debug!(target: "kernel", subsystem, "check `{check}` added");
         }
         EventKind::CheckChanged { subsystem, check, problem: Some(problem) } => {
-            problem!(WARN, subsystem = Some(subsystem), "check `{check}` fails: {problem}");
+            problem!(WARN, subsystem = subsystem, "check `{check}` fails: {problem}");
         }
         EventKind::CheckChanged { subsystem, check, problem: None } => {
             info!(target: "kernel", subsystem, "check `{check}` passes");

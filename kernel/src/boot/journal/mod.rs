@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use tokio::runtime;
 use tokio::time::{Instant, timeout};
+use tracing::subscriber::NoSubscriber;
 use tracing::{Dispatch, Level, Span};
 
 use self::dispatcher::{Dispatcher, Job};
@@ -18,7 +19,7 @@ use self::history::History;
 use self::log::Log;
 #[cfg(feature = "service")]
 pub(crate) use self::log::is_subsystem_span;
-pub(crate) use self::log::{fall_back_to, subsystem_span, task_span};
+pub(crate) use self::log::{subsystem_span, task_span};
 use crate::boot::lock;
 use crate::event::{Event, EventKind};
 use crate::unwind::pool;
@@ -57,7 +58,7 @@ impl Surroundings {
 
     pub(crate) fn enter<T>(&self, work: impl FnOnce() -> T) -> T {
         let _runtime = self.runtime.enter();
-        if log::is_absent(&self.dispatch) {
+        if self.dispatch.is::<NoSubscriber>() {
             // Setting any dispatcher would end tracing's forwarding to the `log` crate.
             return work();
         }

@@ -102,7 +102,7 @@ impl Builder {
         output::flush_at_exit();
         let (handle, limit) = (self.handle(), self.settings.shutdown_timeout);
         let watchdog = Watchdog::start(&handle, runtime.handle(), purpose, limit)?;
-        crate::boot::journal::fall_back_to(output::print);
+        kernel_scope::internal::fall_back_to(output::print);
         // Before each `setup`, so that a hook from there comes on top of it.
         output::hook_panics();
 

@@ -6,6 +6,7 @@ use std::panic::Location;
 use std::sync::Arc;
 use std::time::Duration;
 
+use kernel_scope::internal::problem;
 use tokio::runtime;
 
 use super::polling::timed;
@@ -157,7 +158,7 @@ impl TaskBuilder {
         let Self { home, name, location, .. } = self;
         let Some(env) = home.upgrade() else {
             let subsystem = home.subsystem;
-            return tracing::error!(target: "kernel", "`{subsystem}` has stopped, so `{name}` was dropped");
+            return problem!(target: "kernel", ERROR, "`{subsystem}` has stopped, so `{name}` was dropped");
         };
         let owner = env.owner(false, false, None);
         let this = Task { env, name: Arc::from(&*name), on_other_runtime: false, watcher: None };

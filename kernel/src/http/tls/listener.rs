@@ -6,6 +6,7 @@ use std::{fmt, io};
 
 use anyhow::Context as _;
 use http::Extensions;
+use kernel_scope::internal::problem;
 use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 
@@ -109,7 +110,9 @@ impl Certificate {
         match self.try_renew() {
             Ok(true) => tracing::info!("the TLS files have changed, and new connections use them"),
             Ok(false) => {}
-            Err(error) => tracing::warn!(%error, "keeping the old TLS certificate"),
+            Err(error) => {
+                problem!(WARN, error = display(&error), "keeping the old TLS certificate")
+            }
         }
     }
 

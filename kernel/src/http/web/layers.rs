@@ -8,6 +8,7 @@ use std::fmt;
 
 use axum::extract::Request;
 use axum::response::IntoResponse;
+use kernel_scope::internal::problem;
 use tower::util::Either;
 use tower::{ServiceExt, service_fn};
 use tower_layer::Layer;
@@ -82,7 +83,7 @@ impl Layers {
         let call_endpoint = service_fn(|mut request: Request| {
             let Some(Destination { endpoint, caller, .. }) = request.extensions_mut().remove()
             else {
-                tracing::error!("one of the `Layers` dropped the extensions of a request");
+                problem!(ERROR, "one of the `Layers` dropped the extensions of a request");
                 return Endpoint::Refusal(Refusal::Lost).call(request, Caller::Other);
             };
             endpoint.inside(&Bindings::capture()).call(request, caller)

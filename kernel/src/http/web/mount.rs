@@ -6,6 +6,7 @@
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 use std::time::Duration;
 
+use kernel_scope::internal::problem;
 use tokio::time::{Instant, sleep};
 
 use super::config::WebConfig;
@@ -155,7 +156,11 @@ impl Closing {
             if let Some(after) = limit.take_if(|limit| began.elapsed() >= *limit) {
                 // First, since a logger may block.
                 self.cancel();
-                tracing::warn!(?after, "cancelling the requests that are still in flight");
+                problem!(
+                    WARN,
+                    after = debug(&after),
+                    "cancelling the requests that are still in flight"
+                );
             }
             sleep(SWEEP_PERIOD).await;
         }

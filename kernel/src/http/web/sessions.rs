@@ -4,6 +4,7 @@ use std::future::poll_fn;
 use std::panic::Location;
 use std::sync::Arc;
 
+use kernel_scope::internal::problem;
 use tracing::Span;
 
 use super::exchange::Exchanges;
@@ -53,7 +54,7 @@ impl Sessions {
         };
         self.owner.spawn_graceful(spec, bounded, |end| {
             if let TaskEnd::Panicked(payload) = end {
-                tracing::error!("an HTTP task {}", Cause::panic(&*payload));
+                problem!(ERROR, "an HTTP task {}", Cause::panic(&*payload));
             }
         });
     }

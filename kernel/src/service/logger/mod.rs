@@ -7,6 +7,7 @@ use std::any::Any;
 use std::io::{self, IsTerminal, stderr};
 
 use kernel_core::Plan;
+use kernel_scope::internal::problem;
 use serde::Deserialize;
 use tracing::level_filters::LevelFilter;
 use tracing::{Level, Metadata};
@@ -144,7 +145,7 @@ fn follow_level(
                     let _ = control.reload(filter_for(&level));
                     tracing::debug!(target: "kernel", "log level applied");
                 }
-                None => tracing::warn!(target: "kernel", "`log.level` changed, but RUST_LOG wins"),
+                None => problem!(target: "kernel", WARN, "`log.level` changed, but RUST_LOG wins"),
             }
         }
     };

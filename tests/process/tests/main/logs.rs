@@ -241,7 +241,10 @@ fn a_filter_hides_only_what_it_names() {
 #[test]
 fn with_no_subscriber_warnings_go_to_stderr_and_a_fatal_error_once() {
     let ended = serve_once(&mut scenario("optional-fails"));
-    ended.assert_stderr_has(&["warning: `Extra` failed to initialize: out of order"]);
+    ended.assert_stderr_has(&[
+        "warning: a fork did not run: its scope had returned",
+        "warning: `Extra` failed to initialize: out of order",
+    ]);
     let ended = Process::spawn(&mut scenario("start-fails")).wait();
     assert_eq!(ended.stderr.matches("no fuel").count(), 1, "{ended:#?}");
 }

@@ -9,6 +9,7 @@ use std::time::Duration;
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
+use crate::internal::problem;
 use crate::scope::task::run::{Blocking, Done, TaskEnd, TaskEnv, spawn};
 use crate::scope::tree::current;
 use crate::scope::tree::label::{Label, Name, Role};
@@ -92,7 +93,7 @@ impl Forker {
                 TaskEnd::Returned(None) => {
                     let (name, location) = (scope.label.name.text(), scope.label.location);
                     ignore_panic(|| {
-                        tracing::warn!(target: "kernel::scope", scope = name, %location, ?grace, "a child overran its grace period");
+                        problem!(target: "kernel::scope", WARN, scope = name, location = display(&location), grace = debug(&grace), "a child overran its grace period");
                     });
                     TaskEnd::Cancelled
                 }

@@ -7,6 +7,7 @@ use std::mem;
 use super::label::Label;
 use super::panic::panic_message;
 use super::panic::{Formatted, ignore_panic};
+use crate::internal::problem;
 
 /// A scope ended without its body or a child having failed. Found in an [`anyhow::Error`] with
 /// `downcast_ref`.
@@ -54,11 +55,11 @@ impl ScopeFailure {
             Self::Interrupted(_) => {}
             Self::Error(error) => {
                 let error = Formatted(|f| write!(f, "{error:?}"));
-                tracing::warn!(target: "kernel::scope", scope = name, %location, %error, "an error was not returned");
+                problem!(target: "kernel::scope", WARN, scope = name, location = display(&location), error = display(&error), "an error was not returned");
             }
             Self::Panic(payload) => {
                 let panic = panic_message(&**payload);
-                tracing::error!(target: "kernel::scope", scope = name, %location, panic, "a panic was not resumed");
+                problem!(target: "kernel::scope", ERROR, scope = name, location = display(&location), panic = panic, "a panic was not resumed");
             }
         });
         ignore_panic(|| drop(self));
@@ -122,7 +123,7 @@ impl Drop for PendingError {
         let Some(error) = self.0.take() else { return };
         ignore_panic(|| {
             let error = Formatted(|f| write!(f, "{error:#}")).to_string();
-            tracing::warn!(target: "kernel::scope", error, "an error was not returned");
+            problem!(target: "kernel::scope", WARN, error = error, "an error was not returned");
         });
         ignore_panic(|| drop(error));
     }

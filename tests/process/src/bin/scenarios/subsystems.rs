@@ -34,7 +34,11 @@ struct Extra;
 
 impl Lifecycle for Extra {
     async fn initialize(cx: &Init<Self>) -> kernel::Result<Self> {
-        anyhow::ensure!(cx.of::<Args>().scenario != Scenario::OptionalFails, "out of order");
+        if cx.of::<Args>().scenario == Scenario::OptionalFails {
+            let escaped = kernel::scope(async |s| Ok(s)).await?;
+            escaped.fork(async { Ok(()) });
+            anyhow::bail!("out of order");
+        }
         Ok(Self)
     }
 }

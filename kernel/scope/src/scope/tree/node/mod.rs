@@ -24,6 +24,7 @@ use super::panic::{ignore_panic, wake};
 use super::status::{ScopeFailure, Status};
 use super::stopping::Stopping;
 use super::sync::{AtomicU8, Mutex, lock};
+use crate::internal::problem;
 
 /// How far a node's cancellation has gone. It only rises.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -175,7 +176,7 @@ impl Node {
     fn warn_of_late_fork(&self, child: &Label) {
         let (scope, location) = (self.label.name.text(), child.location);
         ignore_panic(|| {
-            tracing::warn!(target: "kernel::scope", scope, %location, "a fork did not run: its scope had returned");
+            problem!(target: "kernel::scope", WARN, scope = scope, location = display(&location), "a fork did not run: its scope had returned");
         });
     }
 
