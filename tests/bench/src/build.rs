@@ -30,6 +30,8 @@ fn build(package: &str) -> Result<Samples> {
         .args(["build", "--locked", "--target-dir", &target, "--package", package])
         // A compiler cache would make it no clean build.
         .env("RUSTC_WRAPPER", "")
+        // As for a user, since cargo compiles no dependency from git or a registry incrementally.
+        .env("CARGO_INCREMENTAL", "0")
         .current_dir(&repository)
         .output()
         .context("cannot run cargo")?;
