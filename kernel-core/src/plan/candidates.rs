@@ -156,7 +156,7 @@ fn reachable(catalogue: &[&'static Descriptor], selection: &Selection) -> Vec<&'
             Target::Named(_) => None,
         })
         .chain(catalogue.iter().chain(&selection.replaced).copied())
-        .chain(selection.added.iter().chain(&selection.needed).copied())
+        .chain(selection.added.iter().chain(&selection.needed).chain(&selection.wanted).copied())
         .collect();
     let mut seen = HashSet::with_capacity(pending.len());
     let mut all = Vec::with_capacity(pending.len());

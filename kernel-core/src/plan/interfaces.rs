@@ -76,8 +76,9 @@ pub(super) fn check(
             let (interface, switched_off) = (descriptor.name, switched_off.collect());
             return Err(Problem::NoImplementer { interface, needed_by, switched_off });
         }
-        if candidates.len() > 1 && (is_needed || users().any(|(_, user)| user.wanted().any(is_it)))
-        {
+        let mut wanted =
+            users().flat_map(|(_, user)| user.wanted()).chain(selection.wanted.iter().copied());
+        if candidates.len() > 1 && (is_needed || wanted.any(is_it)) {
             return Err(Problem::SeveralImplementers { interface: descriptor.name, candidates });
         }
     }

@@ -222,17 +222,6 @@ impl Plan {
         self.by_address.get(&address(descriptor)).copied()
     }
 
-    /// The subsystem that an operator means by `name`: the one of exactly that name, or else the
-    /// only one that has it, or has it as its path, in any letter case.
-    pub fn index_of_named(&self, name: &str) -> Option<usize> {
-        let exact = self.of_kind(Kind::Subsystem).find(|&index| self.name(index) == name);
-        exact.or_else(|| {
-            let is_meant = |&index: &usize| select::is_named(self.nodes[index].descriptor, name);
-            let mut meant = self.of_kind(Kind::Subsystem).filter(is_meant);
-            meant.next().filter(|_| meant.next().is_none())
-        })
-    }
-
     /// What `depends_on` the node, directly or not, in plan order.
     pub fn removed_with(&self, index: usize) -> Vec<usize> {
         let mut found = BTreeSet::new();

@@ -22,6 +22,8 @@ pub struct Selection {
     pub added: Vec<&'static Descriptor>,
     /// What the caller reads itself: roots whatever else is selected, and mandatory.
     pub needed: Vec<&'static Descriptor>,
+    /// What the caller uses when it is there: roots too, and no more mandatory than they were.
+    pub wanted: Vec<&'static Descriptor>,
     /// Whether the plan serves a job: nothing is a root by default, and it may be empty.
     pub for_job: bool,
     /// Whether a root that is given by name is mandatory, even if it is `optional`.
@@ -190,17 +192,18 @@ struct Roots {
     /// As in `Selection::roots`.
     selected: Vec<usize>,
     by_default: Vec<usize>,
-    /// Supplied, needed by the caller, or tested for a role.
+    /// Supplied, read by the caller, or tested for a role.
     always: Vec<usize>,
 }
 
 impl Roots {
     fn new(graph: &Candidates, selection: &Selection) -> Result<Self, PlanError> {
         let selected = selection.roots.iter().map(|target| resolve(graph, target, |_| true));
+        let own = selection.needed.iter().chain(&selection.wanted);
         let mut roots = Self {
             selected: selected.collect::<Result<_, _>>()?,
             by_default: Vec::new(),
-            always: selection.needed.iter().map(|node| graph.index_of(node)).collect(),
+            always: own.map(|node| graph.index_of(node)).collect(),
         };
         let whole = selection.roots.is_empty() && !selection.for_job;
         for (index, node) in graph.nodes.iter().enumerate() {
@@ -314,7 +317,7 @@ fn path(descriptor: &Descriptor) -> String {
     format!("{}::{}", descriptor.module, descriptor.name)
 }
 
-pub(super) fn is_named(descriptor: &Descriptor, name: &str) -> bool {
+fn is_named(descriptor: &Descriptor, name: &str) -> bool {
     let name = name.to_lowercase();
     descriptor.name.to_lowercase() == name
         || (name.contains("::") && path(descriptor).to_lowercase() == name)

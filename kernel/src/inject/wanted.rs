@@ -57,7 +57,7 @@ impl<T: ?Sized> Wanted<T> {
         Self(Source::Fixed(None))
     }
 
-    pub(super) fn live(
+    pub(crate) fn live(
         slot: LiveSlot,
         provider: &'static Descriptor,
         share: fn(&AnyValue, &Descriptor) -> Arc<T>,

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use std::sync::{Arc, Mutex, Weak};
 
 use anyhow::{Context as _, anyhow, bail};
-use kernel_core::{AnyValue, Dependency, Descriptor, Key, NodeRef, Own, Plan, Taken};
+use kernel_core::{AnyValue, Dependency, Descriptor, Edge, Key, NodeRef, Own, Plan, Shared, Taken};
 use tokio::sync::oneshot;
 
 use super::{Ending, Purpose};
@@ -17,6 +17,8 @@ use crate::boot::state::graph::Graph;
 use crate::boot::state::handle::Handle;
 use crate::error::Cause;
 use crate::event::{EventKind, ShutdownReason};
+use crate::inject::Wanted;
+use crate::inject::parameter::Weakly;
 use crate::unwind::{catch_panic, shielded};
 
 impl Builder {
@@ -50,8 +52,14 @@ impl Builder {
     /// # Panics
     /// In async code, as `main` does.
     pub fn main_job<P, J: Job<P>>(mut self, job: J) -> ExitCode {
-        const { refuse_members(J::NODES) };
-        let mut needed: Vec<_> = J::NODES.iter().flatten().map(|node| node.get()).collect();
+        const { refuse_members(J::EDGES) };
+        let mut needed = Vec::new();
+        for edge in J::EDGES {
+            match edge {
+                Edge::Wants(node) => self.selection.wanted.push(node.get()),
+                _ => needed.extend(edge.target()),
+            }
+        }
         self.selection.for_job = true;
         self.settings.is_job = true;
         self.selection.needed.extend(&needed);
@@ -62,13 +70,13 @@ impl Builder {
     }
 }
 
-const fn refuse_members(mut nodes: &[Option<NodeRef>]) {
-    while let [node, rest @ ..] = nodes {
+const fn refuse_members(mut edges: &[Edge]) {
+    while let [edge, rest @ ..] = edges {
         assert!(
-            !matches!(node, Some(node) if node.get().per.is_some()),
+            !matches!(edge.target(), Some(node) if node.per.is_some()),
             "a job cannot take what exists for each key\nhelp: take a `kernel::Keyed` and open a key"
         );
-        nodes = rest;
+        edges = rest;
     }
 }
 
@@ -156,11 +164,12 @@ impl Outage {
 /// | `Arc<T>`, `&T`, `T` | what a `#[subsystem]` function provides |
 /// | [`Of<f>`](crate::Of) | what the function `f` provides, where another provides the same type |
 /// | `Arc<dyn Trait>` | the implementer of an interface |
+/// | [`Wanted<T>`](Wanted) | any of those while it runs, and nothing while it is absent or down |
 /// | [`Keyed<K>`](Keyed) | the means to open keys |
 /// | [`Handle`] | the kernel's handle |
 ///
-/// What it takes is mandatory, even if that is `optional`. If that goes down for a restart, the
-/// job is dropped and fails.
+/// What it takes without `Wanted` is mandatory, even if that is `optional`. If that goes down for a
+/// restart, the job is dropped and fails.
 ///
 /// ```standalone_crate
 /// use kernel::Of;
@@ -197,7 +206,7 @@ impl Outage {
 )]
 pub trait Job<Parameters> {
     #[doc(hidden)]
-    const NODES: &'static [Option<NodeRef>];
+    const EDGES: &'static [Edge];
 
     #[doc(hidden)]
     fn call(self, values: &JobValues) -> impl Future<Output = crate::Result<()>>;
@@ -206,7 +215,7 @@ pub trait Job<Parameters> {
 /// A parameter of a [`Job`].
 pub trait JobParameter<How> {
     /// What the plan needs for it.
-    const NODE: Option<NodeRef>;
+    const EDGE: Edge;
 
     /// `Self`, with the lifetime of the values if it borrows.
     type Given<'a>;
@@ -219,7 +228,7 @@ impl<T, Form, By> JobParameter<(Form, By)> for T
 where
     T: Dependency<(Form, By)> + Taken<(Form, By)>,
 {
-    const NODE: Option<NodeRef> = Some(<T as Dependency<_>>::NODE);
+    const EDGE: Edge = Edge::DependsOn(<T as Dependency<_>>::NODE);
 
     type Given<'a> = <T as Dependency<(Form, By)>>::Given<'a>;
 
@@ -229,19 +238,36 @@ where
     }
 }
 
-impl<K: Key> JobParameter<Own> for Keyed<K> {
-    const NODE: Option<NodeRef> = Some(K::SET);
+impl<T: ?Sized, Form, By> JobParameter<(Shared<Weakly<Form>>, By)> for Wanted<T>
+where
+    Arc<T>: for<'a> Dependency<(Form, By), Given<'a> = Arc<T>> + Taken<(Form, By)>,
+{
+    const EDGE: Edge = Edge::Wants(<Arc<T> as Dependency<_>>::NODE);
 
     type Given<'a> = Self;
 
     fn read(values: &JobValues) -> Self {
-        let keyed = values.graph.upgrade().and_then(|graph| Self::of(&graph));
-        keyed.expect("the kernel outlives its job, and has planned what that takes")
+        let graph = values.graph();
+        let index = graph.plan.index_of(<Arc<T> as Dependency<_>>::NODE.get());
+        index.map_or_else(Self::absent, |index| {
+            let provider = graph.plan.nodes()[index].descriptor;
+            Self::live(graph.slots.live(index), provider, <Arc<T> as Dependency<_>>::read)
+        })
+    }
+}
+
+impl<K: Key> JobParameter<Own> for Keyed<K> {
+    const EDGE: Edge = Edge::DependsOn(K::SET);
+
+    type Given<'a> = Self;
+
+    fn read(values: &JobValues) -> Self {
+        Self::of(&values.graph()).expect("what a job takes is planned")
     }
 }
 
 impl JobParameter<Own> for Handle {
-    const NODE: Option<NodeRef> = None;
+    const EDGE: Edge = Edge::None;
 
     type Given<'a> = Handle;
 
@@ -259,7 +285,7 @@ macro_rules! jobs {
             F: AsyncFnOnce($($parameter),*) -> crate::Result<()>,
             F: for<'a> AsyncFnOnce($($parameter::Given<'a>),*) -> crate::Result<()>,
         {
-            const NODES: &'static [Option<NodeRef>] = &[$($parameter::NODE),*];
+            const EDGES: &'static [Edge] = &[$($parameter::EDGE),*];
 
             async fn call(self, _values: &JobValues) -> crate::Result<()> {
                 #[allow(non_snake_case, reason = "named after their types")]
@@ -316,6 +342,10 @@ impl JobValues {
         };
         let held = needed.iter().map(hold).collect::<crate::Result<_>>()?;
         Ok(Self { graph: Arc::downgrade(graph), handle: handle.clone(), held })
+    }
+
+    fn graph(&self) -> Arc<Graph> {
+        self.graph.upgrade().expect("the kernel outlives its job")
     }
 
     fn of(&self, node: NodeRef) -> &Held {

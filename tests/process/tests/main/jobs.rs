@@ -81,6 +81,13 @@ fn a_job_takes_an_interface_and_fails_rather_than_outlive_its_implementer() {
 }
 
 #[test]
+fn a_job_goes_on_without_what_it_only_wants() {
+    let ended = Process::spawn(&mut shop(&[("ENTRY", "wanting-job")])).wait();
+    assert_eq!(ended.status.code(), Some(0), "{ended:#?}");
+    assert!(ended.stdout.contains(&"prices [Some(12), None, Some(12)]".to_owned()), "{ended:#?}");
+}
+
+#[test]
 fn a_job_goes_on_while_its_keys_follow_a_restart() {
     let ended = Process::spawn(&mut shop(&[("ENTRY", "keyed-job")])).wait();
     let opened = ended.stdout.iter().filter(|line| *line == "tariff").count();

@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use kernel::event::EventKind;
 use kernel::prelude::*;
-use kernel::{Builder, Handle, Keyed};
+use kernel::{Builder, Handle, Keyed, Wanted};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_log::log;
 use tracing_subscriber::filter::LevelFilter;
 use tracing_subscriber::{Layer, Registry};
 
-use crate::subsystems::{Cache, Prices, Region, Script, StoreContext, Sweeper};
+use crate::subsystems::{Cache, Prices, Rate, Region, Script, StoreContext, Sweeper};
 
 fn service() -> Builder {
     Kernel::service("shop").on_event(|event| match event.kind() {
@@ -163,6 +163,17 @@ fn main() -> ExitCode {
             drop(regions.open(Region).await?);
             Ok(())
         }),
+        "wanting-job" => service().main_job(
+            async |prices: Wanted<dyn Prices>, rate: Rate, shared: Arc<Rate>, kernel: Handle| {
+                let price = || prices.get().map(|prices| prices.of("tea") * rate.0 * shared.0);
+                let before = price();
+                kernel.stop::<Cache>().await?;
+                let meanwhile = price();
+                kernel.start::<Cache>().await?;
+                println!("prices {:?}", [before, meanwhile, price()]);
+                Ok(())
+            },
+        ),
         "sweeping-job" => service().main_job(async |sweeper: &Sweeper| {
             sweeper.0.notified().await;
             Ok(())

@@ -180,3 +180,11 @@ impl Tariff {
         Self
     }
 }
+
+#[derive(Clone)]
+pub struct Rate(pub usize);
+
+#[subsystem(on_demand)]
+fn rate() -> Rate {
+    Rate(2)
+}
