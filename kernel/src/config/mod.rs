@@ -53,7 +53,7 @@
 //!
 //! `APP_DB__PASSWORD_FILE` sets `db.password` to the content of a file, less one final line ending.
 //! Setting `APP_DB__PASSWORD` too is an error. If the struct has a field `password_file`, that field
-//! gets the path instead. In a map, `_FILE` reads a secret only for a key that a file names.
+//! gets the path instead. In a map, a file must name the key, to tell `acme` from `acme_file`.
 //!
 //! For a Service named `app`, Kubernetes injects `APP_PORT=tcp://10.0.0.1:80`, `APP_PORT_80_TCP*`,
 //! `APP_SERVICE_HOST` and `APP_SERVICE_PORT*`. None of them sets a key or is warned of. The last two

@@ -225,6 +225,7 @@ fn convert(text: &Text, node: &Node, depth: usize) -> Result<Arc<Entry>, Problem
 /// A table's own keys win over merged ones, and an earlier merge wins over a later one.
 fn members(text: &Text, pairs: &[[Rc<Node>; 2]], depth: usize) -> Result<Vec<Member>, Problem> {
     let refuse = |node: &Node, message| Err(Problem::at(text.origin(node.span.start), message));
+    let has_colon = |key: &Node| text.content[key.span.end..].trim_start().starts_with(':');
     let (mut own, mut merged) = (Vec::new(), Vec::new());
     for [key, value] in pairs {
         let name = match &key.resolved().kind {
@@ -240,6 +241,10 @@ fn members(text: &Text, pairs: &[[Rc<Node>; 2]], depth: usize) -> Result<Vec<Mem
                     merged.extend(members(text, pairs, depth)?);
                 }
                 continue;
+            }
+            // In braces, `token:secret` is a key with no value, and a message would show it.
+            Kind::Plain(name) if name.contains([':', '=']) && !has_colon(key) => {
+                return refuse(key, "this key has no value; write `key: value`, with the space");
             }
             Kind::Plain(name) | Kind::Quoted(name) => name.clone(),
             Kind::Null => text.content.get(key.span.clone()).unwrap_or_default().to_owned(),

@@ -24,11 +24,20 @@ pub struct Objection {
     /// Relative to the config's section.
     pub(super) path: Vec<String>,
     pub(super) message: String,
+    pub(super) severity: Severity,
+}
+
+/// A name that a later version added must not stop a rollback, any more than such a key.
+pub(super) enum Severity {
+    Wrong,
+    Typo,
+    Unknown,
 }
 
 impl Objection {
     pub fn new(path: &[&str], message: impl Into<String>) -> Self {
-        Self { path: path.iter().map(|&name| name.to_owned()).collect(), message: message.into() }
+        let path = path.iter().map(|&name| name.to_owned()).collect();
+        Self { path, message: message.into(), severity: Severity::Wrong }
     }
 
     /// The last name of `path` should be one of `known`, each of which is a `what`.
@@ -37,9 +46,10 @@ impl Objection {
         what: &str,
         known: impl IntoIterator<Item = &'a str>,
     ) -> Self {
-        match path.last().and_then(|name| nearest(name, known)) {
-            Some(name) => Self::new(path, format!("unknown {what}; did you mean `{name}`?")),
-            None => Self::new(path, format!("unknown {what}")),
-        }
+        let (message, severity) = match path.last().and_then(|name| nearest(name, known)) {
+            Some(name) => (format!("unknown {what}; did you mean `{name}`?"), Severity::Typo),
+            None => (format!("unknown {what}"), Severity::Unknown),
+        };
+        Self { severity, ..Self::new(path, message) }
     }
 }

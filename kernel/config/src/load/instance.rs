@@ -88,18 +88,20 @@ impl Basis {
         Problem::new(Some(&key), origin, message)
     }
 
+    pub(super) fn key_of(&self, objection: &Objection) -> Key {
+        objection.path.iter().fold(self.root.key.clone(), |key, name| key.child(name))
+    }
+
     /// Places `objection` where its key is written.
     pub(super) fn place(&self, objection: Objection) -> Problem {
-        let (mut key, mut stack, mut origin) =
-            (self.root.key.clone(), self.root.stack.clone(), None);
+        let (mut stack, mut origin) = (self.root.stack.clone(), None);
         for name in &objection.path {
             let tables = merge::tables(&stack).unwrap_or_default();
             let slot = merge::slot(&tables, &[name], name);
             origin = list_origins(slot.members().iter().map(|member| &member.origin));
             stack = slot.members().iter().map(|member| member.entry.clone()).collect();
-            key = key.child(name);
         }
-        Problem::new(Some(&key), origin, objection.message)
+        Problem::new(Some(&self.key_of(&objection)), origin, objection.message)
     }
 
     /// The names that a message about `key` may mention.

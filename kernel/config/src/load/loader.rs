@@ -2,12 +2,12 @@
 
 use kernel_core::Descriptor;
 
-use super::check::Check;
+use super::check::{Check, Severity};
 use super::config::Config;
 use super::instance::{Basis, Instance};
 use super::sections::Sections;
 use super::unknown::{self, Asked};
-use super::{defaults, erased};
+use super::{defaults, erased, map_secrets};
 use crate::de::ignored::{self, Unread};
 use crate::de::leaves::{leaves, under};
 use crate::de::pass::Pass;
@@ -110,7 +110,8 @@ impl Loader {
         for config in &self.wanted {
             let first = loaded.problems.len();
             if let Some(instance) = self.deserialize(snapshot, config, &mut loaded) {
-                loaded.refuse(self.validate(&instance));
+                loaded.refuse(validate(&instance));
+                self.run_checks(snapshot, &instance, &mut loaded);
                 loaded.instances.push(instance);
             }
             let note = self.request.notes.iter().find(|(noted, _)| config.is_among(&[noted]));
@@ -135,6 +136,7 @@ impl Loader {
         if let Ok(built) = &built {
             let mut findings = defaults::check(&mut trial, hooks, built);
             erased::check(&trial.root, &mut findings.problems);
+            map_secrets::check(&trial.root, &mut findings.problems);
             loaded.refuse(findings.problems);
             loaded.warnings.extend(findings.warnings);
 
@@ -167,17 +169,18 @@ impl Loader {
         }
     }
 
-    fn validate(&self, instance: &Instance) -> Vec<Problem> {
-        let Instance { value, basis, .. } = instance;
-        if let Some(entries) = instance.entries().map(|entries| entries.current()) {
-            let problems = entries.iter().filter_map(|(name, entry)| {
-                basis.validate(&basis.root.key.child(name), entry, &[]).err()
-            });
-            return problems.take(MAX_MISTAKES).collect();
+    fn run_checks(&self, snapshot: &Snapshot, instance: &Instance, loaded: &mut Loaded) {
+        for objection in self.request.checks.iter().flat_map(|check| check.run(&**instance.value)) {
+            let is_error = match objection.severity {
+                Severity::Wrong => true,
+                _ if snapshot.sources.strict => true,
+                _ if loaded.allows_unknown_keys => false,
+                Severity::Typo => true,
+                Severity::Unknown => is_overridden(snapshot, &instance.basis.key_of(&objection)),
+            };
+            let problem = instance.basis.place(objection);
+            if is_error { loaded.refuse([problem]) } else { loaded.warnings.push(problem) }
         }
-        let objections = self.request.checks.iter().flat_map(|check| check.run(&***value));
-        let objections = objections.map(|objection| basis.place(objection));
-        basis.validate(&basis.root.key, value, &[]).err().into_iter().chain(objections).collect()
     }
 
     fn find_unknown_keys(&self, snapshot: &Snapshot, loaded: &mut Loaded) {
@@ -217,6 +220,22 @@ impl Loader {
             }
         }
     }
+}
+
+fn validate(instance: &Instance) -> Vec<Problem> {
+    let Instance { value, basis, .. } = instance;
+    let Some(entries) = instance.entries().map(|entries| entries.current()) else {
+        return Vec::from_iter(basis.validate(&basis.root.key, value, &[]).err());
+    };
+    let problems = entries
+        .iter()
+        .filter_map(|(name, entry)| basis.validate(&basis.root.key.child(name), entry, &[]).err());
+    problems.take(MAX_MISTAKES).collect()
+}
+
+/// Whether an override sets `key`, or something under it.
+fn is_overridden(snapshot: &Snapshot, key: &Key) -> bool {
+    snapshot.sources.overrides.iter().any(|(name, _)| key.contains(&Key::default().join(name)))
 }
 
 /// Whether `key` lies in a field of `config`, as far as can be told without reading it.

@@ -7,6 +7,7 @@ mod erased;
 pub(super) mod hooks;
 pub(super) mod instance;
 pub(super) mod loader;
+mod map_secrets;
 pub(super) mod origins;
 pub(super) mod redact;
 pub(super) mod sections;

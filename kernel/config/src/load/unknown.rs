@@ -201,8 +201,13 @@ impl Search<'_> {
             return;
         };
         let prefix = self.snapshot.sources.prefix.as_deref().unwrap_or_default();
-        let likely =
-            || self.asked.likely_variable(&variable.name[prefix.len()..], !prefix.is_empty());
+        let likely = || {
+            let name = &variable.name[prefix.len()..];
+            let profile = self.snapshot.sources.profile_variable.as_deref();
+            let profile = nearest(name, profile.and_then(|it| it.strip_prefix(prefix)));
+            (profile.map(str::to_owned))
+                .or_else(|| self.asked.likely_variable(name, !prefix.is_empty()))
+        };
         let message = match (self.warnings.shown.len() < SHOWN).then(likely).flatten() {
             Some(meant) => format!("sets no key; did you mean {prefix}{meant}?"),
             None if prefix.is_empty() => return,

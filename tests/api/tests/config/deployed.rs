@@ -143,6 +143,10 @@ fn a_profile_comes_from_the_flag_or_the_variable_or_the_code() {
     assert_eq!(dir.warnings(builder("staging")), [""; 0]);
     assert_eq!(load_now::<Db>(builder("")).url, "local");
     assert_eq!(load_now::<Db>(builder("staging")).url, "staging");
+    assert_eq!(
+        dir.warnings(builder("").env_vars([("APP_ENVIROMENT", "staging")])),
+        ["APP_ENVIROMENT: sets no key; did you mean APP_ENVIRONMENT?"]
+    );
     let dotenv = dir.write(".env", "APP_ENVIRONMENT=staging");
     assert_eq!(load_now::<Db>(builder("").env_file(dotenv)).url, "staging");
     let flag = clap::Parser::parse_from(["app", "--profile", "production"]);

@@ -188,6 +188,8 @@ fn a_mistake_is_named_with_its_line_and_without_its_value() {
         ("a.yaml", "# é\nsite:\n  port: hunter2", 3, "expected an integer"),
         ("a.yaml", "site: &a\n  name: *a", 2, "inside its own anchor"),
         ("a.yaml", "site:\n  <<: hunter2", 2, "`<<` takes a table"),
+        ("a.yaml", "# a\nsite: {name:hunter2}", 2, "with the space"),
+        ("a.yaml", "site: {port: 1, name=hunter2}", 1, "with the space"),
         ("a.yaml", "hunter2", 1, "expected keys"),
         ("a.json", "{\"site\": {\"name\": \"hunter2\",\n\"name\": \"\"}}", 2, "duplicate key"),
         ("a.json", "{\"site\": {\"name\": \"hunter2\",\n}}", 2, "remove the comma"),

@@ -128,3 +128,22 @@ fn a_message_from_user_code_keeps_all_but_the_values() {
     let problem = problem(only::<Vault>(&[("APP_VAULT__URL", "admin:hunter2")]));
     assert_eq!(problem.message(), "<value> is too weak for <value>");
 }
+
+#[config(section = "clients", on_demand)]
+#[derive(Deserialize)]
+struct Clients {
+    tokens: std::collections::BTreeMap<String, String>,
+}
+
+#[test]
+fn in_a_map_the_path_of_a_secret_never_passes_for_a_value() {
+    let dir = Dir::new();
+    let path = dir.write("token", "hunter2");
+    let with =
+        |file| dir.kernel::<Clients>(file).env_vars([("APP_CLIENTS__TOKENS__ACME_FILE", &path)]);
+    let problems = dir.problems(with(""));
+    assert!(problems[0].contains("`acme_file`, or name the secret for `acme`"), "{problems:?}");
+    assert_eq!(load_now::<Clients>(with("clients.tokens.acme = ''")).tokens["acme"], "hunter2");
+    let named = load_now::<Clients>(with("clients.tokens.acme_file = ''"));
+    assert_eq!(named.tokens["acme_file"], path.to_str().unwrap());
+}

@@ -181,3 +181,19 @@ fn a_plain_builder_does_not_read_them() {
     let builder = registry!(Kernel::builder(); SlowCache).set("log.level", "inof");
     assert!(builder.check().unwrap_err().to_string().ends_with("`log`: unknown key"));
 }
+
+#[test]
+fn the_settings_of_a_subsystem_that_a_later_version_added_do_not_stop_a_rollback() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("shop.toml");
+    let with = |text: &str| {
+        std::fs::write(&file, text).unwrap();
+        shop(&[]).config_file(&file)
+    };
+    let later = "kernel.subsystems.Newcomer.stop_timeout = '1s'\nkernel.keys.Newcomer.max_open = 1";
+    with(later).check().unwrap();
+    with(later).strict_config().check().unwrap_err();
+    with("").set("kernel.subsystems.Newcomer.stop_timeout", "1s").check().unwrap_err();
+    let typo = "kernel.subsystems.SlowCahce.stop_timeout = '1s'";
+    with(typo).set("kernel.allow_unknown_keys", true).check().unwrap();
+}
