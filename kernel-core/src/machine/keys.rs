@@ -334,12 +334,14 @@ impl<F: Clone> Keys<F> {
         let (now, key) = (usage.now, &self.keys[id]);
         let backing_off =
             key.trouble.as_ref().filter(|trouble| trouble.retry_at.is_none_or(|at| now < at));
+        // In a shutdown, only a caller has a reason to try a key that has failed.
+        let is_due = key.declared && !(self.ending && key.trouble.is_some());
         if self.has_ended() {
             self.keys[id].declared = false;
             self.answer(id, Err(KeyRefusal::ShuttingDown));
         } else if let Some(trouble) = backing_off {
             self.answer(id, Err(trouble.refusal.clone()));
-        } else if (key.asked || key.declared) && !key.admitted {
+        } else if (key.asked || is_due) && !key.admitted {
             // First, so that a key that is closing is not taken for an idle one.
             self.file(id, now);
             // Looking costs far less than filing every key anew, for each request that is refused.

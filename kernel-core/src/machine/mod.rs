@@ -150,10 +150,9 @@ impl<F: Failure> Machine<F> {
         self.cutoff
     }
 
-    /// The last failure of a constructor that is waiting for its next attempt.
+    /// The last failure of a constructor that is being tried again, or is waiting to be.
     pub fn retrying(&self) -> Option<&F> {
-        let mut waiting = self.parts.iter().filter(|part| part.is_retrying());
-        waiting.find_map(|part| part.step.as_ref()?.last_failure.as_ref())
+        self.parts.iter().find_map(|part| part.step.as_ref()?.last_failure.as_ref())
     }
 
     /// How many subsystems have yet to begin their stop.

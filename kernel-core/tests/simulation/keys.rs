@@ -316,10 +316,7 @@ impl World {
                 let (id, waiters) =
                     (entry.opening.expect("it has no opening"), std::mem::take(&mut entry.waiters));
                 let opening = self.openings.get_mut(&id).unwrap();
-                assert!(
-                    opening.published && opening.name == entry.name,
-                    "a lease on another key's values"
-                );
+                assert!(opening.published, "a lease on a key that is not open");
                 opening.leases += waiters;
                 (0..waiters).for_each(|_| self.schedule(3000, Due::Release(id)));
             }

@@ -137,15 +137,15 @@ async fn close(
 ) -> Option<Failure> {
     let key = graph.key.as_ref().expect("an opening runs the graph of a key");
     let set = key.kernel.name(key.set);
-    // After a request to close, a failure is the answer to that request rather than its cause.
-    let asked = opening.closing.initialized();
-    let cause = lock(&key.first_failure).take_if(|_| !asked);
+    let take_failures = || std::mem::take(&mut *lock(&key.failures)).into_iter();
+    // What failed before it began to wind up stays in the key, even if a close was on its way.
+    let cause = take_failures().next();
     let leases = table.closing(cause.clone());
     let outlasted = driver.alongside(wait_for_leases(graph, set, leases)).await;
     outlasted.iter().for_each(|failure| graph.report(failure.clone(), true));
     driver.stop_all().await;
 
-    let failure = lock(&key.first_failure).take();
+    let failure = take_failures().find(spoils_a_close);
     graph.emit(EventKind::KeyClosed { subsystem: set, failure: cause.or(failure.clone()) });
     graph.root.cancel();
     // A task that has said its last word may still be on its way out, on another thread.
@@ -162,6 +162,13 @@ async fn close(
         let _ = opening.closed.set(failure.clone());
     }
     failure
+}
+
+/// A constructor that returns an error as it is cancelled has ended, which is all that a close asks.
+fn spoils_a_close(failure: &Failure) -> bool {
+    failure.stage != Stage::Start
+        || failure.stuck.is_some()
+        || matches!(failure.cause, Cause::Timeout(_))
 }
 
 /// Returns the failure that names the leases which outlast the wait.

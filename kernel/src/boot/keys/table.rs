@@ -258,7 +258,7 @@ impl Table {
             id: id.value,
             text: id.text,
             outer: self.outer.clone(),
-            first_failure: Mutex::new(None),
+            failures: Mutex::default(),
         };
         let spec = TaskSpec {
             name: "key".into(),

@@ -175,7 +175,7 @@ impl Graph {
     pub(crate) fn report(&self, failure: Failure, fatal: bool) {
         let Some(key) = &self.key else { return self.handle.report(failure, fatal) };
         if fatal {
-            lock(&key.first_failure).get_or_insert_with(|| self.own(failure.clone()));
+            lock(&key.failures).push(self.own(failure.clone()));
         }
         self.emit(EventKind::Failed { failure, fatal: false });
     }

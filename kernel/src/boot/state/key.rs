@@ -36,6 +36,6 @@ pub(crate) struct KeyOf {
     pub(crate) text: Arc<str>,
     /// The kernel's contexts that the key's subsystems see.
     pub(crate) outer: Bindings,
-    /// A failure stays in its key, and out of the kernel's final error.
-    pub(crate) first_failure: Mutex<Option<Failure>>,
+    /// The fatal ones, in order. They stay in their key, and out of the kernel's final error.
+    pub(crate) failures: Mutex<Vec<Failure>>,
 }

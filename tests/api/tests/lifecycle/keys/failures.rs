@@ -1,10 +1,13 @@
 //! A failure stays in its key.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use kernel::Stage::{Start, Stop};
 use kernel::health::SubsystemState;
 use kernel::{KeyError, Restart};
+use tokio::sync::Notify;
+use tokio::task::yield_now;
 use tokio::time::sleep;
 
 use super::{Tenant, boot, health, kernel, open_now};
@@ -117,4 +120,43 @@ async fn a_key_whose_code_is_stuck_does_not_open_again_until_that_has_ended() {
     let is_back =
         |it: &kernel::health::Health| it.subsystem("Tenant").unwrap().keys().unwrap().open() == 1;
     app.handle().health_changes().wait_for(is_back).await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_key_that_fails_to_open_just_as_it_is_closed_fails_neither_that_nor_the_shutdown() {
+    for (turns, by_shutdown) in (0..8).flat_map(|turns| [(turns, false), (turns, true)]) {
+        let gate = Arc::new(Notify::new());
+        let opens = gate.clone();
+        let script = Script::new().on("a", Start, move |_| {
+            let opens = opens.clone();
+            async move {
+                opens.notified().await;
+                Break::Error.now().await
+            }
+        });
+        let (app, tenants) = boot(kernel(&script)).await;
+        tenants.reconcile([Tenant("a")]).unwrap();
+        sleep(secs(1)).await;
+        let fail = async {
+            for _ in 0..turns {
+                yield_now().await;
+            }
+            gate.notify_one();
+        };
+        if by_shutdown {
+            tokio::join!(biased; fail, app.shutdown()).1.unwrap();
+        } else {
+            tokio::join!(biased; fail, tenants.close(&Tenant("a"))).1.unwrap();
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_declared_key_that_keeps_failing_is_left_closed_in_the_drain() {
+    let script = Script::new().breaks("a", Start, Break::Error);
+    let (app, tenants) = boot(kernel(&script).drain_delay(secs(10))).await;
+    tenants.reconcile([Tenant("a")]).unwrap();
+    tenants.open(Tenant("a")).await.unwrap_err();
+    app.shutdown().await.unwrap();
+    assert_eq!(script.count("start a"), 1);
 }

@@ -40,10 +40,17 @@ macro_rules! files {
 files!(Rows Columns Postings Journal);
 
 const UNREACHABLE: Shard = Shard(255);
+/// Its first attempt is refused, and its second hangs.
+const SILENT: Shard = Shard(254);
 
 #[subsystem(per = Shard, retry)]
-fn mount(shard: &Shard) -> kernel::Result<()> {
-    anyhow::ensure!(*shard != UNREACHABLE, "no route");
+async fn mount(shard: &Shard, script: &Script) -> kernel::Result<()> {
+    if *shard == SILENT && script.has("refused") {
+        std::future::pending::<()>().await;
+    } else if [UNREACHABLE, SILENT].contains(shard) {
+        script.note("refused");
+        anyhow::bail!("no route");
+    }
     Ok(())
 }
 
@@ -97,11 +104,16 @@ async fn no_task_of_a_key_outlives_the_shutdown() {
 
 #[tokio::test(start_paused = true)]
 async fn a_key_may_open_in_the_drain_but_does_not_retry() {
+    shut_down_while_opening(UNREACHABLE).await;
+    shut_down_while_opening(SILENT).await;
+}
+
+async fn shut_down_while_opening(shard: Shard) {
     let script = Script::new();
     let kernel = kernel(&script).input(Disk("real")).select::<Shards>().drain_delay(secs(5));
     let (app, _) = boot(kernel).await;
     let shards = app.get::<Shards>().0.clone();
-    let (opened, ()) = tokio::join!(shards.open(UNREACHABLE), async {
+    let (opened, ()) = tokio::join!(shards.open(shard), async {
         sleep(secs(3)).await;
         app.handle().request_shutdown();
     });
