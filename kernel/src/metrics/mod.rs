@@ -50,7 +50,13 @@ fn follow(event: &EventKind) {
     match *event {
         EventKind::Planned { ref plan, .. } => {
             describe();
-            plan.subsystems().filter(|s| !s.is_replaced()).for_each(start_counting);
+            for planned in plan.subsystems().filter(|planned| !planned.is_replaced()) {
+                up(planned.name()).set(0);
+                [planned].into_iter().chain(planned.per_key()).for_each(start_counting);
+                if planned.is_restartable() {
+                    start_counting_restarts(planned.name());
+                }
+            }
             gauge!("kernel_running").set(0);
         }
         EventKind::Ready => gauge!("kernel_running").set(1),
@@ -96,7 +102,6 @@ fn follow(event: &EventKind) {
 
 /// A counter that first appears at 1 shows no increase, so an alert would miss the first failure.
 fn start_counting(planned: PlannedSubsystem<'_>) {
-    use DownReason::{Failed, Following, Held, Restarted};
     use Stage::{Discard, Drain, Initialize, Start, Stop, Task};
 
     let subsystem = ("subsystem", planned.name());
@@ -104,16 +109,19 @@ fn start_counting(planned: PlannedSubsystem<'_>) {
         counter!("kernel_failures_total", &[subsystem, ("stage", stage.name())]).increment(0);
     }
     counter!("kernel_task_restarts_total", &[subsystem]).increment(0);
-    gauge!("kernel_subsystem_up", &[subsystem]).set(0);
     if planned.is_constructed() {
         counter!("kernel_retries_total", &[subsystem]).increment(0);
         counter!("kernel_leaks_total", &[subsystem]).increment(0);
     }
-    if planned.is_restartable() {
-        gauge!("kernel_generation", &[subsystem]).set(1);
-        for reason in [Failed, Restarted, Held, Following("")] {
-            counter!("kernel_down_total", &[subsystem, ("reason", reason.code())]).increment(0);
-        }
+}
+
+fn start_counting_restarts(name: &'static str) {
+    use DownReason::{Failed, Following, Held, Restarted};
+
+    let subsystem = ("subsystem", name);
+    gauge!("kernel_generation", &[subsystem]).set(1);
+    for reason in [Failed, Restarted, Held, Following("")] {
+        counter!("kernel_down_total", &[subsystem, ("reason", reason.code())]).increment(0);
     }
 }
 

@@ -4,6 +4,7 @@
 //! a minute, with a count. Good news is logged if the last line about that subject was bad news.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::event::{DownReason, Event, EventKind, HookOutcome};
@@ -25,8 +26,8 @@ pub(super) enum Verdict {
 
 #[derive(Default)]
 pub(super) struct Repeats {
-    /// When each failure was last logged, and how often it has come since.
-    failures: HashMap<(Subject, String), (Duration, u64)>,
+    /// When each failure was last logged, and how often it has come since. Each key has its own.
+    failures: HashMap<(Subject, Option<Arc<str>>, String), (Duration, u64)>,
     /// The subsystems whose latest failure was a repeat, and those that follow them.
     quiet: HashSet<&'static str>,
     /// What the log has last said is not working.
@@ -83,7 +84,7 @@ impl Repeats {
     }
 
     fn failed(&mut self, event: &Event, subject: Subject, text: &str) -> Verdict {
-        let key = (subject.clone(), text.to_owned());
+        let key = (subject.clone(), event.key.clone(), text.to_owned());
         let repeats = match self.failures.get_mut(&key) {
             Some((logged_at, repeats)) if event.at().saturating_sub(*logged_at) < INTERVAL => {
                 *repeats += 1;

@@ -209,3 +209,27 @@ async fn an_overdue_run_and_each_failure_of_background_work_are_logged() {
         "subsystem{name=First}:task{name=mail}: kernel: `First` failed in task `mail`: broken";
     assert_in_order(&log, &[lost, lost, "a run of task `sweep` has not ended after 10s"]);
 }
+
+#[kernel::config(each = "mirrors", on_demand)]
+#[derive(serde::Deserialize)]
+struct Mirror {}
+
+#[kernel::task(per = Mirror)]
+async fn copy() -> kernel::Result<()> {
+    tracing::info!(target: "app", "copying");
+    anyhow::bail!("disk full")
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_key_that_fails_is_logged_once_by_its_name_and_that_stays_text() {
+    let mirrors = r#"{ eu = {}, "us\nWARN forged" = {} }"#;
+    let log = log_for(secs(30), Kernel::builder().select::<copy>().set("mirrors", mirrors)).await;
+    for key in ["eu", r"us\nWARN forged"] {
+        let failures = log.lines().filter(|line| line.contains("disk full"));
+        let named = failures.filter(|line| line.contains(&format!("of key `{key}`")));
+        assert_eq!(named.count(), 1, "{log}");
+    }
+    assert!(log.contains(r#"subsystem{name=copy key="eu"}: app: copying"#), "{log}");
+    assert!(log.contains(r#"subsystem{key="eu"}: kernel: "#), "{log}");
+    assert!(!log.contains("\nWARN forged"), "{log}");
+}

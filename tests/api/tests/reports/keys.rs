@@ -7,6 +7,8 @@ use kernel::prelude::*;
 use kernel::report::PlanReport;
 use serde_json::{Value, json};
 
+use crate::metrics::{exporter, scrape};
+
 const STRANGER: &str = "</li><script>alert(1)</script>\x1b[2J\r\nFailures\u{202e}\"";
 
 #[kernel::key]
@@ -88,4 +90,20 @@ async fn a_strangers_key_stays_text_in_every_report() {
     assert!(page.contains("&lt;/li&gt;&lt;script&gt;alert(1)") && !page.contains("<script"));
     assert_eq!(page.matches("<title>ledger</title>").count(), 1, "{page}");
     assert_eq!(page.matches(">per Tenant</text>").count(), 2, "{page}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_failures_of_keys_are_counted_from_zero_and_no_key_adds_a_series() {
+    let exporter = exporter();
+    let _installed = metrics::set_default_local_recorder(&exporter);
+    let app = Kernel::builder().select::<Desk>().metrics().boot().await.unwrap();
+    let (desk, before) = (app.get::<Desk>().0.clone(), scrape(&exporter));
+    for tenant in [Tenant("acme"), Tenant("globex")] {
+        desk.open(tenant.clone()).await.unwrap();
+        desk.close(&tenant).await.unwrap_err();
+    }
+    let (after, failures) =
+        (scrape(&exporter), "kernel_failures_total subsystem=ledger stage=stop");
+    assert_eq!((before[failures], after[failures]), (0.0, 2.0));
+    assert_eq!(Vec::from_iter(before.keys()), Vec::from_iter(after.keys()));
 }
