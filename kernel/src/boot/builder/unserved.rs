@@ -63,9 +63,13 @@ fn check_functions(plan: &Plan) -> Result<()> {
         .flat_map(|node| node.dependencies().chain(node.wanted()));
     let taken: HashSet<_> = edges.map(|node| (node.context)()).collect();
     // A job and a lease take values without an edge.
-    // One that is `on_demand` may be for a test, and a lease takes a value without an edge.
+    let is_selected = |node| plan.index_of(node).is_some_and(|at| plan.selected().contains(&at));
+    // Each of these has a way to be used that needs no edge to it.
+    let has_other_use = |node: &'static Descriptor| {
+        node.on_demand || node.per.is_some() || !node.implements.is_empty() || is_selected(node)
+    };
     (plan.known_subsystems().iter().copied())
-        .filter(|node| node.provides.is_some() && !node.on_demand && node.per.is_none())
+        .filter(|node| node.provides.is_some() && !has_other_use(node))
         .filter(|function| !taken.contains(&(function.context)()))
         .try_for_each(refuse_if_for_server)
 }
@@ -81,7 +85,8 @@ fn refuse_if_for_server(function: &Descriptor) -> Result<()> {
     };
     bail!(
         "`{}` provides {plain} that nothing takes, and the server uses only contributions\n\
-         help: replace its `#[subsystem]` with `#[kernel::contribute]`",
+         help: replace its `#[subsystem]` with `#[kernel::contribute]`; if it is for a job or for a \
+         server of your own, add `on_demand`",
         function.name
     )
 }

@@ -151,6 +151,13 @@ fn provided_guard() -> kernel::Result<Layers> {
     Ok(Layers::new())
 }
 
+impl Policy for Router<u8> {}
+
+#[subsystem(unregistered, implements = [dyn Policy])]
+fn provided_policy() -> Router<u8> {
+    Router::new()
+}
+
 #[kernel::contribute(unregistered)]
 fn nested_pages(pages: Router) -> Router {
     Router::new().nest("/pages", pages)
@@ -163,6 +170,8 @@ fn layers_or_a_router_that_are_provided_instead_of_contributed_are_refused() {
     assert_refused(program!(provided_guard, Pages).with::<Web>(), &["`provided_guard`", cure]);
     assert_refused(program!(provided_guard, Pages).select::<Web>(), &["`provided_guard`", cure]);
     program!(provided_pages, nested_pages).with::<Web>().plan().unwrap();
+    program!(provided_pages).select::<Web>().select::<provided_pages>().plan().unwrap();
+    program!(provided_policy).with::<Web>().plan().unwrap();
     // With no server of ours, the program may serve it by hand.
     program!(provided_pages).plan().unwrap();
 }
