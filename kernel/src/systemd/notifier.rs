@@ -94,27 +94,36 @@ impl Notifier {
     }
 
     fn flush(&self) {
-        let mut backlog = self.backlog();
+        // Outside the lock, since a logger may block.
+        if let Some(error) = self.send_backlog()
+            && !self.warned.swap(true, Ordering::Relaxed)
+        {
+            let socket = &self.address;
+            problem!(
+                WARN,
+                error = display(&error),
+                socket = debug(socket),
+                "cannot notify systemd"
+            );
+        }
+    }
+
+    /// Returns why the first message that was lost could not be sent.
+    fn send_backlog(&self) -> Option<io::Error> {
+        let (mut backlog, mut lost) = (self.backlog(), None);
         while let Some(message) = backlog.front() {
             match self.socket.send_to_addr(message.text.as_bytes(), &self.address) {
-                Ok(_) => {}
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
                     backlog.retain(|message| message.essential);
                     drop(backlog);
-                    return self.congested.notify_one();
+                    self.congested.notify_one();
+                    break;
                 }
-                Err(_) if self.warned.swap(true, Ordering::Relaxed) => {}
-                Err(error) => {
-                    problem!(
-                        WARN,
-                        error = display(&error),
-                        socket = debug(&self.address),
-                        "cannot notify systemd"
-                    );
-                }
+                sent => lost = lost.or(sent.err()),
             }
             backlog.pop_front();
         }
+        lost
     }
 
     fn backlog(&self) -> MutexGuard<'_, VecDeque<Message>> {
