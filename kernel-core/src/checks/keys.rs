@@ -20,8 +20,8 @@ pub(super) const fn check_edge(node: &Descriptor, target: &Descriptor) {
     }
     message.push(&[
         ", but depends on `", target.name, "`, which exists for each `", key, "`",
-        "\nhelp: take a `kernel::Keyed<", key, ">` and open a key, or give `", node.name,
-        "` the key `per = ", key, "`",
+        "\nhelp: take a `kernel::Keyed<", key, ">` and open a key, or add `per = ", key,
+        "` to `", node.name, "`",
     ]);
     message.fail()
 }

@@ -109,3 +109,31 @@ fn each_entry_is_validated() {
     let error = builder.check().unwrap_err().to_string();
     assert!(error.contains("feeds.us") && error.contains("a url has a scheme"), "{error}");
 }
+
+#[kernel::key]
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Zone;
+
+impl fmt::Display for Zone {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("zone")
+    }
+}
+
+#[subsystem(unregistered)]
+struct Atlas {
+    #[inject]
+    _zones: Keyed<Zone>,
+}
+
+#[subsystem(per = Zone)]
+fn chart(_: &Atlas) {}
+
+#[test]
+fn a_cycle_through_keyed_is_an_error_of_the_plan() {
+    let error = Kernel::builder().select::<Atlas>().plan().unwrap_err().to_string();
+    assert!(
+        error.contains("cycle") && error.contains("Atlas") && error.contains("Zone"),
+        "{error}"
+    );
+}
