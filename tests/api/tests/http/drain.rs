@@ -48,7 +48,7 @@ async fn endless() -> Body {
     }))
 }
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[tokio::test]
 async fn a_request_in_flight_is_answered_after_the_port_closes_and_before_storage_does() {
     for version in VERSIONS {
         let Running { app, address, log } = serve(routes()).await;
@@ -59,7 +59,7 @@ async fn a_request_in_flight_is_answered_after_the_port_closes_and_before_storag
         app.handle().request_shutdown();
         until_refused(address).await;
         // Longer than a connection without work is allowed to linger.
-        tokio::time::sleep(Duration::from_secs(1)).await;
+        crate::fixture::skip(Duration::from_secs(1)).await;
         log.push("released");
 
         assert_eq!(answer.await.unwrap().unwrap(), ok("at last"));

@@ -1,5 +1,6 @@
 //! The test kit.
 
+mod findings;
 mod graph;
 mod injection;
 mod keys;

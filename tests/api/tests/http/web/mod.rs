@@ -13,6 +13,7 @@ mod restarts;
 mod routing;
 mod streams;
 mod tls;
+mod tower_http_layers;
 mod whole;
 
 use std::net::SocketAddr;
