@@ -71,7 +71,7 @@ pub(crate) type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 /// Users' code in flight.
 pub(crate) type Running<T = ()> = BoxFuture<'static, crate::Result<T>>;
 
-/// No user code runs under this module's locks, so a poisoned one still guards whole data.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+/// No user code runs under this crate's locks, so a poisoned one still guards whole data.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -28,8 +28,6 @@ mod web;
 mod websocket;
 mod when_woken;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 pub use abandoned::cancel_on_disconnect;
 pub use layer::{ContextBody, ContextFuture, ContextLayer, ContextService};
 pub use listener::Listener;
@@ -45,6 +43,4 @@ pub use web::{Layers, Route, Web};
 #[cfg(feature = "websocket")]
 pub use websocket::websocket;
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+use crate::boot::lock;
