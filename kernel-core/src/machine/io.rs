@@ -1,7 +1,7 @@
 //! What goes into the machine, and what comes out.
 //!
-//! A *life* is one value of a subsystem with its tasks, from its first hook to the end of its stop.
-//! Each rebuild and each retry has a new number, and news of an earlier life changes nothing.
+//! An *epoch* is one value of a subsystem with its tasks, from its first hook to the end of its stop.
+//! Each rebuild and each retry has a new number, and news of an earlier epoch changes nothing.
 
 use std::fmt;
 use std::time::{Duration, Instant};
@@ -45,7 +45,7 @@ pub enum Input<F> {
     /// The answer to [`Effect::Run`].
     HookEnded {
         index: usize,
-        life: u64,
+        epoch: u64,
         outcome: Outcome<F>,
         at: Instant,
         longest_poll: Duration,
@@ -54,7 +54,7 @@ pub enum Input<F> {
     },
     TaskFailed {
         index: usize,
-        life: u64,
+        epoch: u64,
         failure: F,
     },
     /// A step of an [`Effect::Stop`] has failed, and the rest go on.
@@ -82,7 +82,7 @@ pub struct Request {
     pub id: u64,
     pub index: usize,
     pub action: Action,
-    /// The subsystem and the life whose task has asked, if one has.
+    /// The subsystem and the epoch whose task has asked, if one has.
     pub caller: Option<(usize, u64)>,
 }
 
@@ -105,10 +105,10 @@ pub enum Refusal<F> {
 
 #[derive(Debug)]
 pub enum Effect<F> {
-    /// Run a hook as a task, in a new life if `life` is not the last one's number.
+    /// Run a hook as a task, in a new epoch if `epoch` is not the last one's number.
     Run {
         index: usize,
-        life: u64,
+        epoch: u64,
         hook: Hook,
     },
     /// Drop the hook in flight. It still has to be answered for.

@@ -118,7 +118,7 @@ pub(super) struct Part<F> {
     pub(super) state: State,
     pub(super) goal: Goal,
     pub(super) turn: Turn,
-    pub(super) life: u64,
+    pub(super) epoch: u64,
     pub(super) generation: u64,
     pub(super) attempts: u32,
     /// Whether any hook of it has been run, and whether it has ever started.
@@ -147,7 +147,7 @@ pub struct Status<'a, F> {
     pub down: bool,
     /// Whether any hook of it has been run.
     pub touched: bool,
-    pub life: u64,
+    pub epoch: u64,
     pub generation: u64,
     pub attempts: u32,
 }
@@ -158,7 +158,7 @@ impl<F> Part<F> {
             state: if runs { State::Pending } else { State::Stopped { stuck: false } },
             goal: if runs { Goal::Up } else { Goal::Removed },
             turn: if runs { Turn::Later } else { Turn::Past },
-            life: 1,
+            epoch: 1,
             generation: 1,
             attempts: 0,
             touched: false,
@@ -173,9 +173,9 @@ impl<F> Part<F> {
     }
 
     pub(super) fn status(&self) -> Status<'_, F> {
-        let &Self { state, touched, life, generation, attempts, .. } = self;
+        let &Self { state, touched, epoch, generation, attempts, .. } = self;
         let (hook, cause) = (self.step.as_ref().map(|step| step.hook), self.cause.as_ref());
-        Status { state, hook, cause, down: self.down, touched, life, generation, attempts }
+        Status { state, hook, cause, down: self.down, touched, epoch, generation, attempts }
     }
 
     pub(super) fn is_running(&self) -> bool {

@@ -18,8 +18,8 @@ pub(super) struct Accepted<F> {
 
 impl<F: Failure> Machine<F> {
     pub(super) fn accept(&mut self, request: Request) {
-        let has_left = |(index, life): (usize, u64)| {
-            self.parts[index].life != life || !self.parts[index].state.is_present()
+        let has_left = |(index, epoch): (usize, u64)| {
+            self.parts[index].epoch != epoch || !self.parts[index].state.is_present()
         };
         let refusal = if self.is_shutting_down() {
             Refusal::ShuttingDown

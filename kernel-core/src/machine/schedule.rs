@@ -139,7 +139,7 @@ impl<F: Failure> Machine<F> {
         };
         let renewed = matches!(part.state, State::Stopped { .. });
         part.touched = true;
-        part.life += u64::from(renewed);
+        part.epoch += u64::from(renewed);
         if part.step.is_some() {
             part.attempts = part.attempts.saturating_add(1);
         } else {
@@ -166,7 +166,7 @@ impl<F: Failure> Machine<F> {
             self.emit(Event::HookBegan { index, hook });
         }
         self.set_state(index, state);
-        self.effects.push_back(Effect::Run { index, life: self.parts[index].life, hook });
+        self.effects.push_back(Effect::Run { index, epoch: self.parts[index].epoch, hook });
     }
 
     fn may_stop(&self, index: usize) -> bool {

@@ -28,16 +28,16 @@ impl<F: Failure> Machine<F> {
                 let rules = Rules { retry, restarts: restart.map(Budget::new) };
                 self.parts[index].rules.get_or_insert_with(|| Box::new(rules));
             }
-            Input::HookEnded { index, life, outcome, at, longest_poll, has_value } => {
+            Input::HookEnded { index, epoch, outcome, at, longest_poll, has_value } => {
                 let part = &self.parts[index];
-                if part.life == life && part.state.is_in_hook() {
+                if part.epoch == epoch && part.state.is_in_hook() {
                     let outcome = self.judge_by_deadline(index, outcome, at, longest_poll);
                     self.hook_ended(index, outcome, has_value);
                 } else if let Outcome::Failed(failure) = outcome {
                     self.emit(Event::Late(failure));
                 }
             }
-            Input::TaskFailed { index, life, failure } if self.parts[index].life == life => {
+            Input::TaskFailed { index, epoch, failure } if self.parts[index].epoch == epoch => {
                 self.task_failed(index, failure);
             }
             Input::TaskFailed { failure, .. } => self.emit(Event::Recoverable(failure)),

@@ -189,7 +189,7 @@ impl World {
             (0 | 1, Some(number)) => self.handle(number, KeyInput::Close),
             (2, Some(number)) => self.handle(number, KeyInput::Rebuild),
             (3 | 4, Some(number)) => {
-                let failure = Input::TaskFailed { index: 1, life: 1, failure: Failure(0) };
+                let failure = Input::TaskFailed { index: 1, epoch: 1, failure: Failure(0) };
                 self.entries[&number]
                     .opening
                     .into_iter()
@@ -351,12 +351,12 @@ impl World {
             later.push((
                 if slow { 20_000 } else { 20 },
                 match effect {
-                    Effect::Run { index, life, .. } => {
+                    Effect::Run { index, epoch, .. } => {
                         let outcome =
                             if fails { Outcome::Failed(Failure(0)) } else { Outcome::Succeeded };
                         Input::HookEnded {
                             index,
-                            life,
+                            epoch,
                             outcome,
                             at: now,
                             longest_poll: Duration::ZERO,

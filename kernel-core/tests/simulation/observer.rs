@@ -31,14 +31,14 @@ pub const KINDS: [&str; 12] = [
 
 #[derive(Clone, Debug, Default)]
 struct Seen {
-    life: u64,
-    /// From a life's first hook until the end of its stop.
+    epoch: u64,
+    /// From an epoch's first hook until the end of its stop.
     alive: bool,
     in_hook: bool,
     has_tasks: bool,
     /// Its stop has begun, and has not ended.
     stopping: bool,
-    stopped_life: Option<u64>,
+    stopped_epoch: Option<u64>,
     stuck: bool,
     /// What a reader of `Wanted` finds.
     offered: bool,
@@ -47,7 +47,7 @@ struct Seen {
     tasks: Option<Tasks>,
     /// It has been told to go down, and its stop has not ended.
     leaving: bool,
-    /// The contributors that ran when its constructor began, with their lives.
+    /// The contributors that ran when its constructor began, with their epochs.
     collected: Vec<(usize, u64)>,
     /// Why it may be down although all that it needs runs.
     waits_until: Option<Instant>,
@@ -98,22 +98,22 @@ impl Observer {
         }
     }
 
-    pub fn life(&self, index: usize) -> u64 {
-        self.seen[index].life
+    pub fn epoch(&self, index: usize) -> u64 {
+        self.seen[index].epoch
     }
 
-    pub fn life_with_tasks(&self, index: usize) -> Option<u64> {
-        (self.seen[index].has_tasks && self.seen[index].alive).then_some(self.seen[index].life)
+    pub fn epoch_with_tasks(&self, index: usize) -> Option<u64> {
+        (self.seen[index].has_tasks && self.seen[index].alive).then_some(self.seen[index].epoch)
     }
 
     fn edges(&self, index: usize, kind: EdgeKind) -> impl Iterator<Item = usize> {
         self.shape.specs()[index].edges.iter().filter(move |it| it.kind == kind).map(|it| it.index)
     }
 
-    /// The subsystems whose values the life of `index` holds.
+    /// The subsystems whose values the epoch of `index` holds.
     fn held_by(&self, index: usize) -> impl Iterator<Item = usize> {
         let current =
-            self.seen[index].collected.iter().filter(|&&(it, life)| self.seen[it].life == life);
+            self.seen[index].collected.iter().filter(|&&(it, epoch)| self.seen[it].epoch == epoch);
         self.edges(index, EdgeKind::Needs).chain(current.map(|&(it, _)| it))
     }
 
@@ -130,7 +130,7 @@ impl Observer {
             Input::TaskFailed { index, .. } if self.rules[index].restart.is_some() => {
                 self.seen[index].dead = true;
             }
-            Input::HookEnded { index, life, .. } if self.seen[index].life == life => {
+            Input::HookEnded { index, epoch, .. } if self.seen[index].epoch == epoch => {
                 (self.seen[index].in_hook, self.seen[index].deadline) = (false, None);
             }
             Input::Stopped { index, stuck } => {
@@ -145,7 +145,7 @@ impl Observer {
 
     pub fn effect(&mut self, effect: &Effect<Failure>, now: Instant) {
         match *effect {
-            Effect::Run { index, life, hook } => self.run(index, life, hook, now),
+            Effect::Run { index, epoch, hook } => self.run(index, epoch, hook, now),
             Effect::Interrupt { index } => {
                 assert!(self.seen[index].in_hook, "{index} has no hook");
                 self.seen[index].deadline = None;
@@ -187,11 +187,11 @@ impl Observer {
         }
     }
 
-    fn run(&mut self, index: usize, life: u64, hook: Hook, now: Instant) {
+    fn run(&mut self, index: usize, epoch: u64, hook: Hook, now: Instant) {
         let last = &self.seen[index];
         assert!(!last.in_hook && !last.stopping, "{index} has two things running");
-        assert!(!last.alive || last.life == life, "two lives of {index} overlap");
-        assert!(last.stopped_life < Some(life), "{index} runs in a life that was stopped");
+        assert!(!last.alive || last.epoch == epoch, "two lives of {index} overlap");
+        assert!(last.stopped_epoch < Some(epoch), "{index} runs in an epoch that was stopped");
         let (specs, asked) = (self.shape.specs(), |action| self.is_asked(index, action));
         assert!(!last.held || asked(Action::Start), "{index} runs while it is held");
         let is_early = last.waits_until.is_some_and(|until| now < until);
@@ -217,17 +217,17 @@ impl Observer {
                 );
             }
         }
-        if life > 1 && self.seen.iter().any(|other| other.in_hook) {
+        if epoch > 1 && self.seen.iter().any(|other| other.in_hook) {
             self.kinds.insert("recovered beside a hook");
         }
         let running = self.edges(index, EdgeKind::Collects).filter(|&it| self.seen[it].offered);
         self.seen[index] = Seen {
-            life,
+            epoch,
             alive: true,
             in_hook: true,
             has_tasks: hook == Hook::Start,
-            collected: running.map(|it| (it, self.seen[it].life)).collect(),
-            stopped_life: self.seen[index].stopped_life,
+            collected: running.map(|it| (it, self.seen[it].epoch)).collect(),
+            stopped_epoch: self.seen[index].stopped_epoch,
             deadline: Some(now + limit),
             ..Seen::default()
         };
@@ -250,10 +250,10 @@ impl Observer {
         let holder = holders.into_iter().find(|&it| self.held_by(it).any(|held| held == index));
         assert!(!self.ordered || !started || holder.is_none(), "{holder:?} outlives {index}");
         let seen = &mut self.seen[index];
-        let life = seen.life.max(1);
+        let epoch = seen.epoch.max(1);
         assert!(!seen.in_hook && !seen.stopping, "{index} has two things running");
-        assert!(seen.stopped_life != Some(life) || seen.stuck, "{index} is stopped twice");
-        (seen.stopping, seen.stopped_life, seen.offered) = (true, Some(life), false);
+        assert!(seen.stopped_epoch != Some(epoch) || seen.stuck, "{index} is stopped twice");
+        (seen.stopping, seen.stopped_epoch, seen.offered) = (true, Some(epoch), false);
         seen.tasks = seen.tasks.max(Some(Tasks::Signal));
     }
 
@@ -392,7 +392,7 @@ impl Observer {
             let can_run = self.edges(index, EdgeKind::Needs).all(|it| self.seen[it].offered);
             assert!(seen.offered || seen.removed || !can_run, "{index} is still down");
             let running = self.edges(index, EdgeKind::Collects).filter(|&it| self.seen[it].offered);
-            let expected: Vec<_> = running.map(|it| (it, self.seen[it].life)).collect();
+            let expected: Vec<_> = running.map(|it| (it, self.seen[it].epoch)).collect();
             assert!(!seen.offered || seen.collected == expected, "{index} has stale contributions");
         }
     }

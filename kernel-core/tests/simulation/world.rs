@@ -26,7 +26,7 @@ impl machine::Failure for Failure {
 /// What happens at a later time.
 enum Due {
     Input(Input<Failure>),
-    /// The end of the hook of this subsystem and life, unless it was cancelled first.
+    /// The end of the hook of this subsystem and epoch, unless it was cancelled first.
     Hook(usize, u64, Outcome<Failure>),
     Trouble,
     /// No more trouble, and every hold is lifted.
@@ -120,13 +120,13 @@ impl World {
         self.now = at;
         match due {
             Due::Input(input) => self.feed(input),
-            Due::Hook(index, life, outcome) => {
-                if self.hooks.remove(&(index, life)).is_some() {
+            Due::Hook(index, epoch, outcome) => {
+                if self.hooks.remove(&(index, epoch)).is_some() {
                     let has_value = matches!(outcome, Outcome::Succeeded);
                     let longest_poll = Duration::ZERO;
                     self.feed(Input::HookEnded {
                         index,
-                        life,
+                        epoch,
                         outcome,
                         at,
                         longest_poll,
@@ -148,14 +148,14 @@ impl World {
         if self.rng.u8(..5) < 3 {
             // Mostly where it can be recovered from, or few schedules would get far.
             let recovers = self.rules[index].restart.is_some() || self.rng.u8(..8) == 0;
-            if let Some(life) = self.observer.life_with_tasks(index).filter(|_| recovers) {
+            if let Some(epoch) = self.observer.epoch_with_tasks(index).filter(|_| recovers) {
                 let failure = Failure(self.rng.u64(1..));
-                self.feed(Input::TaskFailed { index, life, failure });
+                self.feed(Input::TaskFailed { index, epoch, failure });
             }
         } else {
             let action = [Action::Restart, Action::Stop, Action::Start][self.rng.usize(..3)];
-            let caller = self.observer.life_with_tasks(other).filter(|_| self.rng.bool());
-            self.request(index, action, caller.map(|life| (other, life)));
+            let caller = self.observer.epoch_with_tasks(other).filter(|_| self.rng.bool());
+            self.request(index, action, caller.map(|epoch| (other, epoch)));
         }
     }
 
@@ -186,7 +186,7 @@ impl World {
     fn carry_out(&mut self, effect: Effect<Failure>) -> Option<Input<Failure>> {
         let mut delay = self.delay();
         match effect {
-            Effect::Run { index, life, hook } => {
+            Effect::Run { index, epoch, hook } => {
                 let spec = &self.shape.specs()[index];
                 let may_disable = spec.optional && hook == Hook::Initialize;
                 let (constructed, mut outcome) =
@@ -207,16 +207,16 @@ impl World {
                         _ => outcome = Outcome::Failed(Failure(self.rng.u64(1..))),
                     }
                 }
-                self.hooks.insert((index, life), yields);
-                self.schedule(delay, Due::Hook(index, life, outcome));
+                self.hooks.insert((index, epoch), yields);
+                self.schedule(delay, Due::Hook(index, epoch, outcome));
                 let Rules { retry, restart } = self.rules[index];
                 let has_rules = constructed && (retry.is_some() || restart.is_some());
                 return has_rules.then_some(Input::Rules { index, retry, restart });
             }
             Effect::Interrupt { index } => {
-                let life = self.observer.life(index);
-                if self.hooks.get(&(index, life)) == Some(&true) {
-                    self.schedule(delay, Due::Hook(index, life, Outcome::Cancelled));
+                let epoch = self.observer.epoch(index);
+                if self.hooks.get(&(index, epoch)) == Some(&true) {
+                    self.schedule(delay, Due::Hook(index, epoch, Outcome::Cancelled));
                 }
             }
             Effect::Stop { index, .. } => {

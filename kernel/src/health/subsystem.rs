@@ -88,8 +88,8 @@ pub struct SubsystemHealth {
     pub(super) keys: Option<Arc<KeysHealth>>,
     pub(super) generation: u64,
     pub(super) attempts: u32,
-    /// The life whose checks and tasks are shown.
-    pub(super) life: Option<u64>,
+    /// The epoch whose checks and tasks are shown.
+    pub(super) epoch: Option<u64>,
     /// From a failure or a request until it has started again.
     pub(super) down: bool,
 }
@@ -109,7 +109,7 @@ impl SubsystemHealth {
             keys: None,
             generation: 1,
             attempts: 0,
-            life: None,
+            epoch: None,
             down: false,
         }
     }

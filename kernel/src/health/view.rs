@@ -93,7 +93,7 @@ impl Health {
             subsystem.cause = cause.filter(|cause| !cause.is_empty()).map(Arc::from);
             subsystem.down = status.down;
             (subsystem.generation, subsystem.attempts) = (status.generation, status.attempts);
-            subsystem.hear_from(at_work.then_some(status.life));
+            subsystem.hear_from(at_work.then_some(status.epoch));
         })
     }
 
@@ -107,14 +107,14 @@ impl Health {
         changed
     }
 
-    /// Takes in what a check or a task says, if it belongs to the life that is at work.
-    pub(crate) fn note(&mut self, index: usize, life: u64, event: &EventKind) -> bool {
+    /// Takes in what a check or a task says, if it belongs to the epoch that is at work.
+    pub(crate) fn note(&mut self, index: usize, epoch: u64, event: &EventKind) -> bool {
         self.update(index - self.first_subsystem, |subsystem| match event {
             EventKind::TaskRestarting { task, message, .. } => {
                 subsystem.restarts += 1;
                 subsystem.last_restart = Some(format!("`{task}`: {message}").into());
             }
-            _ if subsystem.life != Some(life) => {}
+            _ if subsystem.epoch != Some(epoch) => {}
             EventKind::TaskChanged { task, problem, .. } => {
                 subsystem.failing_tasks.retain(|(name, _)| name != task);
                 let entry =
@@ -155,9 +155,9 @@ impl Health {
 }
 
 impl SubsystemHealth {
-    /// Checks end with their life, and an old answer must not linger.
-    fn hear_from(&mut self, life: Option<u64>) {
-        if std::mem::replace(&mut self.life, life) != life {
+    /// Checks end with their epoch, and an old answer must not linger.
+    fn hear_from(&mut self, epoch: Option<u64>) {
+        if std::mem::replace(&mut self.epoch, epoch) != epoch {
             self.checks.clear();
             self.failing_tasks.clear();
         }

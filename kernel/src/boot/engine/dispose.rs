@@ -12,8 +12,8 @@ use tokio::time::{Instant, timeout_at};
 
 use super::step::Step;
 use crate::boot::journal::Surroundings;
+use crate::boot::state::epoch::Epoch;
 use crate::boot::state::graph::Graph;
-use crate::boot::state::life::Life;
 use crate::boot::state::settings::after;
 use crate::context::Viewer;
 use crate::error::{Cause, ErrorKind, Failure, KernelError, Stage, human};
@@ -33,7 +33,7 @@ fn earliest_deadline(graph: &Graph) -> Instant {
 /// Drops `values` inside the subsystem's contexts, as a part of `step`.
 pub(super) async fn dispose(
     step: &mut Step,
-    life: &Life,
+    epoch: &Epoch,
     values: impl Send + 'static,
 ) -> Option<Failure> {
     let graph = step.graph.clone();
@@ -49,7 +49,7 @@ pub(super) async fn dispose(
             let _ = sender.send(Cause::caught(payload));
         }
     };
-    let job = life.owner.blocking_job(spec, move |_| drop(values), done);
+    let job = epoch.owner.blocking_job(spec, move |_| drop(values), done);
     let surroundings = Surroundings::capture(&graph.runtime);
     let deadline = step.deadline().max(earliest_deadline(&graph));
     let dropped = pool::run(deadline - Instant::now(), move || {
@@ -58,7 +58,7 @@ pub(super) async fn dispose(
     match step.wait(deadline, dropped).await {
         Some(_) => panic.try_recv().ok().map(|cause| step.failure(cause)),
         None => {
-            Some(Failure { stuck: Some(life.owner.tree().to_string().into()), ..step.timeout() })
+            Some(Failure { stuck: Some(epoch.owner.tree().to_string().into()), ..step.timeout() })
         }
     }
 }

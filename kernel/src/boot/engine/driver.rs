@@ -20,9 +20,9 @@ use tracing::Span;
 use super::stop::Teardown;
 use super::{events, hook};
 use crate::boot::BoxFuture;
+use crate::boot::state::epoch::Access;
 use crate::boot::state::graph::Graph;
 use crate::boot::state::inbox::{Answer, Message, SharedFailure};
-use crate::boot::state::life::Access;
 use crate::context::Bindings;
 use crate::error::{Cause, Failure};
 use crate::event::ShutdownReason;
@@ -205,19 +205,19 @@ impl Driver {
     fn carry_out(&mut self, effect: Effect<SharedFailure>) {
         let graph = &self.graph;
         match effect {
-            Effect::Run { index, life, hook } => self.run(index, life, hook),
-            Effect::Interrupt { index } => graph.unit(index).life().interrupt_hook(),
+            Effect::Run { index, epoch, hook } => self.run(index, epoch, hook),
+            Effect::Interrupt { index } => graph.unit(index).epoch().interrupt_hook(),
             Effect::Offer { index } => {
-                graph.slots.offer(index, graph.unit(index).life().advance(Access::Offered));
+                graph.slots.offer(index, graph.unit(index).epoch().advance(Access::Offered));
             }
             Effect::Withdraw { index, tasks } => {
                 graph.slots.offer(index, false);
-                graph.unit(index).life().withdraw(tasks);
+                graph.unit(index).epoch().withdraw(tasks);
                 graph.key_set(index).into_iter().for_each(|keys| keys.cut_off(tasks));
             }
             Effect::Stop { index, reason, started, held } => {
                 graph.slots.offer(index, false);
-                graph.unit(index).life().advance(Access::Closed { held });
+                graph.unit(index).epoch().advance(Access::Closed { held });
                 let generation = self.machine.status(index).generation;
                 let stop = Box::pin(Teardown::new(graph, index, generation, reason, started).run());
                 if self.stop.is_none() {
@@ -249,25 +249,25 @@ impl Driver {
 
     fn run(&self, index: usize, number: u64, hook: Hook) {
         let (graph, unit) = (&self.graph, self.graph.unit(index));
-        let mut life = unit.life();
-        if life.number != number {
-            if !life.owner.is_idle() {
+        let mut epoch = unit.epoch();
+        if epoch.number != number {
+            if !epoch.owner.is_idle() {
                 let cause = Cause::error(anyhow!("its last generation has not ended"));
-                let stuck = Some(life.owner.tree().to_string().into());
+                let stuck = Some(epoch.owner.tree().to_string().into());
                 let failure =
                     Failure { stuck, ..Failure::new(graph.name(index), hook.into(), cause) };
                 return graph.send(Input::HookEnded {
                     index,
-                    life: number,
+                    epoch: number,
                     outcome: Outcome::Failed(failure.into()),
                     at: Instant::now().into_std(),
                     longest_poll: Duration::ZERO,
-                    has_value: life.has_value(),
+                    has_value: epoch.has_value(),
                 });
             }
-            life = unit.renew(number, &graph.root);
+            epoch = unit.renew(number, &graph.root);
         }
-        hook::bring_up(graph, index, life, hook);
+        hook::bring_up(graph, index, epoch, hook);
     }
 }
 

@@ -90,8 +90,8 @@ pub(super) fn emit(graph: &Graph, event: Event<SharedFailure>) {
 fn boot_ended(graph: &Graph) {
     graph.handle.shared.journal.boot_ended();
     for index in graph.shape.subsystems().filter(|_| !graph.handle.is_shutting_down()) {
-        let life = graph.unit(index).life();
-        let mut groups: Vec<_> = (lock(&life.held).contributions.iter())
+        let epoch = graph.unit(index).epoch();
+        let mut groups: Vec<_> = (lock(&epoch.held).contributions.iter())
             .filter(|contribution| !contribution.collected)
             .map(|contribution| contribution.type_name)
             .collect();

@@ -9,9 +9,9 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use crate::Result;
+use crate::boot::state::epoch::{Epoch, Instance};
 use crate::boot::state::graph::Graph;
 use crate::boot::state::inbox::SharedFailure;
-use crate::boot::state::life::{Instance, Life};
 use crate::boot::subsystem::env::HookEnv;
 use crate::boot::subsystem::hook_context::Disabled;
 use crate::boot::subsystem::hooks::{Form, LongHooks};
@@ -31,12 +31,12 @@ pub(super) struct Returned {
 }
 
 /// Spawns an `initialize`, a `start` or a constructor, and tells the machine how it ends.
-pub(super) fn bring_up(graph: &Arc<Graph>, index: usize, life: Arc<Life>, hook: Hook) {
-    let env = HookEnv::new(graph.clone(), index, life.clone());
+pub(super) fn bring_up(graph: &Arc<Graph>, index: usize, epoch: Arc<Epoch>, hook: Hook) {
+    let env = HookEnv::new(graph.clone(), index, epoch.clone());
     let graph = graph.clone();
     spawn(env, hook.into(), None, move |Returned { outcome, at, longest_poll }| {
-        let (at, has_value, life) = (at.into_std(), life.has_value(), life.number);
-        graph.send(Input::HookEnded { index, life, outcome, at, longest_poll, has_value });
+        let (at, has_value, epoch) = (at.into_std(), epoch.has_value(), epoch.number);
+        graph.send(Input::HookEnded { index, epoch, outcome, at, longest_poll, has_value });
     });
 }
 
@@ -51,7 +51,7 @@ pub(super) fn spawn(
         Stage::Initialize => Viewer::Initializing(env.index),
         _ => Viewer::Hook(env.index),
     };
-    let (subsystem, life) = (env.name(), env.life.clone());
+    let (subsystem, epoch) = (env.name(), env.epoch.clone());
     let spec = TaskSpec {
         name: stage.name().into(),
         location: Location::caller(),
@@ -70,7 +70,7 @@ pub(super) fn spawn(
             TaskEnd::Cancelled => unmeasured(Outcome::Cancelled),
         });
     };
-    life.work.spawn(spec, run(env, stage, value, life.hook_interruption()), done);
+    epoch.work.spawn(spec, run(env, stage, value, epoch.hook_interruption()), done);
 }
 
 async fn run(
@@ -127,7 +127,7 @@ async fn call(env: HookEnv, stage: Stage, value: Option<Value>) -> Result<()> {
 }
 
 async fn call_long(hooks: &LongHooks, env: HookEnv, stage: Stage) -> Result<()> {
-    let instance = env.life.take_instance();
+    let instance = env.epoch.take_instance();
     if let Stage::Stop | Stage::Discard = stage {
         let instance = instance.expect("only an initialized subsystem is taken down");
         intercept(&env, stage).await?;
@@ -135,7 +135,7 @@ async fn call_long(hooks: &LongHooks, env: HookEnv, stage: Stage) -> Result<()> 
         return hook(instance, env).await;
     }
 
-    let mut loan = Loan { life: &env.life, instance };
+    let mut loan = Loan { epoch: &env.epoch, instance };
     intercept(&env, stage).await?;
     if let Some(instance) = &mut loan.instance {
         return (hooks.start)(instance, env.clone()).await;
@@ -158,14 +158,14 @@ async fn intercept(env: &HookEnv, stage: Stage) -> Result<()> {
 
 /// Gives the instance back however the hook ends, so that `discard` can have it.
 struct Loan<'a> {
-    life: &'a Life,
+    epoch: &'a Epoch,
     instance: Option<Instance>,
 }
 
 impl Drop for Loan<'_> {
     fn drop(&mut self) {
         if let Some(instance) = self.instance.take() {
-            lock(&self.life.held).instance = Some(instance);
+            lock(&self.epoch.held).instance = Some(instance);
         }
     }
 }

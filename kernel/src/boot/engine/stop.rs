@@ -11,8 +11,8 @@ use tokio::time::{Instant, sleep, timeout_at};
 use super::dispose::dispose;
 use super::hook::{self, Returned};
 use super::step::Step;
+use crate::boot::state::epoch::Epoch;
 use crate::boot::state::graph::Graph;
-use crate::boot::state::life::Life;
 use crate::boot::subsystem::env::HookEnv;
 use crate::boot::subsystem::hooks::{ConstructedHooks, Form, StopTakes};
 use crate::boot::{CANCEL_GRACE, lock};
@@ -28,7 +28,7 @@ const LINGER: Duration = Duration::from_millis(100);
 pub(super) struct Teardown {
     graph: Arc<Graph>,
     index: usize,
-    life: Arc<Life>,
+    epoch: Arc<Epoch>,
     generation: u64,
     reason: StopReason,
     started: bool,
@@ -44,39 +44,39 @@ impl Teardown {
         reason: StopReason,
         started: bool,
     ) -> Self {
-        let (graph, life) = (graph.clone(), graph.unit(index).life());
-        Self { graph, index, life, generation, reason, started, stuck: false }
+        let (graph, epoch) = (graph.clone(), graph.unit(index).epoch());
+        Self { graph, index, epoch, generation, reason, started, stuck: false }
     }
 
     /// Tells the machine of each failure, and of the end.
     pub(super) async fn run(mut self) {
-        let (graph, life, index) = (self.graph.clone(), self.life.clone(), self.index);
+        let (graph, epoch, index) = (self.graph.clone(), self.epoch.clone(), self.index);
         let form = Form::of(graph.unit(index).descriptor);
-        if let Some(inbound) = life.inbound.get() {
+        if let Some(inbound) = epoch.inbound.get() {
             // With a deadline of its own, so that a stuck request takes no time from the tasks.
             let mut step = Step::unannounced(&graph, index, Stage::Drain);
             let failure = self.drain(&mut step, inbound, inbound, true).await;
             self.report(failure);
         }
-        if life.tasks.get().is_some() || !life.work.is_idle() {
+        if epoch.tasks.get().is_some() || !epoch.work.is_idle() {
             // The tasks of a constructor that failed have nothing to wind up for.
-            let graceful = matches!(form, Form::Long(_)) || life.has_value();
+            let graceful = matches!(form, Form::Long(_)) || epoch.has_value();
             let mut step = self.begin(Stage::Drain);
-            let failure = self.drain(&mut step, life.tasks(), &life.work, graceful).await;
-            self.stuck = failure.is_some() && !life.work.is_idle();
+            let failure = self.drain(&mut step, epoch.tasks(), &epoch.work, graceful).await;
+            self.stuck = failure.is_some() && !epoch.work.is_idle();
             self.end(&step, failure);
         }
         match form {
-            Form::Constructed(hooks) if life.has_value() => self.stop_constructed(hooks).await,
+            Form::Constructed(hooks) if epoch.has_value() => self.stop_constructed(hooks).await,
             _ => self.stop_long().await,
         }
 
         graph.slots.close(index, self.closed());
         // A removed subsystem whose value is still out may yet have its `discard`.
         let stuck =
-            self.reason != StopReason::Shutdown && (!life.work.is_idle() || life.has_value());
+            self.reason != StopReason::Shutdown && (!epoch.work.is_idle() || epoch.has_value());
         if !stuck {
-            life.owner.cancel();
+            epoch.owner.cancel();
         }
         graph.send(Input::Stopped { index, stuck });
     }
@@ -117,7 +117,7 @@ impl Teardown {
         graceful: bool,
     ) -> Option<Failure> {
         let stuck = |step: &Step| Failure {
-            stuck: Some(self.life.owner.tree().to_string().into()),
+            stuck: Some(self.epoch.owner.tree().to_string().into()),
             ..step.timeout()
         };
         let mut failure = None;
@@ -148,7 +148,7 @@ impl Teardown {
     }
 
     async fn end_lasting_tasks(&self, step: &mut Step, graceful: bool) -> Option<Failure> {
-        let tasks = self.life.lasting.get()?;
+        let tasks = self.epoch.lasting.get()?;
         self.drain(step, tasks, tasks, graceful).await
     }
 
@@ -162,13 +162,13 @@ impl Teardown {
             return Some(step.failure(Cause::Timeout(self.graph.settings.shutdown_timeout)));
         }
         let (graph, (sender, mut ended)) = (self.graph.clone(), oneshot::channel());
-        let env = HookEnv::new(graph.clone(), self.index, self.life.clone());
+        let env = HookEnv::new(graph.clone(), self.index, self.epoch.clone());
         hook::spawn(env, step.stage, value.take(), move |returned| {
             sender.send(returned).unwrap_or_else(|late| log_late(&graph, late));
         });
         let Some(returned) = step.wait(step.deadline(), &mut ended).await else {
             // It is dropped, so that it is gone before the next hook begins.
-            self.life.interrupt_hook();
+            self.epoch.interrupt_hook();
             let late = timeout_at(self.graph.grace(), ended).await.ok().and_then(Result::ok);
             // A hook that could not even be dropped has been inside one poll for the whole grace.
             step.longest_poll = late.as_ref().map_or(CANCEL_GRACE, |late| late.longest_poll);
@@ -188,19 +188,19 @@ impl Teardown {
 
     /// The hook's task is on its way out, and so is what it forked.
     async fn wait_for_hook(&self) {
-        if !self.life.work.is_idle() {
-            self.life.work.cancel();
+        if !self.epoch.work.is_idle() {
+            self.epoch.work.cancel();
             if !self.stuck {
-                let _ = timeout_at(self.graph.grace(), self.life.work.drained()).await;
+                let _ = timeout_at(self.graph.grace(), self.epoch.work.drained()).await;
             }
         }
     }
 
     /// Also clears up after a constructor that gave no value.
     async fn stop_long(&mut self) {
-        let (graph, life, index) = (self.graph.clone(), self.life.clone(), self.index);
+        let (graph, epoch, index) = (self.graph.clone(), self.epoch.clone(), self.index);
         let stage = if self.started { Stage::Stop } else { Stage::Discard };
-        let had_value = life.has_value();
+        let had_value = epoch.has_value();
         let mut step = None;
         if had_value {
             let step = step.insert(self.begin(stage));
@@ -209,28 +209,28 @@ impl Teardown {
             self.wait_for_hook().await;
         }
 
-        let instance = had_value.then(|| life.take_instance()).flatten();
-        let contributions = life.take_contributions();
+        let instance = had_value.then(|| epoch.take_instance()).flatten();
+        let contributions = epoch.take_contributions();
         // Other contexts wait for the end, where they are all dropped in one go.
-        let context = (index > graph.first_constructed && life.work.is_idle())
+        let context = (index > graph.first_constructed && epoch.work.is_idle())
             .then(|| graph.slots.get(index).is_some());
         let leftovers = instance.is_some() || !contributions.is_empty();
-        if life.lasting.get().is_none() && !leftovers && context != Some(true) {
+        if epoch.lasting.get().is_none() && !leftovers && context != Some(true) {
             return;
         }
         let step = step.get_or_insert_with(|| Step::unannounced(&graph, index, stage));
         let mut failures = Vec::from_iter(self.end_lasting_tasks(step, had_value).await);
         if leftovers {
-            failures.extend(dispose(step, &life, (instance, contributions)).await);
+            failures.extend(dispose(step, &epoch, (instance, contributions)).await);
         }
         if context == Some(true) {
-            failures.extend(dispose(step, &life, graph.slots.release(index, self.closed())).await);
+            failures.extend(dispose(step, &epoch, graph.slots.release(index, self.closed())).await);
         }
         self.report(failures);
     }
 
     async fn stop_constructed(&mut self, hooks: &ConstructedHooks) {
-        let (graph, life, index) = (self.graph.clone(), self.life.clone(), self.index);
+        let (graph, epoch, index) = (self.graph.clone(), self.epoch.clone(), self.index);
         let mut step = self.begin(Stage::Stop);
         let mut failures = Vec::new();
         let owned = hooks.stop_takes == StopTakes::Ownership;
@@ -245,12 +245,12 @@ impl Teardown {
         }
 
         // These often hold a clone of the value.
-        let contributions = life.take_contributions();
+        let contributions = epoch.take_contributions();
         if !contributions.is_empty() {
-            failures.extend(dispose(&mut step, &life, contributions).await);
+            failures.extend(dispose(&mut step, &epoch, contributions).await);
         }
         let mut value = graph.slots.release(index, self.closed());
-        lock(&life.held).constructed = false;
+        lock(&epoch.held).constructed = false;
         if let Some(value) = &value {
             self.wait_for_clones(&mut step, value, owned).await;
         }
@@ -261,7 +261,7 @@ impl Teardown {
             failures.extend(self.end_lasting_tasks(&mut step, true).await);
         }
         if value.is_some() && hooks.needs_drop {
-            failures.extend(dispose(&mut step, &life, value).await);
+            failures.extend(dispose(&mut step, &epoch, value).await);
         }
         let mut failures = failures.into_iter();
         self.end(&step, failures.next());

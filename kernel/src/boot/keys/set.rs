@@ -115,7 +115,7 @@ fn start(env: &HookEnv) -> crate::Result<()> {
         bindings: env.task_bindings(),
         span: env.graph.span(env.index),
     };
-    env.life.lasting().spawn(spec, task, drop);
+    env.epoch.lasting().spawn(spec, task, drop);
     Ok(())
 }
 

@@ -43,7 +43,7 @@ pub(super) struct Table {
     entries: OnceLock<Entries>,
     max_open: usize,
     outer: Bindings,
-    /// Not below the set's own life, whose next one would have to wait for a key that is stuck.
+    /// Not below the set's own epoch, whose next one would have to wait for a key that is stuck.
     pub(super) owner: Owner,
     state: RwLock<State>,
     timer_moved: Notify,

@@ -11,10 +11,10 @@ use tokio::sync::SetOnce;
 use tokio::time::Instant;
 use tracing::{Level, Span};
 
+use super::epoch::Access;
 use super::handle::Handle;
 use super::inbox::{Inbox, Message, SharedFailure};
 use super::key::{KeyOf, KeySet};
-use super::life::Access;
 use super::settings::Settings;
 use super::unit::Unit;
 use crate::boot::{CANCEL_GRACE, lock, subsystem_span};
@@ -204,7 +204,7 @@ impl Graph {
     /// Whether only a request can bring back a subsystem whose stop has begun.
     #[cfg_attr(not(feature = "http"), expect(dead_code, reason = "only `Web` asks"))]
     pub(crate) fn is_held(&self, index: usize) -> bool {
-        self.unit(index).life().access() == Access::Closed { held: true }
+        self.unit(index).epoch().access() == Access::Closed { held: true }
     }
 
     /// The shutdown's time at this moment, once one has begun.
@@ -237,8 +237,8 @@ impl Graph {
 
     /// Drops, on this thread, whatever is still held for a subsystem.
     pub(crate) fn let_go(&self, index: usize) {
-        let life = self.unit(index).life();
-        let (instance, contributions) = (life.take_instance(), life.take_contributions());
+        let epoch = self.unit(index).epoch();
+        let (instance, contributions) = (epoch.take_instance(), epoch.take_contributions());
         if instance.is_some() || !contributions.is_empty() {
             self.view(Viewer::Hook(index)).enter_sync(|| drop((instance, contributions)));
         }

@@ -4,9 +4,9 @@ use kernel_core::machine::Action;
 use kernel_core::{Descriptor, Kind, Node, Plan};
 use tokio::sync::oneshot;
 
+use super::epoch::Access;
 use super::handle::Handle;
 use super::inbox::Message;
-use super::life::Access;
 use crate::context::{Context, Viewer};
 use crate::error::RecoveryError;
 
@@ -146,7 +146,7 @@ impl Handle {
         }
     }
 
-    /// The subsystem and the life whose task is running here, if any. The kernel waits for those.
+    /// The subsystem and the epoch whose task is running here, if any. The kernel waits for those.
     fn caller(
         &self,
         subject: usize,
@@ -157,9 +157,9 @@ impl Handle {
         };
         let Some(viewer) = graph.slots.current_viewer() else { return Ok(None) };
         let Some(index) = viewer.subsystem() else { return Ok(None) };
-        let life = graph.unit(index).life();
+        let epoch = graph.unit(index).epoch();
         // A hook's contexts may have been carried to a task that outlives the hook.
-        if !matches!(viewer, Viewer::Task(_)) && life.access() != Access::Offered {
+        if !matches!(viewer, Viewer::Task(_)) && epoch.access() != Access::Offered {
             return Err(RecoveryError::FromHook);
         }
         // Of two that wait for the caller, the one that stops first must not wait for its answer.
@@ -169,8 +169,8 @@ impl Handle {
             && stops(other)
             && (other > index || !stops(index))
         {
-            return Ok(Some((other, graph.unit(other).life().number)));
+            return Ok(Some((other, graph.unit(other).epoch().number)));
         }
-        Ok(Some((index, life.number)))
+        Ok(Some((index, epoch.number)))
     }
 }

@@ -58,7 +58,7 @@ impl<S> Start<S> {
     }
 
     fn claim_name(&self, name: &Arc<str>) -> bool {
-        let names = &mut lock(&self.env.life.held).check_names;
+        let names = &mut lock(&self.env.epoch.held).check_names;
         let free = !names.contains(name);
         names.extend(free.then(|| name.clone()));
         free

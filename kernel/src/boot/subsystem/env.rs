@@ -6,9 +6,9 @@ use std::sync::{Arc, Mutex};
 use kernel_core::{Descriptor, PlanNode};
 
 use crate::boot::lock;
+use crate::boot::state::epoch::{Access, Contribution, Epoch};
 use crate::boot::state::graph::Graph;
 use crate::boot::state::key::KeyOf;
-use crate::boot::state::life::{Access, Contribution, Life};
 use crate::boot::state::unit::Unit;
 use crate::context::{LiveSlot, Pins, Value};
 use crate::event::EventKind;
@@ -16,7 +16,7 @@ use crate::event::EventKind;
 pub(crate) struct HookEnv {
     pub(crate) graph: Arc<Graph>,
     pub(crate) index: usize,
-    pub(crate) life: Arc<Life>,
+    pub(crate) epoch: Arc<Epoch>,
     /// What has been lent to the hook.
     pins: Pins,
 }
@@ -29,18 +29,18 @@ unsafe impl Send for HookEnv {}
 unsafe impl Sync for HookEnv {}
 
 const _: fn(HookEnv) -> Box<dyn Send + Sync> =
-    |HookEnv { graph, index, life, pins }| Box::new((graph, index, life, pins));
+    |HookEnv { graph, index, epoch, pins }| Box::new((graph, index, epoch, pins));
 
 /// A clone may outlive the hook, so it keeps nothing that was lent alive.
 impl Clone for HookEnv {
     fn clone(&self) -> Self {
-        Self::new(self.graph.clone(), self.index, self.life.clone())
+        Self::new(self.graph.clone(), self.index, self.epoch.clone())
     }
 }
 
 impl HookEnv {
-    pub(crate) fn new(graph: Arc<Graph>, index: usize, life: Arc<Life>) -> Self {
-        Self { graph, index, life, pins: Pins::default() }
+    pub(crate) fn new(graph: Arc<Graph>, index: usize, epoch: Arc<Epoch>) -> Self {
+        Self { graph, index, epoch, pins: Pins::default() }
     }
 
     pub(crate) fn unit(&self) -> &Unit {
@@ -51,12 +51,12 @@ impl HookEnv {
         self.unit().descriptor.name
     }
 
-    /// Tells of this life's checks and tasks. Health is up to date when this returns.
+    /// Tells of this epoch's checks and tasks. Health is up to date when this returns.
     pub(crate) fn emit(&self, kind: EventKind) {
         match &self.graph.key {
             Some(key) => self.note_for_key(key, &kind),
             None => {
-                self.graph.handle.update_health(|it| it.note(self.index, self.life.number, &kind))
+                self.graph.handle.update_health(|it| it.note(self.index, self.epoch.number, &kind))
             }
         }
         self.graph.emit(kind);
@@ -138,7 +138,7 @@ impl HookEnv {
 
     /// Hands the kernel what a constructor built, unless it has given up on that constructor.
     pub(crate) fn install(&self, value: Value) -> bool {
-        let mut held = lock(&self.life.held);
+        let mut held = lock(&self.epoch.held);
         let awaited = held.access <= Access::Withdrawn;
         if awaited {
             self.graph.slots.fill(self.index, value);
@@ -150,7 +150,7 @@ impl HookEnv {
     pub(crate) fn contribute<T: Send + 'static>(&self, value: T) {
         let cell = Arc::new(Mutex::new(Some(value)));
         let contribution = Contribution { cell, type_name: type_name::<T>(), collected: false };
-        lock(&self.life.held).contributions.push(contribution);
+        lock(&self.epoch.held).contributions.push(contribution);
     }
 
     /// Takes every `T` from the contributors that started, in plan order.
@@ -158,7 +158,7 @@ impl HookEnv {
         self.cells::<T>(false).iter().filter_map(|cell| lock(cell).take()).collect()
     }
 
-    /// Like [`collect`](Self::collect), but leaves the values for the collector's next life.
+    /// Like [`collect`](Self::collect), but leaves the values for the collector's next epoch.
     pub(crate) fn collect_clones<T: Clone + Send + 'static>(&self) -> Vec<T> {
         self.cells::<T>(true).iter().filter_map(|cell| lock(cell).clone()).collect()
     }
@@ -166,7 +166,7 @@ impl HookEnv {
     fn cells<T: Send + 'static>(&self, keep: bool) -> Vec<Arc<Mutex<Option<T>>>> {
         let contributors = &self.graph.plan.nodes()[self.index].collects_from;
         let lives = contributors.iter().filter_map(|&index| self.graph.try_unit(index));
-        let started = lives.map(Unit::life).filter(|life| life.access() == Access::Offered);
-        started.flat_map(|life| life.cells(keep)).collect()
+        let started = lives.map(Unit::epoch).filter(|epoch| epoch.access() == Access::Offered);
+        started.flat_map(|epoch| epoch.cells(keep)).collect()
     }
 }

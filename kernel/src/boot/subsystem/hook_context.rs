@@ -73,7 +73,7 @@ impl<S> Start<S> {
 
     /// Fires when it is this subsystem's turn to stop.
     pub fn stopping(&self) -> Stopping {
-        self.env.life.tasks().stopping()
+        self.env.epoch.tasks().stopping()
     }
 
     /// Describes a task: whether it restarts or repeats, where it runs and when it ends.

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use kernel_core::Descriptor;
 
 use super::env::HookEnv;
+use crate::boot::state::epoch::Instance;
 use crate::boot::state::graph::Graph;
 use crate::boot::state::key::KeySet;
-use crate::boot::state::life::Instance;
 use crate::boot::{BoxFuture, Running};
 use crate::context::Value;
 use crate::{Restart, Result};

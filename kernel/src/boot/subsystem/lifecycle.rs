@@ -8,7 +8,7 @@ use kernel_core::Subsystem;
 use super::hook_context::{Init, Start, Stop};
 use super::hooks::{Form, LongHooks, SubsystemHooks};
 use crate::Result;
-use crate::boot::state::life::Instance;
+use crate::boot::state::epoch::Instance;
 
 /// The life of a subsystem: `initialize`, then `start`, then exactly one of `stop` and `discard`.
 ///

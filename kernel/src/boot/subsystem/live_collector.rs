@@ -10,7 +10,7 @@ use std::sync::{Arc, Weak};
 use super::env::HookEnv;
 use crate::Result;
 use crate::boot::lock;
-use crate::boot::state::life::Access;
+use crate::boot::state::epoch::Access;
 use crate::context::{Bindings, Viewer};
 use crate::scope::{Owner, Stopping, TaskSpec};
 
@@ -30,10 +30,10 @@ impl HookEnv {
         collectors.push((self.index, Box::new(weak)));
         let running: Vec<_> = (graph.plan.nodes()[self.index].collects_from.iter())
             .filter_map(|&index| {
-                Some(HookEnv::new(graph.clone(), index, graph.try_unit(index)?.life()))
+                Some(HookEnv::new(graph.clone(), index, graph.try_unit(index)?.epoch()))
             })
             .filter(|contributor| {
-                matches!(contributor.life.access(), Access::Built | Access::Offered)
+                matches!(contributor.epoch.access(), Access::Built | Access::Offered)
             })
             .collect();
         drop(collectors);
@@ -42,12 +42,12 @@ impl HookEnv {
 
     /// Once it is true, a later generation may have been offered already.
     pub(crate) fn is_withdrawn(&self) -> bool {
-        self.life.access() >= Access::Withdrawn
+        self.epoch.access() >= Access::Withdrawn
     }
 
     /// Takes every `T` that this generation has contributed.
     pub(crate) fn take_contributions<T: Send + 'static>(&self) -> Vec<T> {
-        self.life.cells::<T>(false).iter().filter_map(|cell| lock(cell).take()).collect()
+        self.epoch.cells::<T>(false).iter().filter_map(|cell| lock(cell).take()).collect()
     }
 
     /// What this subsystem's tasks see.
@@ -57,7 +57,7 @@ impl HookEnv {
 
     /// Above the work that comes to this generation from outside.
     pub(crate) fn inbound(&self) -> &Owner {
-        self.life.inbound()
+        self.epoch.inbound()
     }
 
     /// How long a drain of this subsystem may take, if it begins now.
@@ -86,7 +86,7 @@ impl HookEnv {
 /// Offers a generation that has just been built to the live collectors that already run.
 pub(crate) fn offer(contributor: &HookEnv) -> Result<()> {
     let (graph, known) = (&contributor.graph, lock(&contributor.graph.live_collectors));
-    if !contributor.life.advance(Access::Built) {
+    if !contributor.epoch.advance(Access::Built) {
         return Ok(());
     }
     let collectors: Vec<Arc<dyn LiveCollector>> = (known.iter())

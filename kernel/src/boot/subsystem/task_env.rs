@@ -8,9 +8,9 @@ use kernel_core::machine::Input;
 use tokio::runtime;
 
 use super::env::HookEnv;
+use crate::boot::state::epoch::{Access, Epoch};
 use crate::boot::state::graph::Graph;
 use crate::boot::state::handle::Handle;
-use crate::boot::state::life::{Access, Life};
 use crate::boot::state::settings::{Interceptor, Settings};
 use crate::context::{Bindings, Viewer};
 use crate::error::{Failure, Stage};
@@ -21,7 +21,7 @@ use crate::scope::Owner;
 #[derive(Clone)]
 pub(super) struct WeakEnv {
     graph: Weak<Graph>,
-    life: Weak<Life>,
+    epoch: Weak<Epoch>,
     index: usize,
     pub(super) subsystem: &'static str,
 }
@@ -29,14 +29,14 @@ pub(super) struct WeakEnv {
 impl WeakEnv {
     pub(super) fn of(env: &HookEnv) -> Self {
         // The teardown drains only subsystems that have asked for tasks.
-        env.life.tasks();
-        let (graph, life) = (Arc::downgrade(&env.graph), Arc::downgrade(&env.life));
-        Self { graph, life, index: env.index, subsystem: env.name() }
+        env.epoch.tasks();
+        let (graph, epoch) = (Arc::downgrade(&env.graph), Arc::downgrade(&env.epoch));
+        Self { graph, epoch, index: env.index, subsystem: env.name() }
     }
 
     /// `None` once the kernel, or this generation of the subsystem, is gone.
     pub(super) fn upgrade(&self) -> Option<TaskEnv> {
-        Some(TaskEnv(HookEnv::new(self.graph.upgrade()?, self.index, self.life.upgrade()?)))
+        Some(TaskEnv(HookEnv::new(self.graph.upgrade()?, self.index, self.epoch.upgrade()?)))
     }
 }
 
@@ -77,11 +77,11 @@ impl TaskEnv {
         plain: bool,
         runtime: Option<runtime::Handle>,
     ) -> Owner {
-        let life = &self.0.life;
+        let epoch = &self.0.epoch;
         let owner = match (outlives_stop, plain) {
-            (true, _) => life.lasting(),
-            (false, true) => life.plain_tasks(),
-            (false, false) => life.tasks(),
+            (true, _) => epoch.lasting(),
+            (false, true) => epoch.plain_tasks(),
+            (false, false) => epoch.tasks(),
         };
         owner.on(runtime.unwrap_or_else(|| self.0.graph.runtime.clone()))
     }
@@ -103,7 +103,7 @@ impl TaskEnv {
 
     /// Whether the kernel has no reason to cancel this generation's tasks.
     pub(super) fn is_wanted(&self) -> bool {
-        self.0.life.access() < Access::Withdrawn && !self.handle().is_shutting_down()
+        self.0.epoch.access() < Access::Withdrawn && !self.handle().is_shutting_down()
     }
 
     pub(super) fn emit(&self, event: EventKind) {
@@ -112,8 +112,8 @@ impl TaskEnv {
 
     /// A task has failed for good, and so has the subsystem.
     pub(super) fn fail(&self, failure: Failure) {
-        let (index, life) = (self.0.index, self.0.life.number);
-        self.0.graph.send(Input::TaskFailed { index, life, failure: failure.into() });
+        let (index, epoch) = (self.0.index, self.0.epoch.number);
+        self.0.graph.send(Input::TaskFailed { index, epoch, failure: failure.into() });
     }
 
     /// A failure that the kernel's final error lists, if there is one, but that does not cause one.
@@ -123,7 +123,7 @@ impl TaskEnv {
 
     /// Makes the subsystem degraded for as long as `task` has a problem.
     pub(super) fn set_problem(&self, task: Arc<str>, problem: Option<String>) {
-        if self.0.life.access() < Access::Withdrawn {
+        if self.0.epoch.access() < Access::Withdrawn {
             self.emit(EventKind::TaskChanged { subsystem: self.subsystem(), task, problem });
         }
     }

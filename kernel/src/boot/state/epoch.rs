@@ -1,4 +1,4 @@
-//! One life of a subsystem: a generation, or one attempt of its constructor. It holds what the state
+//! One epoch of a subsystem: a generation, or one attempt of its constructor. It holds what the state
 //! machine cannot, which is the tasks and the value.
 
 use std::any::Any;
@@ -14,7 +14,7 @@ use crate::scope::Owner;
 /// A subsystem in the long form. One in the constructor form lives in its slot.
 pub(crate) type Instance = Box<dyn Any + Send>;
 
-/// What the driver has last done to a life, for code on other threads to read.
+/// What the driver has last done to an epoch, for code on other threads to read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Access {
     Building,
@@ -36,7 +36,7 @@ pub(crate) struct Contribution {
     pub(crate) collected: bool,
 }
 
-pub(crate) struct Life {
+pub(crate) struct Epoch {
     pub(crate) number: u64,
     /// Above all that it runs.
     pub(crate) owner: Owner,
@@ -65,7 +65,7 @@ pub(crate) struct Held {
     hook: Option<oneshot::Sender<()>>,
 }
 
-impl Life {
+impl Epoch {
     pub(crate) fn new(name: &'static str, number: u64, root: &Owner) -> Arc<Self> {
         let owner = root.subsystem(name);
         let held = Held {
