@@ -17,6 +17,9 @@ const REMEMBERED: usize = 1024;
 /// A subsystem, and one of its tasks or none.
 type Subject = (&'static str, Option<String>);
 
+/// What makes two failures the same: the subject, the key if there is one, and the text.
+type Symptom = (Subject, Option<Arc<str>>, String);
+
 pub(super) enum Verdict {
     /// With the number of times that the same failure went unlogged since its last line.
     Write { repeats: u64 },
@@ -26,8 +29,8 @@ pub(super) enum Verdict {
 
 #[derive(Default)]
 pub(super) struct Repeats {
-    /// When each failure was last logged, and how often it has come since. Each key has its own.
-    failures: HashMap<(Subject, Option<Arc<str>>, String), (Duration, u64)>,
+    /// When each failure was last logged, and how often it has come since.
+    failures: HashMap<Symptom, (Duration, u64)>,
     /// The subsystems whose latest failure was a repeat, and those that follow them.
     quiet: HashSet<&'static str>,
     /// What the log has last said is not working.

@@ -98,7 +98,12 @@ impl Pki {
             None => config.with_no_client_auth(),
             Some((cert, key)) => {
                 let key = key.serialize_der().try_into().unwrap();
-                config.with_client_auth_cert(vec![cert.der().clone()], key).unwrap()
+                config
+                    .with_client_auth_cert(
+                        vec![cert.der().clone(), self.authority.der().clone()],
+                        key,
+                    )
+                    .unwrap()
             }
         };
         let protocol: &[u8] = if matches!(version, Version::Http2) { b"h2" } else { b"http/1.1" };
@@ -125,6 +130,9 @@ impl Pki {
 
 fn routes(_: Arc<Shop>) -> Router {
     let whoami = async |Extension(it): Extension<ClientCertificate>| format!("{:?}", it.der());
+    let chain = async |Extension(it): Extension<ClientCertificate>| {
+        format!("{:?}", Vec::from_iter(it.intermediates()))
+    };
     let peer = async |ConnectInfo(peer): ConnectInfo<SocketAddr>| peer.ip().to_string();
     let endless = async || {
         let chunks = futures_util::stream::pending::<io::Result<String>>();
@@ -132,6 +140,7 @@ fn routes(_: Arc<Shop>) -> Router {
     };
     slow_peers::routes()
         .route("/whoami", get(whoami))
+        .route("/chain", get(chain))
         .route("/peer", get(peer))
         .route("/endless", get(endless))
 }
@@ -176,8 +185,10 @@ async fn with_a_client_ca_a_handler_reads_the_certificate_and_strangers_are_refu
     for version in VERSIONS {
         let tcp = async || TcpStream::connect(running.address).await.unwrap();
         let stream = pki.handshake(tcp().await, version, Some(&known)).await.unwrap();
-        let answer = Client::over(stream, version).await.get("/whoami").await.unwrap();
-        assert_eq!(answer, ok(&format!("{:?}", &**known.0.der())));
+        let mut client = Client::over(stream, version).await;
+        let (own, others) = (&**known.0.der(), [&**pki.authority.der()]);
+        assert_eq!(client.get("/whoami").await.unwrap(), ok(&format!("{own:?}")));
+        assert_eq!(client.get("/chain").await.unwrap(), ok(&format!("{others:?}")));
 
         for identity in [None, Some(&stranger)] {
             // In TLS 1.3, a client learns of its refusal only at its first read.
