@@ -143,6 +143,8 @@ fn in_a_map_the_path_of_a_secret_never_passes_for_a_value() {
         |file| dir.kernel::<Clients>(file).env_vars([("APP_CLIENTS__TOKENS__ACME_FILE", &path)]);
     let problems = dir.problems(with(""));
     assert!(problems[0].contains("`acme_file`, or name the secret for `acme`"), "{problems:?}");
+    let dotenv = dir.write(".env", "APP_CLIENTS__TOKENS__ACME_FILE=elsewhere");
+    assert_eq!(wrong_keys(with("").env_file(dotenv)), ["clients.tokens.acme_file"]);
     assert_eq!(load_now::<Clients>(with("clients.tokens.acme = ''")).tokens["acme"], "hunter2");
     let named = load_now::<Clients>(with("clients.tokens.acme_file = ''"));
     assert_eq!(named.tokens["acme_file"], path.to_str().unwrap());
