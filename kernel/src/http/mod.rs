@@ -28,6 +28,8 @@ mod web;
 mod websocket;
 mod when_woken;
 
+use crate::boot::lock;
+
 pub use abandoned::cancel_on_disconnect;
 pub use layer::{ContextBody, ContextFuture, ContextLayer, ContextService};
 pub use listener::Listener;
@@ -42,5 +44,3 @@ pub(crate) use web::check_layers;
 pub use web::{Layers, Route, Web};
 #[cfg(feature = "websocket")]
 pub use websocket::websocket;
-
-use crate::boot::lock;

@@ -62,7 +62,6 @@ fn check_functions(plan: &Plan) -> Result<()> {
     let edges = (plan.known_subsystems().iter().copied().chain(planned))
         .flat_map(|node| node.dependencies().chain(node.wanted()));
     let taken: HashSet<_> = edges.map(|node| (node.context)()).collect();
-    // A job and a lease take values without an edge.
     let is_selected = |node| plan.index_of(node).is_some_and(|at| plan.selected().contains(&at));
     // Each of these has a way to be used that needs no edge to it.
     let has_other_use = |node: &'static Descriptor| {
