@@ -44,7 +44,7 @@ grep 'built without the feature `tls`' log
 # The same goes for `yaml`.
 echo 'file: visits.txt' > visits.yaml
 if "$CARGO_TARGET_DIR/debug/visits" --config visits.yaml --check > log 2>&1; then exit 1; fi
-grep 'feature `yaml`' log
+grep '`yaml` feature' log
 
 echo "== from the packages"
 crates=(kernel-core kernel-macros kernel-config kernel-scope kernel)
