@@ -8,6 +8,7 @@ mod status;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+#[cfg(unix)]
 use kernel_scope::internal::problem;
 
 use crate::Builder;
